@@ -1,0 +1,3 @@
+from splitter.cli.main import main
+
+main()

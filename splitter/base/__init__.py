@@ -1,0 +1,1 @@
+"""Errors, limits and byte-level input and output. Nothing here knows about GPUs."""

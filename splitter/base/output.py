@@ -1,0 +1,121 @@
+"""Scratch space, and output directories that appear whole or not at all."""
+
+import itertools
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from splitter.base.errors import ArchsplitError, BadInputError
+from splitter.base.span import Span
+
+_PREFIX = ".archsplit-"
+
+
+class Scratch:
+    """Numbered files in a private directory, so that no name from an input reaches the file system."""
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self._numbers = itertools.count()
+
+    def new_path(self) -> Path:
+        return self.directory / str(next(self._numbers))
+
+    def store(self, chunks: Iterable[bytes], name: str = "scratch file") -> Span:
+        path = self.new_path()
+        write_file(path, chunks)
+        return Span.of_file(path, name)
+
+    @contextmanager
+    def holding(self, chunks: Iterable[bytes], name: str) -> Iterator[Span]:
+        span = self.store(chunks, name)
+        try:
+            yield span
+        finally:
+            self.discard(span)
+
+    def file_of(self, span: Span) -> Path | None:
+        """The scratch file that is exactly this span, if there is one."""
+        path = span.source
+        if isinstance(path, Path) and path.parent == self.directory and path.stat().st_size == span.size:
+            return path
+        return None
+
+    def discard(self, span: Span) -> None:
+        if path := self.file_of(span):
+            path.unlink()
+
+
+def write_file(path: Path, chunks: Iterable[bytes]) -> None:
+    with path.open("xb") as file:
+        file.writelines(chunks)
+
+
+@contextmanager
+def scratch_space(parent: Path | None = None) -> Iterator[Scratch]:
+    # /tmp is often held in memory, and an unpacked package takes gigabytes.
+    if parent is None and "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK):
+        parent = Path("/var/tmp")
+    directory = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+    try:
+        yield Scratch(directory)
+    finally:
+        _remove_tree(directory)
+
+
+def check_output(output: Path, inputs: Sequence[Path]) -> None:
+    if os.path.lexists(output) and not output.is_dir():
+        raise BadInputError(str(output), "the output exists and is not a directory")
+    if output.is_dir() and any(output.iterdir()):
+        raise BadInputError(str(output), "the output directory is not empty", "name a new or empty directory with -o")
+    for path in inputs:
+        if path.is_dir() and output.resolve().is_relative_to(path.resolve()):
+            raise BadInputError(str(output), f"the output directory is inside the input {path}")
+
+
+@contextmanager
+def staged_output(output: Path, inputs: Sequence[Path]) -> Iterator[tuple[Path, Scratch]]:
+    """Yields a directory to fill, and scratch space on its file system. Success moves it to `output`."""
+    check_output(output, inputs)
+    output = output.resolve()
+    missing = [parent for parent in output.parents if not parent.exists()]
+    # An existing directory may be a mount point, or the only place that the user can write to.
+    existed = output.exists()
+    moved: list[Path] = []
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with scratch_space(output if existed else output.parent) as scratch:
+            stage = scratch.directory / "output"
+            stage.mkdir()
+            yield stage, scratch
+            if existed:
+                for child in sorted(stage.iterdir()):
+                    moved.append(output / child.name)
+                    child.rename(moved[-1])
+            else:
+                stage.rename(output)
+    except BaseException as error:
+        for path in moved:
+            _remove_tree(path)
+        for parent in missing:
+            with suppress(OSError):
+                parent.rmdir()
+        if isinstance(error, OSError) and (not error.filename or _PREFIX in str(error.filename)):
+            raise ArchsplitError(f"{output}: cannot write the output: {error.strerror}") from error
+        raise
+
+
+def _remove_tree(path: Path) -> None:
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    # A package may have read-only directories.
+    for parent, directories, _ in os.walk(path):
+        for directory in (os.path.join(parent, name) for name in directories):
+            if not os.path.islink(directory):
+                os.chmod(directory, stat.S_IRWXU)
+    shutil.rmtree(path)

@@ -1,0 +1,122 @@
+"""A range of bytes that is read in windows and never past its end."""
+
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from splitter.base.errors import BadInputError
+from splitter.base.workers import stop_if_cancelled
+
+# Small enough to stay in the processor's cache between reading, hashing and writing.
+WINDOW = 1 << 19
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Part of a file, or of a small buffer. It holds no descriptor, so a package may have any number."""
+
+    source: Path | bytes
+    offset: int
+    size: int
+    name: str
+
+    @classmethod
+    def of_file(cls, path: Path, name: str | None = None) -> "Span":
+        return cls(path, 0, path.stat().st_size, name or str(path))
+
+    @classmethod
+    def of_bytes(cls, data: bytes, name: str = "generated data") -> "Span":
+        return cls(data, 0, len(data), name)
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
+    def error(self, cause: str, hint: str | None = None) -> BadInputError:
+        return BadInputError(self.name, cause, hint)
+
+    def named(self, name: str) -> "Span":
+        return Span(self.source, self.offset, self.size, name)
+
+    def part(self, start: int, size: int, what: str = "data") -> "Span":
+        if not 0 <= start <= start + size <= self.size:
+            raise self.error(f"truncated or damaged: {what} needs {size} bytes at {start:#x}, of {self.size} in all")
+        return Span(self.source, self.offset + start, size, self.name)
+
+    def after(self, start: int) -> "Span":
+        return self.part(start, max(self.size - start, 0))
+
+    def read(self) -> bytes:
+        """All the bytes at once. The caller has checked that they are few."""
+        return b"".join(self.windows(max(self.size, 1)))
+
+    def head(self, most: int) -> bytes:
+        return self.part(0, min(most, self.size)).read()
+
+    def unpack(self, layout: struct.Struct, start: int, what: str) -> tuple[Any, ...]:
+        return layout.unpack(self.part(start, layout.size, what).read())
+
+    def rows(self, layout: struct.Struct) -> Iterator[tuple[Any, ...]]:
+        """The span as a table of fixed-size records."""
+        whole = self.part(0, self.size - self.size % layout.size)
+        for window in whole.windows(WINDOW - WINDOW % layout.size):
+            yield from layout.iter_unpack(window)
+
+    def windows(self, size: int = WINDOW) -> Iterator[bytes]:
+        starts = range(self.offset, self.end, size)
+        if isinstance(self.source, bytes):
+            yield from (self.source[start : min(start + size, self.end)] for start in starts)
+            return
+        descriptor = os.open(self.source, os.O_RDONLY)
+        try:
+            for start in starts:
+                stop_if_cancelled()
+                wanted = min(size, self.end - start)
+                window = os.pread(descriptor, wanted, start)
+                if len(window) < wanted:
+                    raise self.error("the file shrank while it was being read")
+                yield window
+        finally:
+            os.close(descriptor)
+
+    def skip_zeros(self, start: int) -> int:
+        """The position of the first non-zero byte from `start` on, or the size."""
+        step = 64
+        while start < self.size:
+            window = self.after(start).head(step)
+            if window != bytes(len(window)):
+                return start + len(window) - len(window.lstrip(b"\0"))
+            start += len(window)
+            step = min(step * 16, WINDOW)
+        return self.size
+
+    def find_all(self, needles: Iterable[bytes]) -> Iterator[int]:
+        """Every position at which one of the needles starts, in order."""
+        needles = tuple(needles)
+        overlap = max(map(len, needles)) - 1
+        for start in range(0, self.size, WINDOW):
+            window = self.after(start).head(WINDOW + overlap)
+            found = []
+            for needle in needles:
+                position = window.find(needle)
+                while 0 <= position < WINDOW:
+                    found.append(start + position)
+                    position = window.find(needle, position + 1)
+            yield from sorted(found)
+
+
+def windows_of(spans: Iterable[Span]) -> Iterator[bytes]:
+    for span in spans:
+        yield from span.windows()
+
+
+def zeros(size: int) -> Iterator[bytes]:
+    for start in range(0, size, WINDOW):
+        yield bytes(min(WINDOW, size - start))
+
+
+def align_up(value: int, alignment: int) -> int:
+    return value + -value % alignment

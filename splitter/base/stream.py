@@ -1,0 +1,118 @@
+"""Forward-only reading of data that arrives in chunks, and the decompressors that produce it."""
+
+import bz2
+import lzma
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO, cast
+
+import zstandard
+
+from splitter.base.errors import BadInputError
+from splitter.base.span import WINDOW, Span
+from splitter.base.workers import stop_if_cancelled
+
+_DECODER_MEMORY = 1 << 30
+
+
+class Stream:
+    def __init__(self, chunks: Iterable[bytes], name: str) -> None:
+        self._chunks = iter(chunks)
+        self._chunk = b""
+        self._used = 0
+        self.name = name
+        self.position = 0
+
+    def up_to(self, size: int) -> Iterator[bytes]:
+        while size > 0:
+            if self._used == len(self._chunk):
+                chunk = next(self._chunks, None)
+                if chunk is None:
+                    return
+                self._chunk, self._used = chunk, 0
+            piece = self._chunk[self._used : self._used + size]
+            self._used += len(piece)
+            self.position += len(piece)
+            size -= len(piece)
+            yield piece
+
+    def read(self, size: int) -> bytes:
+        return b"".join(self.up_to(size))
+
+    def take(self, size: int, what: str = "data") -> Iterator[bytes]:
+        end = self.position + size
+        yield from self.up_to(size)
+        if self.position != end:
+            raise BadInputError(self.name, f"truncated or damaged: {what} ends {end - self.position} bytes early")
+
+    def exactly(self, size: int, what: str) -> bytes:
+        return b"".join(self.take(size, what))
+
+    def skip_to(self, position: int, what: str = "data") -> None:
+        for _ in self.take(position - self.position, what):
+            pass
+
+
+def decompress(span: Span, codec: str) -> Iterator[bytes]:
+    """Chunks of bounded size. `codec` is zstd, xz, lzma, bzip2, gzip, zlib or deflate."""
+    try:
+        if codec == "zstd":
+            chunks = _zstd_chunks(span)
+        elif codec in ("xz", "lzma", "bzip2"):
+            chunks = _buffered_chunks(span, codec)
+        else:
+            chunks = iter(Inflater(span, codec))
+        for chunk in chunks:
+            stop_if_cancelled()
+            yield chunk
+    except (zstandard.ZstdError, lzma.LZMAError) as error:
+        raise span.error(f"damaged {codec} data: {error}") from error
+
+
+def _zstd_chunks(span: Span) -> Iterator[bytes]:
+    source = cast(BinaryIO, Stream(span.windows(), span.name))
+    reader = zstandard.ZstdDecompressor(max_window_size=_DECODER_MEMORY).stream_reader(source, read_across_frames=True)
+    # Most callers want only a table at the start.
+    size = 8192
+    while chunk := reader.read(size):
+        yield chunk
+        size = WINDOW
+
+
+def _buffered_chunks(span: Span, codec: str) -> Iterator[bytes]:
+    decoder = bz2.BZ2Decompressor() if codec == "bzip2" else lzma.LZMADecompressor(memlimit=_DECODER_MEMORY)
+    windows = span.windows()
+    while not decoder.eof:
+        window = next(windows, None) if decoder.needs_input else b""
+        if window is None:
+            raise span.error(f"truncated {codec} data")
+        try:
+            yield decoder.decompress(window, WINDOW)
+        except OSError as error:  # How bz2 reports damage.
+            raise span.error(f"damaged {codec} data: {error}") from error
+
+
+class Inflater:
+    """Decodes one deflate stream. Afterwards `consumed` is its compressed length."""
+
+    def __init__(self, span: Span, codec: str) -> None:
+        self._span = span
+        self._codec = codec
+        self.consumed = 0
+
+    def __iter__(self) -> Iterator[bytes]:
+        decoder = zlib.decompressobj({"zlib": 15, "gzip": 31, "deflate": -15}[self._codec])
+        try:
+            for window in self._span.windows():
+                self.consumed += len(window)
+                while (chunk := decoder.decompress(window, WINDOW)) or decoder.eof:
+                    yield chunk
+                    if decoder.eof:
+                        self.consumed -= len(decoder.unused_data)
+                        return
+                    window = decoder.unconsumed_tail
+        except zlib.error as error:
+            raise self._span.error(f"damaged {self._codec} data: {error}") from error
+        # Raw pieces are made to be continued, so they have no final block.
+        if self._codec != "deflate":
+            raise self._span.error(f"truncated {self._codec} data")

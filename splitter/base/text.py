@@ -1,0 +1,34 @@
+"""Text that comes from people and from inputs."""
+
+import codecs
+
+from splitter.base import limits
+from splitter.base.span import Span
+
+
+def read_text(span: Span) -> str:
+    """A small text file as any editor may have saved it, with plain line ends."""
+    limits.METADATA_SIZE.check(span.size, span.name)
+    data = span.read()
+    try:
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = data.decode("latin-1")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def printable(text: str) -> str:
+    """Escapes whatever could steer a terminal, or break a line or an encoding."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def human_size(size: int) -> str:
+    if size < limits.KIB:
+        return f"{size} B"
+    return f"{size / limits.KIB:,.1f} KiB" if size < limits.MIB else f"{size / limits.MIB:,.1f} MiB"

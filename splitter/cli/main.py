@@ -1,0 +1,80 @@
+"""The `archsplit` command. Each command imports its work only when it runs, which keeps start-up short."""
+
+import io
+import os
+import signal
+import sys
+from types import FrameType
+from typing import Annotated, NoReturn
+
+import typer
+
+from splitter import __version__
+from splitter.base.errors import ArchsplitError
+from splitter.cli import console, extract, inspect, join, split
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+app = typer.Typer(
+    help="Split ROCm and CUDA libraries into one Debian package per GPU family.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (inspect.inspect, extract.extract, split.split, join.join):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"archsplit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+class _Interrupted(BaseException):
+    """Not KeyboardInterrupt, which typer would catch and answer in its own way."""
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    # A second Ctrl-C must not cut the clean-up short.
+    for stop in _STOP_SIGNALS:
+        signal.signal(stop, signal.SIG_IGN)
+    raise _Interrupted
+
+
+def _fail(message: str, hint: str | None = None) -> NoReturn:
+    console.tell("error", message)
+    if hint:
+        console.tell("hint", hint)
+    # Whatever stdout could not take must not fail again at exit.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    sys.exit(2)
+
+
+def main() -> None:
+    for stop in _STOP_SIGNALS:
+        # Under nohup, a hangup stays ignored.
+        if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:
+            signal.signal(stop, _interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="archsplit")
+    except ArchsplitError as error:
+        _fail(str(error), error.hint)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+    except MemoryError:
+        _fail("out of memory", "fewer --jobs need less")
+    except _Interrupted:
+        _fail("interrupted; nothing was written")

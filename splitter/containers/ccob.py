@@ -1,0 +1,84 @@
+"""Compressed offload bundles: a short header, then one plain bundle in zlib or zstd."""
+
+import struct
+from collections.abc import Iterator
+
+from splitter.base import limits
+from splitter.base.span import Span
+from splitter.base.stream import Inflater, Stream, decompress
+from splitter.containers import bundle
+from splitter.containers.model import Compression, Container, Format
+
+MAGIC = b"CCOB"
+CODECS = ("zlib", "zstd")
+_START = struct.Struct("<4sHH")
+# After the start: the total size (from version 2 on), the plain size, and a hash of the plain bundle.
+_SIZES = {1: struct.Struct("<I8s"), 2: struct.Struct("<II8s"), 3: struct.Struct("<QQ8s")}
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+
+
+def read_compressed_bundle(span: Span) -> Container:
+    """Reads the bundle at the start of `span`, decompressing no further than its last entry's start."""
+    _, version, method = span.unpack(_START, 0, "the compressed bundle's header")
+    if version not in _SIZES:
+        raise span.error(f"unknown compressed bundle (CCOB) version {version}", "archsplit reads versions 1 to 3")
+    if method >= len(CODECS):
+        raise span.error(f"unknown compression method {method} in a compressed bundle")
+    *total, plain_size, _ = span.unpack(_SIZES[version], _START.size, "the compressed bundle's header")
+    limits.DECOMPRESSED_SIZE.check(plain_size, span.name)
+    compression = Compression(version, CODECS[method], _START.size + _SIZES[version].size, plain_size)
+    if not total:
+        total = [compression.header_size + _stream_size(span.after(compression.header_size), compression)]
+    span = span.part(0, total[0], "the compressed bundle")
+    plain = Stream(plain_chunks(span, compression), span.name)
+
+    def peek(offset: int, size: int) -> bytes:
+        plain.skip_to(offset)
+        return plain.exactly(size, "a code object")
+
+    entries, _ = bundle.read_entries(plain, plain_size, peek)
+    return Container(Format.COMPRESSED_BUNDLE, span, entries, compression)
+
+
+def plain_chunks(span: Span, compression: Compression) -> Iterator[bytes]:
+    stream = Stream(decompress(span.after(compression.header_size), compression.codec), span.name)
+    yield from stream.take(compression.plain_size, "the compressed bundle")
+    if stream.read(1):
+        raise span.error("damaged compressed bundle: it holds more than its header says")
+
+
+def with_total_size(header: bytes, total: int) -> bytes:
+    version = _START.unpack_from(header)[1]
+    if version == 1:
+        return header
+    return header[: _START.size] + _SIZES[version].pack(total, *_SIZES[version].unpack_from(header, _START.size)[1:])
+
+
+def _stream_size(payload: Span, compression: Compression) -> int:
+    """Version 1 does not say where it ends."""
+    if compression.codec == "zstd":
+        return _zstd_frame_size(payload)
+    inflater = Inflater(payload, "zlib")
+    plain_size = 0
+    for chunk in inflater:
+        plain_size += len(chunk)
+        if plain_size > compression.plain_size:
+            raise payload.error("damaged compressed bundle: it holds more than its header says")
+    return inflater.consumed
+
+
+def _zstd_frame_size(frame: Span) -> int:
+    start = frame.part(0, 5, "a zstd frame").read()
+    if not start.startswith(_ZSTD_MAGIC):
+        raise frame.error("damaged compressed bundle: no zstd frame follows its header")
+    flags = start[4]
+    single_segment = flags >> 5 & 1
+    position = len(start) + (not single_segment) + (0, 1, 2, 4)[flags & 3] + (single_segment, 2, 4, 8)[flags >> 6]
+    while True:
+        block = int.from_bytes(frame.part(position, 3, "a zstd block").read(), "little")
+        if not block:
+            raise frame.error("truncated zstd frame in a compressed bundle")
+        run_length_encoded = block >> 1 & 3 == 1
+        position += 3 + (1 if run_length_encoded else block >> 3)
+        if block & 1:
+            return position + (4 if flags & 4 else 0)

@@ -1,0 +1,107 @@
+"""What every container format is read into."""
+
+from collections import Counter
+from dataclasses import dataclass
+from enum import Enum
+
+from splitter.base.span import Span
+from splitter.gpu.targets import Target
+
+# Each entry's key in a pack: its fatbin kind (0 in a bundle), its ID, and how many such came before it.
+EntryKey = tuple[int, str, int]
+
+
+class Format(Enum):
+    BUNDLE = "bundle"
+    COMPRESSED_BUNDLE = "compressed-bundle"
+    FATBIN = "fatbin"
+    OFFLOAD_BINARY = "offload-binary"
+    BUNDLE_SECTIONS = "bundle-sections"
+    LOOSE = "code-object"
+
+
+class Kind(Enum):
+    """The values are the file name extensions that `extract` uses."""
+
+    HOST = "host"
+    AMD_ELF = "hsaco"
+    SPIRV = "spv"
+    BITCODE = "bc"
+    CUBIN = "cubin"
+    PTX = "ptx"
+    LTO_IR = "ltoir"
+    UNKNOWN = "bin"
+
+
+@dataclass(frozen=True, slots=True)
+class FatbinHeader:
+    kind: int
+    size: int
+    codec: str | None
+    compressed_size: int
+    plain_size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    # A bundle's ID exactly as it was read; elsewhere the target's ID.
+    id: str
+    kind: Kind
+    target: Target
+    # Within the container's plain bytes. A fatbin entry's range includes its header.
+    offset: int
+    size: int
+    # The AMD code object version, or the PTX ISA version.
+    version: str | None = None
+    header: FatbinHeader | None = None
+
+    @property
+    def payload_size(self) -> int:
+        return self.size - (self.header.size if self.header else 0)
+
+    @property
+    def plain_size(self) -> int:
+        return self.header.plain_size if self.header and self.header.codec else self.payload_size
+
+
+@dataclass(frozen=True, slots=True)
+class Compression:
+    """How a whole bundle is compressed."""
+
+    version: int
+    # "zlib" or "zstd"; "deflate" for the piece of a zlib bundle in a pack.
+    codec: str
+    header_size: int
+    plain_size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    format: Format
+    span: Span
+    entries: tuple[Entry, ...]
+    compression: Compression | None = None
+
+    @property
+    def code(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.kind is not Kind.HOST]
+
+    @property
+    def targets(self) -> frozenset[Target]:
+        return frozenset(entry.target for entry in self.code)
+
+    def keys(self) -> list[EntryKey]:
+        seen: Counter[tuple[int, str]] = Counter()
+        keys = []
+        for entry in self.entries:
+            name = (entry.header.kind if entry.header else 0, entry.id)
+            keys.append((*name, seen[name]))
+            seen[name] += 1
+        return keys
+
+    def stored_size(self, entry: Entry) -> int:
+        """The entry's share of the file. A compressed bundle is shared out by plain size."""
+        if not self.compression:
+            return entry.payload_size
+        compressed = self.span.size - self.compression.header_size
+        return compressed * entry.size // max(self.compression.plain_size, 1)

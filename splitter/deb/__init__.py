@@ -1,0 +1,1 @@
+"""Debian packages, as .deb files and as trees."""

@@ -1,0 +1,129 @@
+"""Reading a .deb. File contents go to scratch space, because the archive can only be read once through."""
+
+import tarfile
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import IO, cast
+
+from splitter.base import archive, limits
+from splitter.base.errors import BadInputError
+from splitter.base.output import Scratch
+from splitter.base.span import WINDOW, Span
+from splitter.base.stream import Stream, decompress
+from splitter.base.text import read_text
+from splitter.deb.control import parse_control
+from splitter.deb.package import Member, MemberType, Owner, Package, safe_path
+
+_CODECS = {"": None, ".xz": "xz", ".zst": "zstd", ".gz": "gzip", ".bz2": "bzip2", ".lzma": "lzma"}
+_LATEST_TIME = (1 << 33) - 1
+
+
+def is_deb(span: Span) -> bool:
+    return span.head(len(archive.MAGIC) + 13) == archive.MAGIC + b"debian-binary"
+
+
+def read_deb(deb: Span, scratch: Scratch) -> Package:
+    parts = dict(archive.members(deb))
+    if parts.get("debian-binary", deb).head(2) != b"2.":
+        raise deb.error("unknown .deb format version")
+    control = Package(deb.name)
+    _read_tar(_tar_stream(deb, parts, "control.tar"), control, scratch, limits.METADATA_SIZE)
+    package = Package(deb.name, download_size=deb.size)
+    set_control_files(package, control)
+    _read_tar(_tar_stream(deb, parts, "data.tar"), package, scratch, limits.PACKAGE_SIZE)
+    return package
+
+
+def set_control_files(package: Package, control: Package) -> None:
+    for path, member in control.members.items():
+        if path and (not member.content or "/" in path):
+            raise BadInputError(package.origin, f"the control member {path} is not a plain file")
+        if member.content:
+            limits.METADATA_SIZE.check(member.content.size, member.content.name)
+            package.control_files[path] = replace(member, link="")
+    main = package.control_files.get("control")
+    if not main or not main.content:
+        raise BadInputError(package.origin, "the package has no control file")
+    package.fields = parse_control(read_text(main.content), main.content.name)
+
+
+def _tar_stream(deb: Span, parts: dict[str, Span], stem: str) -> Stream:
+    for suffix, codec in _CODECS.items():
+        if part := parts.get(stem + suffix):
+            return Stream(decompress(part, codec) if codec else part.windows(), part.name)
+    raise deb.error(f"truncated or damaged package: it has no {stem} in a known compression")
+
+
+class _HeaderSource:
+    """What tarfile reads from. It sees only headers, so a long read means a hostile one."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self.header_bytes = 0
+        self.last_read = b""
+
+    def read(self, size: int) -> bytes:
+        self.header_bytes += size
+        limits.TAR_HEADER_SIZE.check(self.header_bytes, self._stream.name)
+        self.last_read = self._stream.read(size)
+        return self.last_read
+
+    def tell(self) -> int:
+        return self._stream.position
+
+    def seek(self, position: int) -> None:
+        if position < self._stream.position:
+            raise tarfile.ReadError("a member has a negative size")
+        self._stream.skip_to(position)
+
+
+def _headers(stream: Stream) -> Iterator[tarfile.TarInfo]:
+    source = _HeaderSource(stream)
+    try:
+        tar = tarfile.TarFile(fileobj=cast(IO[bytes], source), encoding="utf-8")
+        while info := tar.next():
+            yield info
+            source.header_bytes = 0
+    except (tarfile.TarError, ValueError, IndexError, RecursionError) as error:
+        raise BadInputError(stream.name, f"damaged tar archive: {error}") from error
+    # tarfile takes a damaged header for the end. Reading on also makes the codec check its checksum.
+    if source.last_read != bytes(tarfile.BLOCKSIZE) or any(any(chunk) for chunk in stream.up_to(WINDOW)):
+        raise BadInputError(stream.name, "truncated or damaged tar archive")
+    if stream.read(1):
+        raise BadInputError(stream.name, "damaged tar archive: data follows its end")
+
+
+def _read_tar(stream: Stream, package: Package, scratch: Scratch, limit: limits.Limit) -> None:
+    total = 0
+    for info in _headers(stream):
+        path = safe_path(info.name, package.origin)
+        if info.islnk():
+            target = package.members.get(safe_path(info.linkname, package.origin))
+            if not target or not target.content:
+                raise BadInputError(package.origin, f"{path} is a hard link to {info.linkname}, which is not a file")
+            member = replace(target, path=path, link=target.inode)
+        else:
+            member = _member(info, path, package.origin)
+        if info.isreg():
+            total += info.size
+            limit.check(total, package.origin)
+            member = replace(member, content=scratch.store(stream.take(info.size, path), f"{package.origin}: {path}"))
+        package.add(member)
+
+
+def _member(info: tarfile.TarInfo, path: str, origin: str) -> Member:
+    kind = tarfile.REGTYPE if info.isreg() else info.type
+    numbers = (info.uid, info.gid, info.devmajor, info.devminor)
+    supported = kind in {member_type.value for member_type in MemberType} and not info.issparse()
+    sound = info.size >= 0 and all(0 <= number < 1 << 31 for number in numbers) and (path or info.isdir())
+    if not supported or not sound or (info.issym() and (not info.linkname or "\0" in info.linkname)):
+        raise BadInputError(origin, f"the member {info.name} is of a kind that packages cannot hold")
+    return Member(
+        path,
+        MemberType(kind),
+        info.mode & 0o7777,
+        int(max(0, min(_LATEST_TIME, info.mtime))),
+        Owner(info.uid, info.gid, info.uname, info.gname),
+        link=info.linkname if info.issym() else "",
+        device=(info.devmajor, info.devminor),
+    )

@@ -1,0 +1,1 @@
+"""Host ELF files: finding their containers and wrappers, and hollowing them."""

@@ -1,0 +1,71 @@
+"""An edited file as a list of pieces, so that neither version is ever held in memory."""
+
+import bisect
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from splitter.base.span import Span, zeros
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    size: int
+    # An offset in the original, new bytes, or None for zeros.
+    source: int | bytes | None
+
+    def part(self, start: int, size: int) -> "Piece":
+        if isinstance(self.source, bytes):
+            return Piece(size, self.source[start : start + size])
+        return Piece(size, None if self.source is None else self.source + start)
+
+
+class Editor:
+    """All offsets are those of the original file, which is why the cut is applied last."""
+
+    def __init__(self, original: Span) -> None:
+        self._original = original
+        self._starts = [0]
+        self._pieces = [Piece(original.size, 0)]
+        self._cut = range(0)
+
+    def write(self, offset: int, data: bytes) -> None:
+        self._put(offset, Piece(len(data), data))
+
+    def copy(self, offset: int, source: int, size: int) -> None:
+        """Puts the original's bytes from `source` at `offset`."""
+        self._put(offset, Piece(self._original.part(source, size).size, source))
+
+    def zero(self, offset: int, size: int) -> None:
+        self._put(offset, Piece(size, None))
+
+    def cut(self, offset: int, size: int) -> None:
+        self._cut = range(offset, offset + size)
+
+    def pieces(self) -> list[Piece]:
+        first, last = self._divide(self._cut.start), self._divide(self._cut.stop)
+        return self._pieces[:first] + self._pieces[last:]
+
+    def chunks(self) -> Iterator[bytes]:
+        for piece in self.pieces():
+            if isinstance(piece.source, int):
+                yield from self._original.part(piece.source, piece.size).windows()
+            else:
+                yield from [piece.source] if piece.source else zeros(piece.size)
+
+    def _put(self, offset: int, piece: Piece) -> None:
+        self._original.part(offset, piece.size, "a table")
+        if piece.size:
+            first, last = self._divide(offset), self._divide(offset + piece.size)
+            self._starts[first:last] = [offset]
+            self._pieces[first:last] = [piece]
+
+    def _divide(self, offset: int) -> int:
+        """Makes a piece start at `offset`, and returns its index."""
+        index = bisect.bisect_right(self._starts, offset) - 1
+        piece, inside = self._pieces[index], offset - self._starts[index]
+        if inside == 0:
+            return index
+        if inside < piece.size:
+            self._pieces[index : index + 1] = [piece.part(0, inside), piece.part(inside, piece.size - inside)]
+            self._starts.insert(index + 1, offset)
+        return index + 1

@@ -1,0 +1,117 @@
+"""Finding the GPU code of a library, a program or an object file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from splitter.base import limits
+from splitter.base.span import Span
+from splitter.containers import bundle, find, loose
+from splitter.containers.model import Container, Format
+from splitter.elf.descriptor import Descriptor, find_descriptor
+from splitter.elf.reader import Elf, Section
+from splitter.elf.wrappers import WRAPPER_SECTIONS, Wrapper, read_wrappers
+
+GPU_SECTIONS = (*WRAPPER_SECTIONS, "__nv_relfatbin")
+_OFFLOAD_SECTION = ".llvm.offloading"
+
+
+@dataclass(frozen=True)
+class GpuSection:
+    section: Section
+    # By address; by offset within the section in an object file.
+    containers: dict[int, Container]
+    # Bytes that the containers, the zeros between them and other data take.
+    size: int
+    unknown_bytes: int
+
+
+@dataclass(frozen=True)
+class Host:
+    elf: Elf
+    gpu_sections: list[GpuSection]
+    # Containers in any other section, by its name.
+    embedded: list[tuple[str, Container]]
+    wrappers: list[Wrapper]
+    descriptor: Descriptor | None
+
+    @property
+    def is_debug_file(self) -> bool:
+        return any(section.name in GPU_SECTIONS and not section.in_file for section in self.elf.sections)
+
+
+def read_host(span: Span) -> Host:
+    elf = Elf(span)
+    _check_sections_are_disjoint(elf)
+    descriptor_address, descriptor = find_descriptor(elf) or (-1, None)
+    gpu_sections = [
+        _read_gpu_section(elf, section, descriptor_address)
+        for section in elf.sections
+        if section.name in GPU_SECTIONS and section.in_file
+    ]
+    wrappers = [
+        wrapper
+        for section in elf.sections
+        if elf.is_linked and section.name in WRAPPER_SECTIONS.values()
+        for wrapper in read_wrappers(elf, section)
+    ]
+    host = Host(elf, gpu_sections, list(_embedded(elf)), wrappers, descriptor)
+    _check_wrappers(host)
+    return host
+
+
+def data_spans(elf: Elf) -> Iterator[tuple[str, Span]]:
+    """The named ranges of ordinary data, where strings and stray containers may lie."""
+    if not elf.sections:
+        yield "(no section)", elf.span
+    for section in elf.of_type("SHT_PROGBITS"):
+        if section.loaded and not section.executable and section.name not in (*GPU_SECTIONS, _OFFLOAD_SECTION):
+            yield section.name, elf.content(section)
+
+
+def _check_sections_are_disjoint(elf: Elf) -> None:
+    """Otherwise a small file could have the same bytes read over and over, and counted twice."""
+    end = 0
+    for section in sorted((s for s in elf.sections if s.in_file and s.sh_size), key=lambda s: s.sh_offset):
+        if section.sh_offset < end:
+            raise elf.span.error(f"damaged ELF file: section {section.name} overlaps another")
+        end = elf.content(section).end - elf.span.offset
+
+
+def _read_gpu_section(elf: Elf, section: Section, descriptor_address: int) -> GpuSection:
+    content = elf.content(section)
+    if section.sh_addr <= descriptor_address < section.end_address:
+        content = content.part(0, descriptor_address - section.sh_addr)
+    containers, unknown = find.read_sequence(content.named(f"{content.name}: {section.name}"))
+    by_address = {section.sh_addr + container.span.offset - content.offset: container for container in containers}
+    return GpuSection(section, by_address, content.size, unknown)
+
+
+def _embedded(elf: Elf) -> Iterator[tuple[str, Container]]:
+    for name, span in data_spans(elf):
+        yield from ((name, container) for container in find.search(span))
+    for section in elf.sections:
+        if section.name == _OFFLOAD_SECTION:
+            yield from ((section.name, container) for container in find.read_sequence(elf.content(section))[0])
+
+    # An object built with -fgpu-rdc has a section for each entry of its bundle.
+    prefix = bundle.decode_id(bundle.MAGIC)
+    for section in elf.sections:
+        if section.name.startswith(prefix):
+            limits.ID_LENGTH.check(len(section.name), elf.span.name)
+            content = elf.content(section)
+            entry = bundle.make_entry(section.name.removeprefix(prefix), 0, content.size, content.head(loose.HEAD_SIZE))
+            container = Container(Format.BUNDLE_SECTIONS, content, (entry,))
+            if container.code:
+                yield section.name, container
+
+
+def _check_wrappers(host: Host) -> None:
+    known = {address for section in host.gpu_sections for address in section.containers}
+    known.update(address for address, _ in (host.descriptor.slots if host.descriptor else ()))
+    embedded = {container.span.offset for _, container in host.embedded}
+    for wrapper in host.wrappers:
+        if wrapper.container not in known and host.elf.at_address(wrapper.container).offset not in embedded:
+            raise host.elf.span.error(
+                f"damaged: the wrapper at {wrapper.place - 8:#x} points at {wrapper.container:#x}, "
+                "where there is no container"
+            )

@@ -1,0 +1,102 @@
+"""Deciding whether a host file can be hollowed, and which of its containers can leave."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from splitter.base.errors import UnsplittableError
+from splitter.base.span import align_up
+from splitter.containers.model import Container
+from splitter.elf import descriptor
+from splitter.elf.host import GpuSection, Host
+from splitter.elf.machines import Machine
+from splitter.elf.reader import WORD, Elf, Section, string_at
+from splitter.elf.wrappers import WRAPPER_SECTIONS
+
+# glibc's `_init` calls this weak symbol before any constructor runs.
+_HOOK = "__gmon_start__"
+
+
+@dataclass(frozen=True)
+class Survey:
+    elf: Elf
+    machine: Machine
+    section: Section
+    wrappers: Section
+    # The containers that leave, by address. They fill the section from `start` to its end.
+    containers: dict[int, Container]
+    start: int
+    # The index in .dynsym of the symbol that becomes the loader's entry point. Programs can do without.
+    hook: int | None
+
+
+def survey(host: Host) -> Survey:
+    elf = host.elf
+    if host.is_debug_file:
+        raise UnsplittableError("it is a debug file, which holds no GPU code")
+    if not elf.is_linked:
+        raise UnsplittableError("it is an object file, and only libraries and programs can load packs")
+    if not elf.machine or not elf.machine.splittable:
+        name = elf.machine.debian_name if elf.machine else elf.header.e_machine
+        raise UnsplittableError(f"it is built for {name}, and only amd64 and arm64 files can be split")
+    if not elf.dynamic_section or not elf.dynamic_symbols or not elf.needed:
+        raise UnsplittableError("it is not dynamically linked")
+    sections = [section for section in host.gpu_sections if section.section.name in WRAPPER_SECTIONS]
+    if not sections:
+        raise UnsplittableError("its GPU code is not in .hip_fatbin or .nv_fatbin")
+
+    # The file can be cut in one place only.
+    gpu = max(sections, key=lambda section: section.size)
+    wrapper_name = WRAPPER_SECTIONS[gpu.section.name]
+    wrappers = elf.section(wrapper_name)
+    if not wrappers:
+        raise UnsplittableError(f"it has no {wrapper_name} section, so nothing can be pointed at a pack")
+    if gpu.unknown_bytes:
+        raise UnsplittableError(f"{gpu.section.name} holds {gpu.unknown_bytes} bytes that belong to no container")
+    places = range(wrappers.sh_addr, wrappers.end_address)
+    containers = _movable(gpu, {wrapper.container for wrapper in host.wrappers if wrapper.place in places})
+    start = align_up(min(containers), WORD.size)
+    if any(wrapper.container in containers and wrapper.place not in places for wrapper in host.wrappers):
+        raise UnsplittableError(f"a wrapper outside {wrapper_name} points into {gpu.section.name}")
+    return Survey(elf, elf.machine, gpu.section, wrappers, containers, start, _hook(elf, elf.machine))
+
+
+def _movable(gpu: GpuSection, wrapped: set[int]) -> dict[int, Container]:
+    """Code may reach a container without a wrapper by address, so it stays, and so does all before it."""
+    movable: dict[int, Container] = {}
+    for address, container in gpu.containers.items():
+        if address in wrapped and container.format in descriptor.FORMATS.values():
+            movable[address] = container
+        else:
+            movable.clear()
+    if not movable:
+        raise UnsplittableError(f"{gpu.section.name} does not end in containers that have wrappers")
+    return movable
+
+
+def _hook(elf: Elf, machine: Machine) -> int | None:
+    assert elf.dynamic_symbols
+    referenced = {symbol for _, kind, symbol, _ in elf.relocations() if kind == machine.global_data}
+    for index, symbol in enumerate(elf.symbols(elf.dynamic_symbols)):
+        undefined = not symbol.section and not symbol.value
+        if undefined and index in referenced and string_at(elf.dynamic_strings, symbol.name) == _HOOK:
+            init = elf.section(".init")
+            if init and elf.tags("DT_INIT") == [init.sh_addr]:
+                return index
+    if elf.is_program:
+        return None
+    raise UnsplittableError(
+        f"it lacks the usual _init that calls {_HOOK}, which the loader hooks (-nostartfiles or -Wl,-init?)"
+    )
+
+
+def pointers(elf: Elf, machine: Machine) -> Iterator[tuple[int, int]]:
+    """The place and the target of each relocation that points into the file itself."""
+    assert elf.dynamic_symbols
+    values = [symbol.value if symbol.section else None for symbol in elf.symbols(elf.dynamic_symbols)]
+    for place, kind, symbol, addend in elf.relocations():
+        if kind == machine.relative:
+            yield place, addend
+        elif kind in (machine.absolute, machine.global_data) and symbol < len(values) and values[symbol] is not None:
+            yield place, values[symbol] + addend
+    for place in elf.packed_relocations():
+        yield place, elf.at_address(place).unpack(WORD, 0, "a relocated word")[0]

@@ -1,0 +1,42 @@
+"""Wrappers: the host's records that point the runtime at each container."""
+
+import struct
+from dataclasses import dataclass
+
+from splitter.base import limits
+from splitter.elf.reader import WORD, Elf, Section
+
+# The section of wrappers that belongs to each section of containers.
+WRAPPER_SECTIONS = {".hip_fatbin": ".hipFatBinSegment", ".nv_fatbin": ".nvFatBinSegment"}
+_MAGICS = (0x48495046, 0x466243B1)
+_WRAPPER = struct.Struct("<I4xQ8x")
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    # The address of the pointer, and what it holds once relocated, less the load address.
+    place: int
+    container: int
+
+
+def read_wrappers(elf: Elf, section: Section) -> list[Wrapper]:
+    limits.FILE_ENTRIES.check(section.sh_size // _WRAPPER.size, elf.span.name)
+    data = elf.table(section)
+    pointers: dict[int, int] = {}
+    position = 0
+    while position + _WRAPPER.size <= len(data):
+        magic, word = _WRAPPER.unpack_from(data, position)
+        if magic in _MAGICS:
+            pointers[section.sh_addr + position + WORD.size] = word
+        position += _WRAPPER.size if magic in _MAGICS else WORD.size
+
+    # With packed relocations, or none, the word itself is the address.
+    for place, _, symbol_index, addend in elf.relocations():
+        if place not in pointers:
+            continue
+        symbol = elf.symbol(elf.dynamic_symbols, symbol_index) if symbol_index and elf.dynamic_symbols else None
+        if symbol and not symbol.section:
+            del pointers[place]  # The container is in another file.
+        else:
+            pointers[place] = addend + (symbol.value if symbol else 0)
+    return [Wrapper(place, container) for place, container in pointers.items()]

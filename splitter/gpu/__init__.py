@@ -1,0 +1,1 @@
+"""Targets, GPUs, and which GPU runs which target."""

@@ -1,0 +1,22 @@
+"""The contents of amd.toml and nvidia.toml."""
+
+from splitter.base.resources import shipped_table
+
+_AMD = shipped_table("gpu/amd.toml")
+_NVIDIA = shipped_table("gpu/nvidia.toml")
+
+AMD_FEATURES: dict[str, tuple[str, ...]] = {
+    name: tuple(row.get("features", ())) for name, row in _AMD["processors"].items()
+}
+AMD_MACHINES: dict[int, str] = {row["machine"]: name for name, row in (_AMD["processors"] | _AMD["generic"]).items()}
+GENERIC_MEMBERS: dict[str, list[str]] = {name: row["members"] for name, row in _AMD["generic"].items()}
+UNCERTAIN_MEMBERS: set[str] = {gpu for row in _AMD["generic"].values() for gpu in row.get("uncertain", ())}
+# Pairs of the processor that code was built for and a GPU that loads it.
+DEBIAN_FALLBACKS: set[tuple[str, str]] = {
+    (code, gpu) for row in _AMD["debian-fallback"] for code in row["code"] for gpu in row["gpus"]
+}
+AMD_GROUPS: dict[str, list[str]] = _AMD["groups"]
+
+CAPABILITIES: list[int] = _NVIDIA["capabilities"]
+INTEGRATED: set[int] = set(_NVIDIA["integrated"])
+RENAMED: list[set[int]] = [set(pair) for pair in _NVIDIA["renamed"]]

@@ -1,0 +1,92 @@
+"""What a code object was built for."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+
+from splitter.gpu import tables
+
+SPIRV = "amdgcnspirv"
+# Major versions 6 to 9 have one digit and later ones two, so a name's length follows from its start.
+PROCESSOR_PATTERN = r"gfx(?:[1-5][0-9]|[6-9])[0-9][0-9a-f]"
+GENERIC_PATTERN = r"gfx[0-9]{1,2}(?:-[0-9])?-generic"
+_AMD_ID = re.compile(
+    rf"({GENERIC_PATTERN}|{PROCESSOR_PATTERN}(?:-[a-z0-9]{{1,16}})?|{SPIRV})((?::[a-z-]+[+-])*|(?:\+[a-z-]+)+)"
+)
+_NVIDIA_ID = re.compile(r"(sm|compute|lto|kind[0-9]{1,5})_([1-9][0-9]{1,2})([af]?)")
+
+Features = tuple[tuple[str, bool], ...]
+
+
+@dataclass(frozen=True)
+class Target:
+    """As such, a target of no known vendor: nothing can be said of who runs it."""
+
+    id: str
+
+    @property
+    def known(self) -> bool:
+        return False
+
+    @property
+    def order(self) -> tuple[int, int, str]:
+        return 2, 0, self.id
+
+
+@dataclass(frozen=True)
+class AmdTarget(Target):
+    processor: str
+    features: Features
+
+    @property
+    def generic(self) -> bool:
+        return self.processor.endswith("-generic")
+
+    @property
+    def known(self) -> bool:
+        return self.processor in (*tables.AMD_FEATURES, *tables.GENERIC_MEMBERS, SPIRV)
+
+    @property
+    def order(self) -> tuple[int, int, str]:
+        return 0, 99 if self.processor == SPIRV else amd_major(self.processor), self.id
+
+
+@dataclass(frozen=True)
+class NvidiaTarget(Target):
+    # "sm" for a cubin, "compute" for PTX, "lto" for LTO IR.
+    form: str
+    capability: int
+    suffix: str
+
+    @property
+    def known(self) -> bool:
+        return self.capability in tables.CAPABILITIES and not self.form.startswith("kind")
+
+    @property
+    def order(self) -> tuple[int, int, str]:
+        return 1, self.capability + 1000 * (self.form != "sm"), self.id
+
+
+@cache
+def parse_target(text: str) -> Target:
+    if nvidia := _NVIDIA_ID.fullmatch(text):
+        return NvidiaTarget(text, nvidia[1], int(nvidia[2]), nvidia[3])
+    if amd := _AMD_ID.fullmatch(text):
+        return AmdTarget(text, amd[1], parse_features(amd[2]))
+    return Target(text)
+
+
+def parse_features(text: str) -> Features:
+    """Reads `:sramecc+:xnack-`, and the `+xnack+sram-ecc` of code object versions 2 and 3."""
+    if text.startswith("+"):
+        return tuple(sorted((name.replace("-", ""), True) for name in text[1:].split("+")))
+    return tuple(sorted((item[:-1], item[-1] == "+") for item in text.split(":")[1:]))
+
+
+def format_features(features: Features) -> str:
+    return "".join(f":{name}{'+' if on else '-'}" for name, on in features)
+
+
+def amd_major(processor: str) -> int:
+    stem = processor.removeprefix("gfx").partition("-")[0]
+    return int(stem if processor.endswith("-generic") else stem[:-2])

@@ -1,0 +1,61 @@
+"""Compiling the loader."""
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+from splitter.base.errors import ArchsplitError
+from splitter.base.output import Scratch
+from splitter.base.span import Span
+from splitter.elf.descriptor import LOADER_SONAME
+from splitter.elf.machines import Machine
+from splitter.elf.reader import MAGIC, Elf
+
+SOURCE_DIRECTORY = Path(__file__).resolve().parent
+# The first release whose loader reads all that this one writes.
+REQUIRED_VERSION = "0.1.0"
+# nodelete: the list of mappings must outlive the libraries that it describes.
+LIBRARY_FLAGS = ("-shared", "-fPIC", "-fvisibility=hidden", f"-Wl,-soname,{LOADER_SONAME}", "-Wl,-z,nodelete")
+_RELEASE_FLAGS = (
+    *("-std=gnu11", "-O2", "-s", "-fstack-protector-strong", "-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=2"),
+    "-Wl,-z,relro,-z,now,-z,defs,-z,noexecstack,--build-id=sha1",
+)
+
+
+def sources() -> list[Path]:
+    return sorted(SOURCE_DIRECTORY.glob("*.c"))
+
+
+def find_compiler(machine: Machine) -> list[str]:
+    cross = f"{machine.triplet}-gcc"
+    native = machine.triplet.startswith(f"{platform.machine()}-")
+    choices = [os.environ.get("CC", ""), "cc", "gcc", "clang", cross] if native else [cross]
+    for command in map(shlex.split, choices):
+        if command and shutil.which(command[0]):
+            return command
+    package = "gcc" if native else f"gcc-{machine.triplet.replace('_', '-')}"
+    raise ArchsplitError(
+        f"no C compiler for {machine.debian_name} was found, and the loader needs one",
+        f"install {package} and its C library's headers, or pass --no-loader if the distribution has libarchsplit1",
+    )
+
+
+def build_loader(machine: Machine, scratch: Scratch) -> Span:
+    compiler = find_compiler(machine)
+    output = scratch.new_path()
+    # Relative names keep the place where archsplit is installed out of the result.
+    command = [*compiler, *_RELEASE_FLAGS, *LIBRARY_FLAGS, *(path.name for path in sources()), "-o", str(output)]
+    environment = {**os.environ, "TMPDIR": str(scratch.directory), "LC_ALL": "C"}
+    # The linker would write this into the loader as its run path.
+    environment.pop("LD_RUN_PATH", None)
+    result = subprocess.run(command, cwd=SOURCE_DIRECTORY, env=environment, capture_output=True, check=False)
+    if result.returncode:
+        lines = result.stderr.decode(errors="replace").splitlines()
+        raise ArchsplitError(f"{compiler[0]} could not build the loader: {' '.join(lines[:3])}")
+    loader = Span.of_file(output, LOADER_SONAME)
+    if loader.head(len(MAGIC)) != MAGIC or Elf(loader).machine != machine:
+        raise ArchsplitError(f"{compiler[0]} does not build for {machine.debian_name}", "set CC to one that does")
+    return loader

@@ -1,0 +1,91 @@
+"""`archsplit join`: from split packages back to the original tree."""
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from splitter.base.checksum import checksum_of
+from splitter.base.errors import BadInputError
+from splitter.base.output import Scratch, staged_output
+from splitter.base.span import Span
+from splitter.base.workers import Workers
+from splitter.deb.manifest import Manifest
+from splitter.deb.package import Member, Package
+from splitter.deb.tree import write_trees
+from splitter.packs.restore import Restored, restore
+from splitter.scan.inputs import open_inputs
+from splitter.scan.inventory import scan_package
+from splitter.scan.split_output import PackDirectory, SplitOutput
+
+
+@dataclass
+class Joined:
+    name: str
+    package: Package
+    # The files that were put together again, each with its number of bundles that were compressed anew.
+    restored: dict[str, int] = field(default_factory=dict)
+    # Where the tree was written, below the output directory.
+    directory: str = ""
+
+
+def join(paths: Sequence[Path], output: Path, workers: Workers) -> list[Joined]:
+    with staged_output(output, paths) as (stage, scratch):
+        parts = SplitOutput(open_inputs(paths, scratch, workers))
+        results = [join_package(manifest, parts, scratch, workers) for _, manifest in parts.manifests()]
+        results = results or _join_loose_files(parts, scratch)
+        if not results:
+            raise BadInputError(", ".join(map(str, paths)), "no split library or common package found")
+        if len({result.name for result in results}) < len(results):
+            raise BadInputError(", ".join(map(str, paths)), "one package is there twice", "join them one at a time")
+        for result in results if len(results) > 1 else ():
+            result.directory = result.name
+        write_trees([(result.package, stage / result.directory) for result in results], scratch, workers)
+    return results
+
+
+def join_package(manifest: Manifest, parts: SplitOutput, scratch: Scratch, workers: Workers) -> Joined:
+    joined = Joined(manifest.name, Package(manifest.name, control_files=manifest.original.control_files))
+
+    def content_of(member: Member) -> Span:
+        content = shipped_file(member.path, manifest, parts)
+        if directory := manifest.pack_directories.get(member.path):
+            restored = restore_file(content, parts.pack_directory(posixpath.basename(directory)), scratch)
+            joined.restored[member.path] = restored.recompressed
+            return restored.content
+        if checksum_of(content.windows()) != manifest.checksums[member.path]:
+            raise content.error("the file was changed after the split")
+        return content
+
+    files = [member for member, _ in manifest.original.files()]
+    contents = dict(zip((member.path for member in files), workers.map("Joining", content_of, files), strict=True))
+    for member in manifest.original.members.values():
+        joined.package.add(replace(member, content=contents[member.inode]) if member.content else member)
+    return joined
+
+
+def shipped_file(path: str, manifest: Manifest, parts: SplitOutput) -> Span:
+    if path not in parts.files:
+        owner = next((family.package for family in manifest.families if path in family.paths), manifest.name)
+        raise BadInputError(path, f"the file is missing; it belongs to {owner}", f"give {owner} too")
+    return parts.files[path]
+
+
+def restore_file(split: Span, directory: PackDirectory, scratch: Scratch) -> Restored:
+    if not directory.record:
+        raise split.error("its record is missing, so it cannot be joined", "give the whole common package")
+    return restore(split, directory.record, directory.packs, scratch)
+
+
+def _join_loose_files(parts: SplitOutput, scratch: Scratch) -> list[Joined]:
+    """Without a manifest there is no tree to rebuild, but each split file can still be joined."""
+    joined = Joined("files", Package("files"))
+    for package in parts.packages:
+        for file in scan_package(package):
+            host, span = file.inventory.host, file.inventory.span
+            if host and host.descriptor:
+                directory = parts.pack_directory_of(host.descriptor, span if package.bare else None)
+                restored = restore_file(span, directory, scratch)
+                joined.package.add(replace(package.members[file.path], content=restored.content))
+                joined.restored[file.path] = restored.recompressed
+    return [joined] if joined.restored else []

@@ -1,0 +1,201 @@
+"""`archsplit split`: from inputs to packages."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from splitter.base.choices import Compression, OutputFormat
+from splitter.base.errors import ArchsplitError, BadInputError
+from splitter.base.output import Scratch, check_output, scratch_space, staged_output
+from splitter.base.workers import Workers
+from splitter.deb.control import source_of
+from splitter.deb.loader_package import loader_package
+from splitter.deb.package import Package
+from splitter.deb.templates import Templates
+from splitter.deb.tree import write_trees
+from splitter.deb.write_deb import file_name, write_debs
+from splitter.elf.machines import Machine
+from splitter.loader.build import find_compiler
+from splitter.operations.assemble import divide_files, finish_packages
+from splitter.operations.identify import Naming, repacked_fields, with_control
+from splitter.plan.families import Family
+from splitter.plan.package import PackagePlan, plan_package
+from splitter.plan.relations import Relations
+from splitter.plan.settings import DEFAULT_VERSION_SUFFIX, Config
+from splitter.scan.inputs import open_inputs
+
+
+@dataclass(frozen=True)
+class SplitOptions:
+    config: Config
+    format: OutputFormat = OutputFormat.DEB
+    with_loader: bool = True
+    naming: Naming = field(default_factory=Naming)
+    templates: Templates = field(default_factory=Templates)
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    version: str
+    # common, family, all, loader, or sibling for a package that only gets the new version
+    role: str
+    family: Family | None = None
+    # Estimated in a dry run, which has no path or download size either.
+    installed_size: int | None = None
+    path: str | None = None
+    download_size: int | None = None
+
+
+@dataclass(frozen=True)
+class SplitResult:
+    plans: list[PackagePlan]
+    # Each with the plan that it came from; the loader has none.
+    outputs: list[tuple[PackagePlan | None, Output]]
+    warnings: list[str]
+    dry_run: bool
+
+
+def split(inputs: Sequence[Path], output: Path, options: SplitOptions, workers: Workers) -> SplitResult:
+    with staged_output(output, inputs) as (stage, scratch):
+        plans = _plan(inputs, options, scratch, workers)
+        machines = _loader_machines(plans) if options.with_loader else []
+        # First, so that a missing compiler is found before the long work.
+        loaders = [loader_package(machine, scratch) for machine in machines]
+        built: list[tuple[PackagePlan | None, Package, Output]] = []
+        for plan in plans:
+            packages = _build(plan, plans, options, scratch, workers)
+            built += [(plan, package, row) for package, row in zip(packages, _outline(plan, plans), strict=True)]
+        built += [(None, loader, Output(loader.name, loader.version, "loader")) for loader in loaders]
+
+        paths = _paths([package for _, package, _ in built], options.format)
+        if options.format is OutputFormat.TREE:
+            write_trees(
+                [(package, stage / path) for (_, package, _), path in zip(built, paths, strict=True)], scratch, workers
+            )
+        else:
+            chosen = [(package, (plan and plan.settings.compression) or Compression.XZ) for plan, package, _ in built]
+            write_debs(chosen, stage, scratch, workers)
+    outputs = [
+        (
+            plan,
+            replace(row, installed_size=1024 * package.installed_kib(), path=path, download_size=package.download_size),
+        )
+        for (plan, package, row), path in zip(built, paths, strict=True)
+    ]
+    return SplitResult(plans, outputs, _warnings(plans), dry_run=False)
+
+
+def dry_run(inputs: Sequence[Path], output: Path | None, options: SplitOptions, workers: Workers) -> SplitResult:
+    if output:
+        check_output(output, inputs)
+    with scratch_space() as scratch:
+        plans = _plan(inputs, options, scratch, workers)
+    for machine in _loader_machines(plans) if options.with_loader else []:
+        find_compiler(machine)
+    outputs: list[tuple[PackagePlan | None, Output]] = [(plan, row) for plan in plans for row in _outline(plan, plans)]
+    return SplitResult(plans, outputs, _warnings(plans), dry_run=True)
+
+
+def _plan(inputs: Sequence[Path], options: SplitOptions, scratch: Scratch, workers: Workers) -> list[PackagePlan]:
+    packages = open_inputs(inputs, scratch, workers)
+    if options.naming.name and len(packages) > 1:
+        raise ArchsplitError("--name needs a single input", "put the files of one package in a directory")
+    packages = [with_control(package, options.naming, options.templates) for package in packages]
+    plans = workers.map("Planning", lambda p: plan_package(p, options.config.for_package(p.name), scratch), packages)
+    for plan in plans:
+        if not any(sibling.families for sibling in _siblings(plan, plans)):
+            raise _nothing_to_split(plan)
+    return plans
+
+
+def _siblings(plan: PackagePlan, plans: Sequence[PackagePlan]) -> list[PackagePlan]:
+    """The plans for packages of the same source, this one included."""
+    return [other for other in plans if source_of(other.package.fields) == source_of(plan.package.fields)]
+
+
+def _nothing_to_split(plan: PackagePlan) -> BadInputError:
+    if not plan.leftovers:
+        return BadInputError(plan.package.origin, "no GPU code found")
+    reasons = "; ".join(f"{leftover.path}: {leftover.reason}" for leftover in plan.leftovers[:3])
+    more = f"; and {len(plan.leftovers) - 3} more" if len(plan.leftovers) > 3 else ""
+    return BadInputError(plan.package.origin, f"no GPU code can be moved: {reasons}{more}")
+
+
+def _loader_machines(plans: Sequence[PackagePlan]) -> list[Machine]:
+    return list(dict.fromkeys(library.survey.machine for plan in plans for library in plan.libraries))
+
+
+def _suffix(plan: PackagePlan, plans: Sequence[PackagePlan]) -> str:
+    chosen = {sibling.settings.version_suffix for sibling in _siblings(plan, plans) if sibling.families}
+    if len(chosen) > 1:
+        raise BadInputError(plan.package.origin, "packages of one source need the same version-suffix")
+    suffix = chosen.pop()
+    return DEFAULT_VERSION_SUFFIX if suffix is None else suffix
+
+
+def _relations(plan: PackagePlan, plans: Sequence[PackagePlan]) -> Relations:
+    package, suffix = plan.package, _suffix(plan, plans)
+    repack = bool(suffix) and "control" in package.control_files
+    return Relations(package.name, package.version + suffix, plan.families, bool(plan.libraries), repack)
+
+
+def _build(
+    plan: PackagePlan, plans: Sequence[PackagePlan], options: SplitOptions, scratch: Scratch, workers: Workers
+) -> list[Package]:
+    fields = repacked_fields(plan.package, _suffix(plan, plans), [other.package for other in _siblings(plan, plans)])
+    if plan.families:
+        relations = _relations(plan, plans)
+        return finish_packages(
+            plan, divide_files(plan, relations, scratch, workers), fields, relations, options.templates
+        )
+    control_files = {name: file for name, file in plan.package.control_files.items() if name != "md5sums"}
+    sibling = replace(plan.package, fields=fields, control_files=control_files, download_size=None)
+    sibling.write_control()
+    return [sibling]
+
+
+def _outline(plan: PackagePlan, plans: Sequence[PackagePlan]) -> list[Output]:
+    """The packages that a plan leads to, in the order of `_build`, with estimated sizes."""
+    relations, members = _relations(plan, plans), plan.package.members
+    common_size = 1024 * plan.package.installed_kib()
+    if not plan.families:
+        return [Output(relations.package, relations.version, "sibling", installed_size=common_size)]
+    common_size -= sum(library.survey.elf.span.size - library.hollowed_size for library in plan.libraries)
+    rows = []
+    for family in plan.families:
+        data = sum(span.size for span in {members[path].content for path in family.data_files} if span)
+        code = sum(
+            container.stored_size(container.entries[index])
+            for library in plan.libraries
+            for container, indexes in zip(library.containers, family.picks.get(library.path, ()), strict=False)
+            for index in indexes
+        )
+        common_size -= data
+        rows.append(Output(relations.package_of(family), relations.version, "family", family, code + data))
+    common = Output(relations.package, relations.version, "common", installed_size=common_size)
+    return [common, *rows, Output(relations.metapackage, relations.version, "all", installed_size=0)]
+
+
+def _paths(packages: Sequence[Package], output_format: OutputFormat) -> list[str]:
+    keys = [(package.name, package.fields["Architecture"]) for package in packages]
+    for (name, _), count in Counter(keys).items():
+        if count > 1:
+            raise ArchsplitError(f"{count} of the packages to write are named {name}", "split the inputs one at a time")
+    if output_format is OutputFormat.DEB:
+        return list(map(file_name, packages))
+    names = Counter(name for name, _ in keys)
+    return [name if names[name] == 1 else f"{name}_{architecture}" for name, architecture in keys]
+
+
+def _warnings(plans: Sequence[PackagePlan]) -> list[str]:
+    warnings = [warning for plan in plans for warning in plan.warnings]
+    for plan in plans:
+        if _relations(plan, plans).repack and any(family.data_files for family in plan.families):
+            name = plan.package.name
+            warnings.append(
+                f"the families of {name} hold data files, so `apt upgrade` will keep back the distribution's next, "
+                f"unsplit {name}, even a security update; `apt install {name}` takes it"
+            )
+    return warnings

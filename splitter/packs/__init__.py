@@ -1,0 +1,1 @@
+"""The files of a pack directory: packs, the record and the table of packages."""

@@ -1,0 +1,1 @@
+"""Decides what goes where. Nothing here writes a file."""

@@ -1,0 +1,82 @@
+"""The plan for one library or program: what leaves it, and under which names."""
+
+import posixpath
+from dataclasses import dataclass
+
+from splitter.base.errors import UnsplittableError
+from splitter.base.output import Scratch
+from splitter.containers import ccob, recompress
+from splitter.containers.model import Container
+from splitter.containers.recompress import Recipe
+from splitter.elf.descriptor import Descriptor, shape_of
+from splitter.elf.hollow import hollow
+from splitter.elf.host import Host
+from splitter.elf.survey import Survey, survey
+from splitter.packs.record import room_for
+
+# Leaves room for the identity within the 255 bytes of a file name.
+_LONGEST_NAME = 60
+
+
+@dataclass(frozen=True)
+class LibraryPlan:
+    path: str
+    survey: Survey
+    # For each container: how to compress it to the same bytes again, if it is compressed and that is known.
+    recipes: list[Recipe | None]
+    hollowed_size: int
+
+    @property
+    def containers(self) -> list[Container]:
+        return list(self.survey.containers.values())
+
+    @property
+    def irreproducible(self) -> int:
+        return sum(bool(c.compression and not recipe) for c, recipe in zip(self.containers, self.recipes, strict=True))
+
+
+def plan_library(path: str, host: Host, scratch: Scratch) -> LibraryPlan:
+    """Raises UnsplittableError if the file must stay whole."""
+    found = survey(host)
+    if not any(container.code for container in found.containers.values()):
+        raise UnsplittableError("its containers are empty")
+    # The identity does not change the layout, so a trial without it meets every obstacle.
+    trial = hollow(found, describe(path, found, bytes(16)))
+    return LibraryPlan(path, found, _find_recipes(found, scratch), sum(piece.size for piece in trial.pieces()))
+
+
+def describe(path: str, found: Survey, identity: bytes) -> Descriptor:
+    name = f"{posixpath.basename(path)[:_LONGEST_NAME]}-{identity.hex()[:8]}"
+    installed = f"/usr/lib/{found.machine.triplet}/archsplit/{name}"
+    return Descriptor(
+        identity,
+        found.wrappers.sh_addr,
+        found.wrappers.sh_size,
+        tuple((address, shape_of(container)) for address, container in found.containers.items()),
+        name,
+        posixpath.relpath(installed, posixpath.dirname(f"/{path}")),
+        installed,
+    )
+
+
+def _find_recipes(found: Survey, scratch: Scratch) -> list[Recipe | None]:
+    recipes: list[Recipe | None] = []
+    # One build has one setting: what worked is tried first, and a search that failed is not repeated.
+    likely: list[Recipe] = []
+    worth_searching = True
+    for container in found.containers.values():
+        compression = container.compression
+        if not compression:
+            recipes.append(None)
+            continue
+        choices = [*likely, recompress.default_recipe(compression.codec)]
+        choices += recompress.all_recipes(compression.codec, compression.plain_size) if worth_searching else []
+        payload = container.span.after(compression.header_size)
+        with scratch.holding(ccob.plain_chunks(container.span, compression), container.span.name) as plain:
+            recipe = next((r for r in dict.fromkeys(choices) if recompress.reproduces(plain, r, payload)), None)
+            room = room_for(found, container) - compression.header_size
+            if not recipe and not recompress.fitting(plain, compression.codec, room):
+                raise UnsplittableError("a compressed bundle cannot be compressed to fit again, so join would fail")
+        likely, worth_searching = ([recipe], worth_searching) if recipe else (likely, False)
+        recipes.append(recipe)
+    return recipes

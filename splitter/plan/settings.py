@@ -1,0 +1,59 @@
+"""The choices that shape a split, and how those from several places are combined."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+
+from splitter.base.choices import By, Compression
+from splitter.base.globs import compile_glob
+from splitter.gpu.devices import Gpu
+from splitter.plan.families import Grouping
+from splitter.scan.data_files import DataRule
+
+DEFAULT_VERSION_SUFFIX = "+archsplit1"
+_ADDED_UP = ("data", "exclusions")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None means that this layer leaves the choice to the one below."""
+
+    by: By | None = None
+    compression: Compression | None = None
+    version_suffix: str | None = None
+    families: Mapping[str, tuple[Gpu, ...]] | None = None
+    # These add up across layers, the upper layer's first.
+    data: tuple[DataRule, ...] = ()
+    # A pattern, and whether the files that it matches are left alone. The first that matches decides.
+    exclusions: tuple[tuple[str, bool], ...] = ()
+
+    def over(self, lower: "Settings") -> "Settings":
+        merged = {}
+        for name in (setting.name for setting in fields(self)):
+            own, other = getattr(self, name), getattr(lower, name)
+            merged[name] = own + other if name in _ADDED_UP else other if own is None else own
+        return Settings(**merged)
+
+    @property
+    def grouping(self) -> Grouping:
+        return Grouping(self.by or By.FAMILY, self.families or {})
+
+    def excludes(self, path: str) -> bool:
+        return next((excluded for matches, excluded in self._patterns if matches.fullmatch(path)), False)
+
+    @cached_property
+    def _patterns(self) -> list[tuple[re.Pattern[str], bool]]:
+        return [(compile_glob(pattern), excluded) for pattern, excluded in self.exclusions]
+
+
+@dataclass(frozen=True)
+class Config:
+    # The file that this was read from.
+    origin: str | None = None
+    everywhere: Settings = field(default_factory=Settings)
+    packages: Mapping[str, Settings] = field(default_factory=dict)
+    flags: Settings = field(default_factory=Settings)
+
+    def for_package(self, name: str) -> Settings:
+        return self.flags.over(self.packages.get(name, Settings())).over(self.everywhere)

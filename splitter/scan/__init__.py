@@ -1,0 +1,1 @@
+"""Turns files, trees and packages into inventories of their GPU code."""
