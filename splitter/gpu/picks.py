@@ -46,8 +46,18 @@ def candidates(targets: frozenset[Target], gpu: Gpu) -> frozenset[Target]:
     for mode in gpu.modes():
         matches = {target: found for target in targets if (found := match(target, mode))}
         last = min((found.rank for found in matches.values() if found.fit.certain), default=None)
-        chosen.update(target for target, found in matches.items() if last is None or found.rank <= last)
+        # A GPU that may or may not run some form of code would still take only the best of that form.
+        best: dict[object, tuple[int, int]] = {}
+        for target, found in sorted(matches.items(), key=lambda pair: pair[1].rank):
+            if best.setdefault(_form(target, mode), found.rank) == found.rank and (last is None or found.rank <= last):
+                chosen.add(target)
     return frozenset(chosen)
+
+
+def _form(target: Target, mode: Gpu) -> object:
+    if isinstance(target, NvidiaTarget) and isinstance(mode, NvidiaGpu):
+        return target.form, target.suffix, target.capability > mode.capability
+    return target
 
 
 def fits(targets: Iterable[Target], gpu: Gpu) -> set[Fit]:
@@ -58,7 +68,7 @@ def fits(targets: Iterable[Target], gpu: Gpu) -> set[Fit]:
 
 def _match_amd(target: AmdTarget, mode: AmdGpu) -> Match | None:
     if target.processor == SPIRV:
-        return Match(Fit.JIT, (2, 0))
+        return Match(Fit.JIT, (1, 0))
     if not set(target.features) <= set(mode.features):
         return None
     if target.processor == mode.processor:
@@ -66,13 +76,14 @@ def _match_amd(target: AmdTarget, mode: AmdGpu) -> Match | None:
     if target.processor.startswith(f"{mode.processor}-"):
         return Match(Fit.UNCERTAIN, (0, 0))
     if (target.processor, mode.processor) in tables.DEBIAN_FALLBACKS:
-        return Match(Fit.DEBIAN_FALLBACK, (3, 0))
+        return Match(Fit.DEBIAN_FALLBACK, (2, 0))
+    # Generic code ranks with native: HIP 6.4 takes whichever comes first in a plain bundle.
     if mode.processor in tables.GENERIC_MEMBERS.get(target.processor, ()):
-        return Match(Fit.UNCERTAIN if mode.processor in tables.UNCERTAIN_MEMBERS else Fit.COMPATIBLE, (1, 0))
+        return Match(Fit.UNCERTAIN if mode.processor in tables.UNCERTAIN_MEMBERS else Fit.COMPATIBLE, (0, 0))
     # Where the tables lack the target or the GPU, the names are the only evidence.
     unlisted = not target.known or mode.processor not in tables.AMD_FEATURES
     if target.generic and unlisted and mode.processor.startswith(target.processor[: -len("generic")].replace("-", "")):
-        return Match(Fit.UNCERTAIN, (1, 0))
+        return Match(Fit.UNCERTAIN, (0, 0))
     return None
 
 

@@ -153,6 +153,8 @@ class _Planner:
             if member.type is MemberType.SYMLINK:
                 target = posixpath.normpath(posixpath.join("/", posixpath.dirname(path), member.link)).lstrip("/")
                 pairs.append((path, target))
+                if target in self._members and self._members[target].type is MemberType.DIRECTORY:
+                    pairs += [(path, inner) for inner in self._movable if inner.startswith(f"{target}/")]
         changed = True
         while changed:
             changed = False

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+FUZZ_SECONDS ?= 600
+PYTEST := $(BIN)/pytest -n auto --dist loadfile
+
+.PHONY: demo test test-corpus lint fuzz test-tools clean
+
+demo: .venv/.base
+	@scripts/demo
+
+test: lint
+	$(PYTEST)
+
+# The multi-gigabyte packages, and those from sid. Needs about 25 GB of disk.
+test-corpus: test-tools
+	$(BIN)/pytest -m corpus
+
+lint: test-tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	for cc in gcc clang-19 aarch64-linux-gnu-gcc; do \
+		$$cc -std=gnu11 -O2 -Wall -Wextra -Werror -shared -fPIC -o /dev/null splitter/loader/*.c || exit; done
+
+fuzz: test-tools .venv/.fuzz
+	$(BIN)/python -m tests.fuzz.run $(FUZZ_SECONDS)
+
+test-tools: .venv/.test
+	@scripts/install-packages $$(cat tests/packages.txt)
+
+.venv/.base: pyproject.toml
+	@scripts/install-packages ca-certificates python3-venv gcc libc6-dev
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/.test .venv/.fuzz: .venv/.%: .venv/.base
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@
+
+clean:
+	rm -rf .venv .cache build dist

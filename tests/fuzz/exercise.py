@@ -1,0 +1,68 @@
+"""What the fuzzer and the mutation tests do with an input. Any exception that escapes is a fault."""
+
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from splitter.base.choices import Compression
+from splitter.base.errors import ArchsplitError
+from splitter.base.output import scratch_space
+from splitter.base.span import Span
+from splitter.base.workers import Workers
+from splitter.deb.manifest import read_manifest
+from splitter.operations.extract import extract
+from splitter.operations.inspect import inspect
+from splitter.operations.join import join
+from splitter.operations.split import SplitOptions, split
+from splitter.packs.restore import restore
+from splitter.plan.config import load_config
+from splitter.plan.settings import Settings
+from splitter.report.inspect import inspect_json, inspect_lines
+
+OPTIONS = SplitOptions(load_config(None, Settings(compression=Compression.NONE)), with_loader=False)
+WORKERS = Workers()
+
+
+def exercise(data):
+    """Returns whether the input could be split."""
+    with tempfile.TemporaryDirectory() as name:
+        directory = Path(name)
+        source = directory / "input"
+        source.write_bytes(data)
+        with suppress(ArchsplitError):
+            summaries = inspect([source], WORKERS, with_kernels=True)
+            assert all(min(summary.layout.values()) >= 0 for summary in summaries)
+            inspect_json(summaries)
+            list(inspect_lines(summaries))
+        if data.startswith(b"ASPL"):
+            _read_documents(Span.of_bytes(data))
+        if data.startswith(b"#"):
+            with suppress(ArchsplitError):
+                load_config(source)
+        expected = {"input"}
+        with suppress(ArchsplitError):
+            extract([source], directory / "extracted", [], WORKERS)
+            expected.add("extracted")
+        with suppress(ArchsplitError):
+            result = split([source], directory / "split", OPTIONS, WORKERS)
+            expected.add("split")
+        assert set(os.listdir(directory)) == expected
+        if "split" in expected:
+            _check_join(directory, data, result)
+        return "split" in expected
+
+
+def _read_documents(span):
+    with suppress(ArchsplitError):
+        read_manifest(span)
+    with suppress(ArchsplitError), scratch_space() as scratch:
+        restore(span, span, {}, scratch)
+
+
+def _check_join(directory, data, result):
+    """Whatever could be split must join."""
+    join([directory / "split"], directory / "joined", WORKERS)
+    (plan,) = result.plans
+    if plan.package.bare and not plan.libraries[0].irreproducible:
+        assert (directory / "joined" / plan.libraries[0].path).read_bytes() == data

@@ -1,0 +1,72 @@
+"""Small sound inputs to start from, and the mutations of the seeded test."""
+
+import random
+import re
+
+from tests.support import build, formats
+from tests.support.hosts import library_around
+from tests.support.loading import split_trees
+from tests.support.packages import make_deb, make_tree
+from tests.support.shell import LIBDIR, run
+
+# The descriptor that tests/fuzz/fuzz_pack.c pretends to have: one container of each shape.
+_SHAPES = [None, None, (1, "zlib"), (2, "zstd"), (3, "zstd")]
+
+
+def hip_library():
+    return build.link(
+        build.hip_object("offset", "gfx900 gfx1030"),
+        build.hip_object("scale", "gfx900", "--offload-compress", "-DTABLE_SIZE=4"),
+    )
+
+
+def cuda_library():
+    """Without the static runtime, which would take nearly all the mutations."""
+    flags = ("-DTABLE_SIZE=4", "-Xfatbin=-compress-all")
+    return build.link(
+        build.cuda_object("offset", "sm_80 sm_90 compute_90"),
+        build.cuda_object("scale", "sm_80", *flags, "--compress-mode=speed"),
+    )
+
+
+def deb(directory, compression="none"):
+    files = {f"{LIBDIR}/libsample.so.1": hip_library(), f"{LIBDIR}/libsample.so": "libsample.so.1"}
+    return make_deb(make_tree(directory / compression, files | {f"{LIBDIR}/rocblas/a_gfx900.dat": b"a"}), compression)
+
+
+def packs(directory):
+    plain = formats.make_bundle({formats.hip_id("gfx900"): b"9" * 999, formats.hip_id("gfx1030"): b"10"})
+    fatbin = formats.make_fatbin([(2, 80, 0, bytes(40_000)), (2, 90, 0, bytes(8))])
+    containers = [plain, fatbin, *(formats.make_ccob(plain, *shape) for shape in _SHAPES[2:])]
+    return sorted(split_trees(library_around(directory, containers), directory / "packs").rglob("*.pack"))
+
+
+def for_parsers(directory):
+    run("ar", "rc", directory / "archive.a", build.hip_object("offset", "gfx900", "-fgpu-rdc", "--offload-new-driver"))
+    files = [
+        hip_library(),
+        cuda_library(),
+        deb(directory),
+        deb(directory, "xz"),
+        directory / "archive.a",
+        *packs(directory),
+    ]
+    files += [*directory.rglob("record"), *directory.rglob("*.manifest"), *directory.glob("*.bin")]
+    files += [build.nvcc("k", option, build.SAMPLES / "cuda/offset.cu") for option in ("-ptx", "-cubin", "-fatbin")]
+    config = b"#\nby = 'target'\nexclude = ['a*']\n[families]\na = ['gfx900', 8.6]\n[[data]]\npatterns = ['{gpu}']\n"
+    return [*(file.read_bytes() for file in files), config]
+
+
+def mutations(data, count):
+    """Most changes land in headers and tables, where they matter."""
+    magics = rb"\x7fELF|__CLANG|CCOB|\x50\xed\x55\xba|ustar|debian-binary|Package:|FPIH|\xb1\x43\x62\x46|\.tar"
+    tables = [found.start() for found in re.finditer(magics, data)] + [len(data) - 2000]
+    values = [b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", b"\x01", b"\x80", b"/../", b"\n"]
+    for seed in range(count):
+        chance, mutated = random.Random(seed), bytearray(data)
+        for _ in range(chance.randint(1, 4)):
+            near = chance.choice(tables) + chance.randrange(chance.choice([64, 300, 2000]))
+            at = (near if chance.random() < 0.7 else chance.randrange(len(data))) % len(data)
+            value = chance.choice(values) if chance.random() < 0.5 else chance.randbytes(chance.choice([1, 1, 2, 4]))
+            mutated[at : at + len(value)] = value
+        yield bytes(mutated[: chance.randrange(len(data))] if seed % 25 == 0 else mutated)

@@ -1,0 +1,97 @@
+"""Installing split trees, and seeing what a runtime gets from them."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from tests.support import build, formats, mirror
+from tests.support.shell import archsplit, run
+
+HIP_RUNTIMES = {
+    "5.2": ("bookworm", "libamdhip64-5"),
+    "5.7": ("trixie", "libamdhip64-5"),
+    "6.4": ("sid", "libamdhip64-6"),
+}
+QEMU = ["qemu-aarch64-static", "-L", "/usr/aarch64-linux-gnu"]
+# No test may depend on the GPUs of the machine that it runs on.
+NO_GPUS = {"ARCHSPLIT_SYSFS": "/nonexistent"}
+
+
+def split_trees(source, output, *options):
+    archsplit("split", source, "-o", output, "--format", "tree", "--no-loader", *options)
+    return output
+
+
+def families_of(trees):
+    common = min(trees.iterdir(), key=lambda path: len(path.name)).name
+    return {path.name.removeprefix(f"{common}-") for path in trees.glob(f"{common}-*")} - {"all"}
+
+
+def install(trees, root, families=None):
+    """Copies the common tree and some families over each other. Returns the path of the split file."""
+    common = min(trees.iterdir(), key=lambda path: len(path.name))
+    shutil.rmtree(root, ignore_errors=True)
+    root.mkdir()
+    for tree in [
+        common,
+        *(trees / f"{common.name}-{f}" for f in (families_of(trees) if families is None else families)),
+    ]:
+        run("cp", "-a", f"{tree}/.", root)
+    name = next(root.glob("usr/lib/*/archsplit/*/record")).parent.name.rpartition("-")[0]
+    return next(path for path in root.rglob(name) if not path.is_symlink())
+
+
+def execute(*command, arch="amd64", sanitized=False, env=None, libraries=(), **options):
+    """Runs a program on the mock runtime. The result's `containers` are those that it registered."""
+    with tempfile.TemporaryDirectory() as dump:
+        search_path = ":".join(map(str, [build.loader(arch, sanitized).parent, *libraries]))
+        environment = {"DUMP_DIR": dump, "LD_LIBRARY_PATH": search_path, **NO_GPUS, **(env or {})}
+        result = run(*(QEMU if arch == "arm64" else ()), *command, env=environment, **options)
+        result.containers = [path.read_bytes() for path in sorted(Path(dump).iterdir())]
+    return result
+
+
+def load(library, *arguments, arch="amd64", sanitized=False, **options):
+    return execute(build.opener(arch, sanitized), *arguments, library, arch=arch, sanitized=sanitized, **options)
+
+
+def load_cuda(library, *arguments, **options):
+    address, _, size = formats.section_place(library, ".nvFatBinSegment")
+    return load(library, "-w", f"{address},{size // 24}", *arguments, **options)
+
+
+def bundles(result):
+    return [formats.bundle_entries(container) for container in result.containers]
+
+
+def only(all_bundles, *prefixes):
+    wanted = tuple(map(formats.hip_id, prefixes))
+    return [{key: code for key, code in bundle.items() if key.startswith(wanted)} for bundle in all_bundles]
+
+
+def hip_picks(runtime, library, gpus, status=0, env=None):
+    """Asks a real HIP runtime on the simulated GPU. The result's `picks` are the code objects that it loaded."""
+    root = mirror.with_dependencies(*HIP_RUNTIMES[runtime])
+    hip = next(root.glob("usr/lib/*/libamdhip64.so.?"))
+    command = [
+        *mirror.launcher(root, build.simgpu(), build.loader().parent),
+        "--preload",
+        hip,
+        build.simgpu() / "probe",
+    ]
+    with tempfile.NamedTemporaryFile("r") as log:
+        environment = {"SIMGPU": gpus, "SIMGPU_LOG": log.name, "AMD_COMGR_CACHE": "0", **NO_GPUS, **(env or {})}
+        result = run(*command, library, env=environment, status=status)
+        result.picks = sorted(log.read().splitlines())
+    assert result.picks or status != 0
+    return result
+
+
+def fake_sysfs(directory, *versions):
+    """A CPU node, then a node for each gfx_target_version."""
+    for node, version in enumerate([0, *versions]):
+        path = directory / f"class/kfd/kfd/topology/nodes/{node}"
+        path.mkdir(parents=True)
+        properties = f"cpu_cores_count 0\nsimd_count {node}\ngfx_target_version {version}\nunique_id {0xABC0 + node}\n"
+        (path / "properties").write_text(properties)
+    return directory

@@ -1,0 +1,90 @@
+"""Real packages from this machine's Debian mirror, through an apt state of their own.
+
+As a program: python -m tests.support.mirror SUITE PACKAGE prints the path of the .deb.
+"""
+
+import sys
+
+from tests.support.shell import CACHE, made_once, run
+
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def mirror():
+    targets = run("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)").stdout.split()
+    addresses = [address for address in targets if address.rstrip("/").endswith(("/debian", "debian.list"))]
+    assert addresses, "apt's sources name no Debian mirror"
+    return addresses[0]
+
+
+def system_apt_options():
+    """How this machine reaches its mirror."""
+    wanted = ("Acquire::Check-", "Acquire::http")
+    return [line for line in run("apt-config", "dump").stdout.splitlines() if line.startswith(wanted)]
+
+
+def _apt(state, *arguments, cache=None, **options):
+    settings = {
+        "Dir::Etc::SourceList": state / "sources.list",
+        "Dir::Etc::SourceParts": "/nonexistent",
+        "Dir::State::Lists": state / "lists",
+        "Dir::State::status": "/dev/null",
+        "Dir::Cache": cache or state / "cache",
+        "Debug::NoLocking": "true",
+        "Acquire::Retries": "3",
+    }
+    return run("apt-get", *(f"-o{key}={value}" for key, value in settings.items()), *arguments, **options)
+
+
+def _state(suite):
+    def make(state):
+        (state / "lists/partial").mkdir(parents=True)
+        (state / "cache").mkdir()
+        (state / "sources.list").write_text(f"deb [signed-by={KEYRING}] {mirror()} {suite} main contrib non-free\n")
+        _apt(state, "update", "--error-on=any")
+
+    return made_once(CACHE / suite / "apt", make)
+
+
+def deb(suite, package):
+    directory = made_once(CACHE / suite / package, lambda into: _apt(_state(suite), "download", package, cwd=into))
+    return next(directory.glob("*.deb"))
+
+
+def unpacked(suite, package):
+    return made_once(CACHE / suite / f"{package}.tree", lambda into: run("dpkg-deb", "-R", deb(suite, package), into))
+
+
+def with_dependencies(suite, *packages):
+    """The packages and all that they need, unpacked into one directory."""
+
+    def make(into):
+        (into / "cache/archives/partial").mkdir(parents=True)
+        _apt(
+            _state(suite),
+            "install",
+            "-y",
+            "--download-only",
+            "--no-install-recommends",
+            *packages,
+            cache=into / "cache",
+        )
+        for path in sorted((into / "cache/archives").glob("*.deb")):
+            run("dpkg-deb", "-x", path, into)
+            path.unlink()
+
+    return made_once(CACHE / suite / f"{'+'.join(packages)}.root", make)
+
+
+def launcher(root, *library_directories):
+    """The start of a command that runs a program with another suite's libraries."""
+    own = [root / "usr/lib/x86_64-linux-gnu", root / "lib/x86_64-linux-gnu"]
+    linker = next(path for directory in own if (path := directory / "ld-linux-x86-64.so.2").is_file())
+    return [linker, "--library-path", ":".join(map(str, [*library_directories, *own]))]
+
+
+if __name__ == "__main__":
+    try:
+        print(deb(*sys.argv[1:]))
+    except (AssertionError, OSError) as error:
+        sys.exit(str(error).strip().splitlines()[-1])

@@ -1,0 +1,75 @@
+"""Throw-away Debian systems with real apt and dpkg."""
+
+import shutil
+
+from tests.support import build, mirror
+from tests.support.shell import CACHE, made_once, run
+
+
+def base_system(suite, *packages):
+    def make(into):
+        options = [f"--aptopt={line}" for line in mirror.system_apt_options()]
+        include = [f"--include={package}" for package in packages]
+        source = f"deb [signed-by={mirror.KEYRING}] {mirror.mirror()} {suite} main"
+        # Through a tar file, so that whoever runs the tests owns the result.
+        run("mmdebstrap", "--variant=apt", "--skip=output/dev", *include, *options, suite, into / "root.tar", source)
+        run("tar", "-C", into, "--no-same-owner", "--exclude=./dev/*", "-xf", into / "root.tar")
+        (into / "root.tar").unlink()
+
+    return made_once(CACHE / suite / "+".join(["system", *packages]), make)
+
+
+class System:
+    def __init__(self, base, root):
+        self.root = root
+        root.mkdir()
+        for top in base.iterdir():
+            # dpkg replaces files and never writes into them, so /usr can be shared.
+            if top.name != "usr" or run("cp", "-al", top, root, status=None).returncode:
+                run("cp", "-a", top, root)
+        for directory in ("repository", "simgpu"):
+            (root / directory).mkdir()
+        (root / "etc/apt/sources.list").write_text("deb [trusted=yes] file:/repository ./\n")
+        shutil.rmtree(root / "etc/apt/sources.list.d")
+        (root / "etc/apt/apt.conf.d/tests").write_text(
+            'APT::Sandbox::User "root";\nDPkg::Options {"--force-unsafe-io";};\n'
+        )
+
+    def run(self, *command, env=None, **options):
+        sandbox = ["bwrap", "--unshare-all", "--uid", "0", "--gid", "0", "--bind", self.root, "/", "--dev", "/dev"]
+        sandbox += ["--proc", "/proc", "--ro-bind", build.simgpu(), "/simgpu", "--chdir", "/", "--clearenv"]
+        environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEBIAN_FRONTEND": "noninteractive", "HOME": "/root"}
+        for key, value in (environment | (env or {})).items():
+            sandbox += ["--setenv", key, value]
+        return run(*sandbox, *command, **options)
+
+    def publish(self, *debs):
+        for deb in debs:
+            shutil.copy(deb, self.root / "repository")
+        index = run("apt-ftparchive", "packages", ".", cwd=self.root / "repository").stdout
+        (self.root / "repository/Packages").write_text(index)
+        self.run("apt-get", "update")
+
+    def apt(self, *arguments, **options):
+        return self.run("apt", "-y", *arguments, **options)
+
+    def versions(self, prefix):
+        rows = self.run("dpkg-query", "-W", "-f", "${db:Status-Status} ${binary:Package} ${Version}\n").stdout
+        installed = (line.split()[1:] for line in rows.splitlines() if line.startswith("installed "))
+        return {name.removesuffix(":amd64"): version for name, version in installed if name.startswith(prefix)}
+
+    def families(self, package):
+        return {name.removeprefix(f"{package}-") for name in self.versions(f"{package}-")} - {"all", "dev", "dbgsym"}
+
+    def assert_intact(self, prefix):
+        assert self.run("dpkg", "--verify", *self.versions(prefix)).stdout == ""
+        self.run("apt-get", "check")
+
+    def hip_picks(self, library, gpus, status=0, env=None):
+        log = self.root / "tmp/picks"
+        log.write_text("")
+        environment = {"SIMGPU": gpus, "SIMGPU_LOG": "/tmp/picks", "LD_LIBRARY_PATH": "/simgpu", **(env or {})}
+        result = self.run("/simgpu/probe", library, env=environment, status=status)
+        result.picks = sorted(log.read_text().splitlines())
+        assert result.picks or status != 0
+        return result

@@ -1,0 +1,53 @@
+"""Running archsplit and other programs, and keeping what is slow to make."""
+
+import fcntl
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ.get("ARCHSPLIT_TEST_CACHE", ROOT / ".cache"))
+ARCHSPLIT = [sys.executable, "-m", "splitter"]
+LIBDIR = "usr/lib/x86_64-linux-gnu"
+
+
+def run(*command, status=0, env=None, **options):
+    """`status=None` accepts any exit status."""
+    environment = {**os.environ, "LC_ALL": "C.UTF-8", **{key: str(value) for key, value in (env or {}).items()}}
+    result = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, errors="surrogateescape", env=environment, **options
+    )
+    assert status in (None, result.returncode), f"{command} gave {result.returncode}:\n{result.stdout}{result.stderr}"
+    return result
+
+
+def archsplit(*arguments, status=0, **options):
+    result = run(*ARCHSPLIT, *arguments, status=status, **options)
+    assert "Traceback" not in result.stderr, result.stderr
+    return result
+
+
+def archsplit_json(*arguments, **options):
+    """Every document that a test sees is also held against the published schema."""
+    import jsonschema
+
+    document = json.loads(archsplit(*arguments, "--json", **options).stdout)
+    jsonschema.validate(document, json.loads((ROOT / f"docs/schemas/{arguments[0]}.json").read_text()))
+    return document
+
+
+def made_once(directory, make):
+    """Calls `make(directory)` unless that has succeeded before, in this process or another."""
+    directory.parent.mkdir(parents=True, exist_ok=True)
+    done = directory.with_name(directory.name + ".done")
+    with directory.with_name(directory.name + ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not done.exists():
+            shutil.rmtree(directory, ignore_errors=True)
+            directory.mkdir()
+            make(directory)
+            done.touch()
+    return directory

@@ -1,0 +1,214 @@
+"""Per-GPU data files, and the settings of archsplit.toml."""
+
+import os
+
+import pytest
+
+from tests.support import build, formats
+from tests.support.loading import families_of, split_trees
+from tests.support.packages import control_of, files_of, make_tree, snapshot
+from tests.support.shell import LIBDIR, archsplit, archsplit_json
+
+ROCBLAS = f"{LIBDIR}/rocblas/4.4.1/library"
+HOMES = {
+    f"{ROCBLAS}/T_fallback.dat": None,
+    f"{ROCBLAS}/T_fallback_gfx90a-xnack-.hsaco": "gfx9",
+    f"{ROCBLAS}/T_fallback_gfx1030.hsaco": "gfx10",
+    f"{ROCBLAS}/TensileLibrary.dat": None,
+    f"{ROCBLAS}/TensileManifest.txt": None,
+    f"{ROCBLAS}/TensileLibrary_Type_SS_CU104_gfx90a.dat": "gfx9",
+    f"{ROCBLAS}/gfx1201/TensileManifest.txt": "gfx12",
+    f"{ROCBLAS}/gfx942/T_fallback.dat.zlib": "gfx9",
+    f"{LIBDIR}/hipblaslt/library/extop_gfx1151.co": "gfx11",
+    f"{LIBDIR}/hipblaslt/library/TensileLiteLibrary_lazy_gfx950_Mapping.dat": "gfx9",
+    f"{LIBDIR}/hipblaslt/library/TensileLiteLibrary_lazy_Mapping.dat": None,
+    f"{LIBDIR}/hipblaslt/library/hipblasltExtOpLibrary.dat": None,
+    "opt/rocm/lib/hipsparselt/library/TensileLibrary_lazy_gfx942.dat": "gfx9",
+    "usr/share/miopen/db/gfx1030_36.db.txt": "gfx10",
+    "usr/share/miopen/db/gfx90878.HIP.fdb.txt": "gfx9",
+    "usr/share/miopen/db/gfx942130.kdb": "gfx9",
+    "usr/share/miopen/db/gfx906_nosramecc_60.db": "gfx9",
+    "usr/share/miopen/db/common.db": None,
+    f"{LIBDIR}/libMIOpenCKGroupedConv_gfx1100.so": "gfx11",
+    f"{LIBDIR}/rocfft/rocfft_kernel_cache_gfx803.db": "gfx8",
+    f"{LIBDIR}/rocfft/rocfft_kernel_cache.db": None,
+    "usr/share/rccl/tuner/rccl_tuner_gfx950.csv": "gfx9",
+    "usr/share/rccl/tuner/rccl_tuner.csv": None,
+    "usr/lib/aotriton.images/amd-gfx11xx/flash/attn/a.aks2": "gfx11",
+    "usr/lib/aotriton.images/amd-gfx120x/flash/attn/a.aks2": "gfx12",
+    f"{ROCBLAS}/TensileLibrary_lazy_gfx1310.dat": "gfx13",
+    "usr/share/doc/rocblas/notes_gfx900.txt": None,
+    "usr/include/gfx900.h": None,
+}
+
+
+def homes(tree, output, *options):
+    """The family of each of the tree's files, or None for the common package."""
+    found = {}
+    for package in split_trees(tree, output, *options).iterdir():
+        for path in files_of(package) & files_of(tree):
+            assert path not in found
+            found[path] = package.name.partition("-")[2] or None
+    return found
+
+
+def code_object(target):
+    return build.hip_object("offset", target, "--cuda-device-only", "--no-gpu-bundle-output")
+
+
+def test_every_library_s_files(tmp_path):
+    tree = make_tree(tmp_path / "tree", {path: path.encode() for path in HOMES})
+    assert homes(tree, tmp_path / "out") == HOMES
+    assert not (tmp_path / "out/libsample1" / ROCBLAS / "gfx942").exists()
+    archsplit("join", "out", "-o", "back")
+    assert snapshot(tmp_path / "back") == snapshot(tree)
+
+
+def test_miopens_compute_units_are_not_part_of_the_gpu(tmp_path):
+    names = {"gfx90878.db": "gfx908", "gfx90a68.db": "gfx90a", "gfx942e4.db": "gfx942", "gfx110060.db": "gfx1100"}
+    tree = make_tree(tmp_path / "tree", {f"usr/share/miopen/db/{name}": name.encode() for name in names})
+    assert {os.path.basename(p): f for p, f in homes(tree, tmp_path / "out", "--by", "target").items()} == names
+
+
+def test_data_alone_needs_no_loader_and_warns_of_held_back_updates(tmp_path):
+    tree = make_tree(tmp_path / "tree", {f"{ROCBLAS}/Kernels.so-000-gfx900.hsaco": code_object("gfx900")})
+    result = archsplit("split", tree, "-o", "out", "--format", "tree", env={"PATH": "/nonexistent"})
+    assert sorted(os.listdir("out")) == ["libsample1", "libsample1-all", "libsample1-gfx9"]
+    assert "libarchsplit1" not in control_of(tmp_path / "out/libsample1")["Depends"]
+    assert control_of(tmp_path / "out/libsample1-gfx9")["Breaks"] == "libsample1 (>> 1.0-1+archsplit1)"
+    assert "security update" in result.stderr
+
+
+def test_content_outranks_the_name(tmp_path):
+    several = formats.section_bytes(build.hip_object("offset", "gfx900 gfx1030"), ".hip_fatbin")
+    files = {
+        "a_gfx900.hsaco": (code_object("gfx1030"), "gfx10"),
+        "b_gfx900.co": (formats.make_ccob(several, 2, "zstd"), None),
+        "c_gfx900.co": (b"CCOB, but nothing that can be read", "gfx9"),
+        "d_gfx1100.co": (code_object("gfx11-generic"), "gfx11"),
+        "hipblasltTransform.hsaco": (code_object("gfx908"), None),
+    }
+    tree = make_tree(tmp_path / "tree", {f"{ROCBLAS}/{name}": content for name, (content, _) in files.items()})
+    assert homes(tree, tmp_path / "out") == {f"{ROCBLAS}/{name}": home for name, (_, home) in files.items()}
+    report = archsplit_json("split", tree, "--dry-run")
+    assert [os.path.basename(left["path"]) for left in report["originals"][0]["left"]] == [
+        "hipblasltTransform.hsaco",
+        "b_gfx900.co",
+    ]
+    assert "a_gfx900.hsaco is named for gfx900 but holds code for gfx1030" in report["warnings"][0]
+
+
+def test_no_link_is_left_dangling(tmp_path):
+    files = {
+        "a_gfx1030.dat": (b"a", "gfx10"),
+        "a_gfx1031.dat": ("a_gfx1030.dat", "gfx10"),
+        "b_gfx900.dat": (b"b", None),
+        "default.dat": ("b_gfx900.dat", None),
+        "c_gfx906.dat": (b"c", None),
+        "c_gfx1100.dat": (f"/{ROCBLAS}/c_gfx906.dat", "gfx11"),
+        "d_gfx908.dat": (b"d", None),
+        "e_gfx942.dat": (b"e", "gfx9"),
+        "gfx1200/f.dat": (b"f", "gfx12"),
+        "gfx1201": ("gfx1200", "gfx12"),
+        "gfx803/g.dat": (b"g", None),
+        "default": ("gfx803", None),
+    }
+    tree = make_tree(tmp_path / "tree", {f"{ROCBLAS}/{name}": content for name, (content, _) in files.items()})
+    for old, new, home in (("d_gfx908.dat", "d_gfx1010.dat", None), ("e_gfx942.dat", "e_gfx950.dat", "gfx9")):
+        os.link(tree / ROCBLAS / old, tree / ROCBLAS / new)
+        files[new] = (None, home)
+    assert homes(tree, tmp_path / "out") == {f"{ROCBLAS}/{name}": home for name, (_, home) in files.items()}
+    archsplit("join", "out", "-o", "back")
+    assert snapshot(tmp_path / "back") == snapshot(tree)
+
+
+CONFIG = """\
+version = 1
+by = "target"
+exclude = ["*_gfx803.dat"]
+
+[families]
+big = ["gfx900", "gfx1030"]
+
+[[data]]
+patterns = ["tuning/{gpu}.json"]
+
+[[data]]
+patterns = ["keep_*.dat"]
+shared = true
+
+[file."special.bin"]
+gpus = "gfx1100, gfx1101"
+
+[package.libsample1]
+by = "family"
+
+[package.libsample1.file."old_gfx803.dat"]
+exclude = false
+
+[package.libother1]
+exclude = ["**"]
+"""
+
+
+@pytest.fixture
+def configurable(tmp_path):
+    names = ["a_gfx803.dat", "old_gfx803.dat", "keep_gfx906.dat", "a_gfx906.dat", "special.bin"]
+    files = {f"{ROCBLAS}/{name}": name.encode() for name in names} | {"usr/share/tuning/gfx1200.json": b"{}"}
+    return make_tree(tmp_path / "tree", files | {f"{LIBDIR}/libsample.so.1": build.two()})
+
+
+def test_settings_and_their_precedence(configurable, tmp_path):
+    (tmp_path / "archsplit.toml").write_text(CONFIG)
+    assert {os.path.basename(path): home for path, home in homes(configurable, tmp_path / "out").items()} == {
+        "libsample.so.1": None,
+        "a_gfx803.dat": None,
+        "old_gfx803.dat": "gfx8",
+        "keep_gfx906.dat": None,
+        "a_gfx906.dat": "gfx9",
+        "special.bin": "gfx11",
+        "gfx1200.json": "gfx12",
+    }
+    assert control_of(tmp_path / "out/libsample1-big")["X-Archsplit-Targets"] == "gfx900 gfx1030"
+    flagged = split_trees(
+        configurable, tmp_path / "flagged", "--by", "target", "--exclude", "old_*", "--exclude", "*.bin"
+    )
+    assert families_of(flagged) == {"big", "gfx906", "gfx1200"}
+
+
+def test_the_config_may_come_from_any_editor(configurable, tmp_path):
+    shouted = CONFIG.replace("gfx900", "GFX900").replace("gfx1100,", "Gfx1100;")
+    spellings = [CONFIG.encode(), shouted.replace("\n", "\r\n").encode("utf-8-sig"), CONFIG.encode("utf-16")]
+    results = []
+    for number, spelling in enumerate(spellings):
+        (tmp_path / "settings").write_bytes(spelling)
+        results.append(snapshot(split_trees(configurable, tmp_path / f"out{number}", "--config", "settings")))
+    assert results[0] == results[1] == results[2]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("exlude = []", "exlude: unknown key; did you mean 'exclude'?"),
+        ("[package.a1]\nversion_suffix = ''", "package.a1.version_suffix: unknown key; did you mean 'version-suffix'?"),
+        ("[[data]]\npattern = 'a'", "did you mean 'patterns'?"),
+        ("[file.a]\ngpu = 'gfx900'", "did you mean 'gpus'?"),
+        ("version = 2", "version 1 only"),
+        ("by = 'vendor'", "must be one of family, target"),
+        ("exclude = 3", "list of strings"),
+        ("package = 3", "must be a table"),
+        ("by = ", "not valid TOML"),
+        ("[families]\na = ['radeon']", "'radeon' is not a GPU"),
+        ("[families]\na = ['gfx900']\nb = ['GFX900']", "in the family a too"),
+        ("[families]\n'../x' = ['gfx900']", "letters, digits"),
+        ("[families]\nall = ['gfx900']", "taken"),
+        ("[families]\ngfx9 = ['gfx1030']", "other GPUs"),
+        ("[families]\na = ['gfx90a:xnack+']", "every mode"),
+        ("[[data]]\npatterns = ['*.dat']", "needs one {gpu}"),
+    ],
+)
+def test_config_errors(tmp_path, text, message):
+    (tmp_path / "archsplit.toml").write_text(text)
+    stderr = archsplit("split", build.two(), "--dry-run", status=2).stderr
+    assert stderr.startswith("archsplit: error: archsplit.toml: ")
+    assert message in stderr

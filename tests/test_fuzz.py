@@ -1,0 +1,30 @@
+"""Seeded mutations, and a replay of all that the fuzzers have found."""
+
+import sys
+
+import pytest
+
+from tests.fuzz import seeds
+from tests.fuzz.exercise import exercise
+from tests.fuzz.run import FINDINGS, pack_fuzzer, pack_seeds
+from tests.support.shell import ROOT, run
+
+
+@pytest.mark.parametrize("kind", ["hip", "cuda", "deb"])
+def test_a_thousand_mutations_give_a_result_or_a_clear_error(tmp_path, kind):
+    source = {"hip": seeds.hip_library, "cuda": seeds.cuda_library, "deb": lambda: seeds.deb(tmp_path)}[kind]()
+    split = int(run(sys.executable, "-m", "tests.fuzz.mutate", 1000, source, cwd=ROOT).stdout)
+    assert 100 < split < 900
+
+
+def test_parser_seeds_and_findings(tmp_path):
+    findings = [path.read_bytes() for path in sorted(FINDINGS.glob("parsers/*"))]
+    assert sum(map(exercise, [*seeds.for_parsers(tmp_path), *findings])) >= 4
+
+
+def test_pack_seeds_and_findings(tmp_path):
+    inputs = sorted(FINDINGS.glob("packs/*"))
+    for number, data in enumerate(pack_seeds(tmp_path)):
+        inputs.append(tmp_path / f"seed{number}")
+        inputs[-1].write_bytes(data)
+    assert run(pack_fuzzer(tmp_path), *inputs).stderr.count("Executed") == len(inputs)
