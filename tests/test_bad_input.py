@@ -170,7 +170,7 @@ HOSTILE_FILES = {
     "entry past the end": (BUNDLE[:-1], "gfx900"),
     "ID length": (formats.BUNDLE_MAGIC + struct.pack("<QQQQ", 1, 0, 0, 1 << 40), "limit"),
     "fatbin entries": (formats.make_fatbin([(2, 80, 0, b"")] * 5000), "limit"),
-    "empty fatbin entry": (formats.make_fatbin([(2, 80, 0, b"")]).replace(b"\x40\0\0\0", bytes(4)), "damaged"),
+    "empty fatbin entry": (formats.make_fatbin([(2, 80, 0, b"")]).replace(b"\1\1\x40", b"\1\1\0"), "damaged"),
     "nesting": (nested_archives(20), "limit"),
 }
 

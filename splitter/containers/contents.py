@@ -19,6 +19,9 @@ def stored_entries(container: Container, entries: Iterable[Entry]) -> Iterator[t
         if entry.size:
             plain.skip_to(entry.offset)
         yield entry, plain.take(entry.size)
+    # Damage may show only at the end, where the codec has its checksum.
+    plain.skip_to(container.compression.plain_size)
+    plain.read(1)
 
 
 def code_objects(container: Container, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Iterator[bytes]]]:

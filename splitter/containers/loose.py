@@ -59,4 +59,5 @@ def cubin_target(head: bytes) -> str:
     abi_version, _, flags = _ELF_FIELDS.unpack_from(head)
     if abi_version >= 8:
         return f"sm_{flags >> 8 & 0xFF}"
-    return f"sm_{flags & 0xFF}{'a' if flags & _CUBIN_ARCH_SPECIFIC else ''}"
+    # Before sm_90 the bit meant something else.
+    return f"sm_{flags & 0xFF}{'a' if flags & _CUBIN_ARCH_SPECIFIC and flags & 0xFF >= 90 else ''}"

@@ -9,7 +9,7 @@ from string import Template
 from splitter.base.errors import BadInputError
 from splitter.base.resources import shipped
 from splitter.base.span import Span
-from splitter.base.text import read_text
+from splitter.base.text import printable, read_text
 from splitter.deb.control import RELATION_FIELDS, Fields, parse_paragraphs, relation_items
 
 
@@ -52,7 +52,9 @@ class _Template(Template):
 
 def _fill(template: str, values: Mapping[str, str], name: str) -> str:
     try:
-        return _Template(template).substitute({key: " ".join(value.split()) for key, value in values.items()})
+        return _Template(template).substitute(
+            {key: printable(" ".join(value.split())) for key, value in values.items()}
+        )
     except KeyError as error:
         hint = f"this template can use {', '.join(sorted(values))}"
         raise BadInputError(name, f"unknown variable ${{{error.args[0]}}}", hint) from error

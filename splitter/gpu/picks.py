@@ -101,5 +101,8 @@ def _match_nvidia(target: NvidiaTarget, capability: int) -> Match | None:
         return None
     else:
         fit = Fit.UNCERTAIN if capability in tables.INTEGRATED else certain
-    # Only some drivers link LTO IR at load time, and nothing is known of other kinds.
-    return Match(fit if target.form in ("sm", "compute") else Fit.UNCERTAIN, rank)
+    if target.form in ("sm", "compute"):
+        return Match(fit, rank)
+    # Only some drivers link LTO IR at load time. An unknown kind may be needed even beside a cubin.
+    beside_cubin = target.form != "lto" and built // 10 == capability // 10
+    return Match(Fit.UNCERTAIN, (0, 0) if beside_cubin else rank)

@@ -1,13 +1,12 @@
 """What the vendors' tools find in a file, in a form that can be compared with archsplit's."""
 
 import hashlib
-import json
 import re
 import tempfile
 from collections import Counter
 from pathlib import Path
 
-from tests.support.shell import archsplit, archsplit_json, run
+from tests.support.shell import archsplit, archsplit_json, run, validated
 
 
 def inspected(path):
@@ -23,7 +22,7 @@ def extracted(path, *options):
     """How often each target and SHA-256 occurs among the files that `extract` writes."""
     with tempfile.TemporaryDirectory(dir=".") as output:
         archsplit("extract", path, "-o", output, *options)
-        rows = json.loads(Path(output, "manifest.json").read_text())["objects"]
+        rows = validated(Path(output, "manifest.json").read_text(), "extract")["objects"]
         assert len(rows) == len(list(Path(output).glob("*/*")))
         for row in rows:
             assert sha256(Path(output, row["file"]).read_bytes()) == row["sha256"]
@@ -61,12 +60,13 @@ def by_bundler(path):
 
 
 def by_cuobjdump(tool, path):
-    """cuobjdump leaves the `f` suffix out of a cubin's name."""
+    """cuobjdump calls five of cuBLAS's cubins sm_50a, sm_60a and sm_61a. Before sm_90 there is no such target."""
     found = Counter()
     with tempfile.TemporaryDirectory(dir=".") as output:
         for option in ("-xelf", "-xptx"):
             run(tool, "-all", option, "all", Path(path).absolute(), cwd=output)
         for file in Path(output).iterdir():
             target, kind = re.search(r"(sm_\d+[af]?)\.(cubin|ptx)$", file.name).groups()
+            target = re.sub(r"(?<=_[5-8]\d)a", "", target)
             found[target if kind == "cubin" else target.replace("sm", "compute"), sha256(file.read_bytes())] += 1
     return found

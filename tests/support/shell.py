@@ -32,10 +32,14 @@ def archsplit(*arguments, status=0, **options):
 
 def archsplit_json(*arguments, **options):
     """Every document that a test sees is also held against the published schema."""
+    return validated(archsplit(*arguments, "--json", **options).stdout, arguments[0])
+
+
+def validated(text, schema):
     import jsonschema
 
-    document = json.loads(archsplit(*arguments, "--json", **options).stdout)
-    jsonschema.validate(document, json.loads((ROOT / f"docs/schemas/{arguments[0]}.json").read_text()))
+    document = json.loads(text)
+    jsonschema.validate(document, json.loads((ROOT / f"docs/schemas/{schema}.json").read_text()))
     return document
 
 
