@@ -11,11 +11,9 @@ from splitter.gpu import tables
 from splitter.gpu.devices import parse_gpus
 from splitter.plan.families import Grouping, plan_families
 from tests.support import formats
+from tests.support.formats import AMD_TARGETS, CUDA_CODES
 
-CUDA_CODES = [(kind, capability) for kind in (1, 2) for capability in (52, 60, 70, 75, 80, 86, 89, 90, 100, 120)]
 DESKTOP_GPUS = (52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 121)
-AMD_TARGETS = ["gfx803", "gfx900", "gfx906:xnack-", "gfx90a:xnack+", "gfx90a:xnack-", "gfx1030", "gfx1100"]
-AMD_TARGETS += ["gfx9-generic", "gfx10-3-generic", "gfx11-generic", "amdgcnspirv"]
 AMD_GPUS = [("gfx803", ""), ("gfx1030", ""), ("gfx1035", ""), ("gfx1100", ""), ("gfx1152", ""), ("gfx1200", "")]
 AMD_GPUS += [(name, f":xnack{mode}") for name in ("gfx900", "gfx906", "gfx90a", "gfx90c") for mode in "+-"]
 

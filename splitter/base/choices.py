@@ -17,3 +17,26 @@ class Compression(StrEnum):
 class OutputFormat(StrEnum):
     DEB = "deb"
     TREE = "tree"
+
+
+class Verdict(StrEnum):
+    """From best to worst."""
+
+    NATIVE = "native"
+    COMPATIBLE = "compatible"
+    JIT = "jit"
+    UNCERTAIN = "uncertain"
+    PARTIAL = "partial"
+    DATA_MISSING = "data-missing"
+    NOT_COVERED = "not-covered"
+
+    @property
+    def badness(self) -> int:
+        return list(Verdict).index(self)
+
+
+class Profile(StrEnum):
+    """Which HIP runtime's rules apply."""
+
+    STOCK = "stock"
+    DEBIAN_5_7 = "debian-5.7"

@@ -14,6 +14,7 @@ class BadInputError(ArchsplitError):
 
     def __init__(self, name: str, cause: str, hint: str | None = None) -> None:
         super().__init__(f"{name}: {cause}", hint)
+        self.name = name
         self.cause = cause
 
 

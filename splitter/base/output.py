@@ -5,8 +5,8 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from splitter.base.errors import ArchsplitError, BadInputError
@@ -107,6 +107,24 @@ def staged_output(output: Path, inputs: Sequence[Path]) -> Iterator[tuple[Path, 
         if isinstance(error, OSError) and (not error.filename or _PREFIX in str(error.filename)):
             raise ArchsplitError(f"{output}: cannot write the output: {error.strerror}") from error
         raise
+
+
+def write_reports(texts: Mapping[Path, str], inputs: Sequence[Path]) -> None:
+    """Writes every file in full beside its place, and only then moves them all there."""
+    with ExitStack() as stack:
+        moves = []
+        for path, text in texts.items():
+            if path.is_dir() or any(path.exists() and path.samefile(source) for source in inputs):
+                raise BadInputError(str(path), "a report cannot replace an input or a directory")
+            if path.exists() and not path.is_file():
+                path.write_text(text, encoding="utf-8")  # Such as /dev/stdout.
+                continue
+            path.parent.mkdir(parents=True, exist_ok=True)
+            written = stack.enter_context(scratch_space(path.resolve().parent)).new_path()
+            write_file(written, [text.encode()])
+            moves.append((written, path.resolve()))
+        for written, path in moves:
+            written.replace(path)
 
 
 def _remove_tree(path: Path) -> None:

@@ -6,9 +6,9 @@ from splitter.base import limits
 from splitter.base.span import Span
 
 
-def read_text(span: Span) -> str:
+def read_text(span: Span, most: int = limits.METADATA_SIZE.most) -> str:
     """A small text file as any editor may have saved it, with plain line ends."""
-    limits.METADATA_SIZE.check(span.size, span.name)
+    limits.Limit(most, "bytes of text").check(span.size, span.name)
     data = span.read()
     try:
         text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")

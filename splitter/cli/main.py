@@ -11,7 +11,7 @@ import typer
 
 from splitter import __version__
 from splitter.base.errors import ArchsplitError
-from splitter.cli import console, extract, inspect, join, split
+from splitter.cli import check, console, detect, extract, inspect, join, select, split, verify
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -22,7 +22,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (inspect.inspect, extract.extract, split.split, join.join):
+for command in (
+    inspect.inspect,
+    extract.extract,
+    split.split,
+    join.join,
+    verify.verify,
+    check.check,
+    detect.detect,
+    select.select,
+):
     app.command()(command)
 
 

@@ -28,3 +28,10 @@ ConfigFile = Annotated[
         "--config", metavar="FILE", help="Settings. Default: archsplit.toml or debian/archsplit.toml, if present."
     ),
 ]
+HtmlFile = Annotated[
+    Path | None, typer.Option("--html", metavar="FILE", help="Write a self-contained page with sizes and coverage.")
+]
+Root = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", exists=True, file_okay=False, help="Read sys, proc and dpkg's status from here."),
+]

@@ -9,6 +9,8 @@ from splitter.base.errors import BadInputError
 
 Fields = Deb822Dict
 PACKAGE_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]{1,150}")
+# On a family or a metapackage: the common package, the family's name, and the GPUs that it serves.
+PACKAGE_FIELD, FAMILY_FIELD, GPUS_FIELD = "X-Archsplit-Package", "X-Archsplit-Family", "X-Archsplit-Gpus"
 RELATION_FIELDS = (
     *("Pre-Depends", "Depends", "Recommends", "Suggests", "Enhances"),
     *("Provides", "Conflicts", "Breaks", "Replaces"),

@@ -36,6 +36,8 @@ class Manifest:
     families: list[FamilyRow]
     # The GPUs of each data file, whether it moved or not.
     data_files: Mapping[str, list[str]]
+    # The original's, in bytes.
+    installed_size: int
 
     def encode(self) -> bytes:
         control_files = [
@@ -51,6 +53,8 @@ class Manifest:
             "pack_directories": self.pack_directories,
             "families": [vars(family) for family in self.families],
             "data_files": self.data_files,
+            "installed_size": self.installed_size,
+            "download_size": self.original.download_size,
         }
         return b"".join(MANIFEST.encode(fields))
 
@@ -58,7 +62,7 @@ class Manifest:
 def read_manifest(span: Span) -> Manifest:
     with MANIFEST.reading(span) as (fields, tail):
         tail.read(1)  # Reaching the end is what checks the stream's checksum.
-        original = Package(span.name)
+        original = Package(span.name, download_size=fields["download_size"] and int(fields["download_size"]))
         for row in fields["members"]:
             member = _decode_member(row, span.name)
             first = original.members.get(member.inode, member)
@@ -79,6 +83,7 @@ def read_manifest(span: Span) -> Manifest:
             dict(fields["pack_directories"]),
             [FamilyRow(**row) for row in fields["families"]],
             dict(fields["data_files"]),
+            int(fields["installed_size"]),
         )
 
 

@@ -33,7 +33,7 @@ def write_debs(
 ) -> None:
     """Writes them all at once, so that small packages fill the threads that large ones leave idle."""
     contents = {content for package, _ in packages for _, content in package.files()}
-    md5 = dict(workers.map("Computing md5sums", lambda span: (span, _md5(span)), contents, lambda span: span.size))
+    md5 = dict(workers.map("Computing md5sums", lambda span: (span, md5_of(span)), contents, lambda span: span.size))
     tars: list[tuple[Tar, Compression]] = []
     for package, compression in packages:
         root = Member("", MemberType.DIRECTORY, 0o755, package.newest_time)
@@ -51,7 +51,7 @@ def write_debs(
         package.download_size = (directory / file_name(package)).stat().st_size
 
 
-def _md5(span: Span) -> str:
+def md5_of(span: Span) -> str:
     digest = hashlib.md5(usedforsecurity=False)
     for window in span.windows():
         digest.update(window)

@@ -27,6 +27,15 @@ def kernel_names(kind: Kind, code: Span) -> list[str]:
     return []
 
 
+def defines_nothing(cubin: Span) -> bool:
+    """True of the stub that nvcc adds when it links. No runtime ever needs such a container."""
+    if cubin.head(len(MAGIC)) != MAGIC:
+        return False
+    return not any(
+        section.name.startswith((".text.", ".nv.global", ".nv.constant3")) for section in Elf(cubin).sections
+    )
+
+
 def is_arch_specific(cubin: Span) -> bool:
     """CUDA 13 marks a cubin's `a` suffix among the attributes in .nv.compat."""
     elf = Elf(cubin)

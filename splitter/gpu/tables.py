@@ -15,8 +15,12 @@ UNCERTAIN_MEMBERS: set[str] = {gpu for row in _AMD["generic"].values() for gpu i
 DEBIAN_FALLBACKS: set[tuple[str, str]] = {
     (code, gpu) for row in _AMD["debian-fallback"] for code in row["code"] for gpu in row["gpus"]
 }
+OVERRIDES: dict[str, str] = {gpu: row["poses-as"] for row in _AMD["override"] for gpu in row["gpus"]}
+UNVERIFIED_OVERRIDES: set[str] = {gpu for row in _AMD["override"] if row.get("unverified") for gpu in row["gpus"]}
 AMD_GROUPS: dict[str, list[str]] = _AMD["groups"]
 
 CAPABILITIES: list[int] = _NVIDIA["capabilities"]
 INTEGRATED: set[int] = set(_NVIDIA["integrated"])
 RENAMED: list[set[int]] = [set(pair) for pair in _NVIDIA["renamed"]]
+PCI_IDS: list[list[int]] = _NVIDIA["pci-ids"]
+TEGRA: dict[str, int] = _NVIDIA["tegra"]

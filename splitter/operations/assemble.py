@@ -69,7 +69,7 @@ def _manifest(
     plan: PackagePlan, relations: Relations, parts: Parts, libraries: Mapping[str, SplitLibrary], workers: Workers
 ) -> manifest.Manifest:
     # Times are clamped and names ordered as in the output, so that the manifest is as reproducible as that is.
-    original = Package(plan.package.origin)
+    original = Package(plan.package.origin, download_size=plan.package.download_size)
     original.members = {member.path: member for member in in_archive_order(plan.package.members.values())}
     if "control" in plan.package.control_files:
         original.control_files = {
@@ -98,6 +98,7 @@ def _manifest(
         {first_names[path]: library.directory for path, library in libraries.items()},
         families,
         {path: [gpu.name for gpu in file.gpus] for path, file in sorted(plan.data_files.items())},
+        1024 * plan.package.installed_kib(),
     )
 
 

@@ -4,13 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from splitter.base.output import Scratch, scratch_space
-from splitter.base.workers import Workers
+from splitter.base.output import Scratch
 from splitter.containers.model import Container
 from splitter.deb.package import Package, new_file
 from splitter.elf.needs import Needs, gpu_needs
 from splitter.gpu.targets import Target
-from splitter.scan.inputs import open_inputs
 from splitter.scan.inventory import Inventory, ScannedFile, scan_package
 from splitter.scan.kernels import kernels_by_entry
 from splitter.scan.requirements import Requirement, requirements
@@ -44,11 +42,9 @@ class FileSummary:
         return self.file.inventory.has_code or self.file.inventory.is_split
 
 
-def inspect(paths: Sequence[Path], workers: Workers, with_kernels: bool = False) -> list[FileSummary]:
-    """A summary of each file that holds GPU code or uses a GPU library."""
-    with scratch_space() as scratch:
-        files = scan_all(open_inputs(paths, scratch, workers))
-        summaries = [_summarise(file, scratch if with_kernels else None) for file in files]
+def inspect(packages: Sequence[Package], kernel_scratch: Scratch | None = None) -> list[FileSummary]:
+    """A summary of each file that holds GPU code or uses a GPU library. With scratch space it lists kernels."""
+    summaries = [_summarise(file, kernel_scratch) for file in scan_all(packages)]
     return [s for s in summaries if s.has_code or (s.needs and (s.needs.linked or s.needs.likely))]
 
 

@@ -13,7 +13,7 @@ from splitter.base.workers import Workers
 from splitter.deb.manifest import Manifest
 from splitter.deb.package import Member, Package
 from splitter.deb.tree import write_trees
-from splitter.packs.restore import Restored, restore
+from splitter.packs.restore import Restoration
 from splitter.scan.inputs import open_inputs
 from splitter.scan.inventory import scan_package
 from splitter.scan.split_output import PackDirectory, SplitOutput
@@ -32,7 +32,7 @@ class Joined:
 def join(paths: Sequence[Path], output: Path, workers: Workers) -> list[Joined]:
     with staged_output(output, paths) as (stage, scratch):
         parts = SplitOutput(open_inputs(paths, scratch, workers))
-        results = [join_package(manifest, parts, scratch, workers) for _, manifest in parts.manifests()]
+        results = [_join_package(manifest, parts, scratch, workers) for _, manifest in parts.manifests()]
         results = results or _join_loose_files(parts, scratch)
         if not results:
             raise BadInputError(", ".join(map(str, paths)), "no split library or common package found")
@@ -44,15 +44,13 @@ def join(paths: Sequence[Path], output: Path, workers: Workers) -> list[Joined]:
     return results
 
 
-def join_package(manifest: Manifest, parts: SplitOutput, scratch: Scratch, workers: Workers) -> Joined:
+def _join_package(manifest: Manifest, parts: SplitOutput, scratch: Scratch, workers: Workers) -> Joined:
     joined = Joined(manifest.name, Package(manifest.name, control_files=manifest.original.control_files))
 
     def content_of(member: Member) -> Span:
-        content = shipped_file(member.path, manifest, parts)
+        content = _shipped_file(member.path, manifest, parts)
         if directory := manifest.pack_directories.get(member.path):
-            restored = restore_file(content, parts.pack_directory(posixpath.basename(directory)), scratch)
-            joined.restored[member.path] = restored.recompressed
-            return restored.content
+            return _restore(joined, member.path, content, parts.pack_directory(posixpath.basename(directory)), scratch)
         if checksum_of(content.windows()) != manifest.checksums[member.path]:
             raise content.error("the file was changed after the split")
         return content
@@ -64,17 +62,20 @@ def join_package(manifest: Manifest, parts: SplitOutput, scratch: Scratch, worke
     return joined
 
 
-def shipped_file(path: str, manifest: Manifest, parts: SplitOutput) -> Span:
+def _shipped_file(path: str, manifest: Manifest, parts: SplitOutput) -> Span:
     if path not in parts.files:
         owner = next((family.package for family in manifest.families if path in family.paths), manifest.name)
         raise BadInputError(path, f"the file is missing; it belongs to {owner}", f"give {owner} too")
     return parts.files[path]
 
 
-def restore_file(split: Span, directory: PackDirectory, scratch: Scratch) -> Restored:
+def _restore(joined: Joined, path: str, split: Span, directory: PackDirectory, scratch: Scratch) -> Span:
     if not directory.record:
         raise split.error("its record is missing, so it cannot be joined", "give the whole common package")
-    return restore(split, directory.record, directory.packs, scratch)
+    restoration = Restoration(split, directory.record, directory.packs, scratch)
+    content = scratch.store(restoration, split.name)
+    joined.restored[path] = len(restoration.recompressed)
+    return content
 
 
 def _join_loose_files(parts: SplitOutput, scratch: Scratch) -> list[Joined]:
@@ -85,7 +86,6 @@ def _join_loose_files(parts: SplitOutput, scratch: Scratch) -> list[Joined]:
             host, span = file.inventory.host, file.inventory.span
             if host and host.descriptor:
                 directory = parts.pack_directory_of(host.descriptor, span if package.bare else None)
-                restored = restore_file(span, directory, scratch)
-                joined.package.add(replace(package.members[file.path], content=restored.content))
-                joined.restored[file.path] = restored.recompressed
+                content = _restore(joined, file.path, span, directory, scratch)
+                joined.package.add(replace(package.members[file.path], content=content))
     return [joined] if joined.restored else []

@@ -158,24 +158,13 @@ def _build(
 
 def _outline(plan: PackagePlan, plans: Sequence[PackagePlan]) -> list[Output]:
     """The packages that a plan leads to, in the order of `_build`, with estimated sizes."""
-    relations, members = _relations(plan, plans), plan.package.members
-    common_size = 1024 * plan.package.installed_kib()
-    if not plan.families:
-        return [Output(relations.package, relations.version, "sibling", installed_size=common_size)]
-    common_size -= sum(library.survey.elf.span.size - library.hollowed_size for library in plan.libraries)
-    rows = []
-    for family in plan.families:
-        data = sum(span.size for span in {members[path].content for path in family.data_files} if span)
-        code = sum(
-            container.stored_size(container.entries[index])
-            for library in plan.libraries
-            for container, indexes in zip(library.containers, family.picks.get(library.path, ()), strict=False)
-            for index in indexes
-        )
-        common_size -= data
-        rows.append(Output(relations.package_of(family), relations.version, "family", family, code + data))
-    common = Output(relations.package, relations.version, "common", installed_size=common_size)
-    return [common, *rows, Output(relations.metapackage, relations.version, "all", installed_size=0)]
+    relations = _relations(plan, plans)
+    role = "common" if plan.families else "sibling"
+    rows = [Output(relations.package, relations.version, role, installed_size=plan.common_size())]
+    rows += [
+        Output(relations.package_of(f), relations.version, "family", f, plan.family_size(f)) for f in plan.families
+    ]
+    return rows + [Output(relations.metapackage, relations.version, "all", installed_size=0)] * bool(plan.families)
 
 
 def _paths(packages: Sequence[Package], output_format: OutputFormat) -> list[str]:

@@ -6,12 +6,14 @@ from typing import Any
 
 from splitter.base.checksum import checksum_of
 from splitter.base.document import DocumentFormat
+from splitter.base.span import Span
 from splitter.base.stream import Stream
 from splitter.containers import ccob
 from splitter.containers.model import Container, Kind
 from splitter.containers.recompress import Recipe
 from splitter.elf.editor import Editor
 from splitter.elf.survey import Survey
+from splitter.gpu.targets import Target, parse_target
 
 FILE_NAME = "record"
 RECORD = DocumentFormat("record", b"ASPLRECD", 1)
@@ -28,6 +30,26 @@ class _Range:
     offset: int
     size: int
     step: Step
+
+
+@dataclass(frozen=True)
+class RecordSummary:
+    identity: bytes
+    # The targets of each container of the original, and of each family's pack.
+    containers: list[frozenset[Target]]
+    packs: dict[str, frozenset[Target]]
+
+
+def read_summary(record: Span) -> RecordSummary:
+    def targets(names: Iterable[str | None]) -> frozenset[Target]:
+        return frozenset(parse_target(name) for name in names if name is not None)
+
+    with RECORD.reading(record) as (fields, _):
+        return RecordSummary(
+            bytes.fromhex(fields["identity"]),
+            [targets(entry["target"] for entry in container["entries"]) for container in fields["containers"]],
+            {family: targets(names) for family, names in fields["packs"].items()},
+        )
 
 
 class RecordWriter:

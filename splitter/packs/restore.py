@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from splitter.base import limits
@@ -18,25 +17,32 @@ from splitter.packs.reader import Pack
 from splitter.packs.record import RECORD, Step
 
 
-@dataclass(frozen=True)
-class Restored:
-    content: Span
-    # How many compressed bundles hold the same code as before in other compressed bytes.
-    recompressed: int
+class Restoration:
+    """Iterating gives the original's bytes, and raises before the end if they cannot be proved right."""
 
+    def __init__(self, split: Span, record: Span, packs: Mapping[str, Span], scratch: Scratch) -> None:
+        self._split, self._record, self._packs, self._scratch = split, record, packs, scratch
+        # The ranges of the bundles that hold the same code as before in other compressed bytes.
+        self.recompressed: list[range] = []
 
-def restore(split: Span, record: Span, packs: Mapping[str, Span], scratch: Scratch) -> Restored:
-    """`packs` are the files of the pack directory by family."""
-    with RECORD.reading(record) as (fields, literals):
-        limits.PACKAGE_SIZE.check(fields["size"], record.name)
-        if checksum_of(split.windows()) != fields["split_checksum"]:
-            raise split.error("the file was changed after the split (by strip or patchelf?), so it cannot be joined")
-        restorer = _Restorer(split, fields, literals, [Pack(span) for span in packs.values()], scratch)
-        # One byte more than is due shows a layout that is too long, without following it to its end.
-        content = scratch.store(Stream(restorer.file_chunks(), record.name).up_to(fields["size"] + 1), split.name)
-        if (content.size, restorer.host_checksum()) != (fields["size"], fields["host_checksum"]):
-            raise record.error("damaged record: the joined host code does not match its checksum")
-        return Restored(content, restorer.recompressed)
+    def __iter__(self) -> Iterator[bytes]:
+        split, record = self._split, self._record
+        with RECORD.reading(record) as (fields, literals):
+            limits.PACKAGE_SIZE.check(fields["size"], record.name)
+            if checksum_of(split.windows()) != fields["split_checksum"]:
+                raise split.error(
+                    "the file was changed after the split (by strip or patchelf?), so it cannot be joined"
+                )
+            restorer = _Restorer(split, fields, literals, list(map(Pack, self._packs.values())), self._scratch)
+            # One byte more than is due shows a layout that is too long, without following it to its end.
+            stream = Stream(restorer.file_chunks(), record.name)
+            yield from stream.up_to(fields["size"] + 1)
+            if (stream.position, restorer.host_checksum()) != (
+                fields["size"],
+                fields["host_checksum"],
+            ) or literals.read(1):
+                raise record.error("damaged record: the joined host code does not match its checksum")
+            self.recompressed = restorer.recompressed
 
 
 class _Restorer:
@@ -47,7 +53,8 @@ class _Restorer:
         self._scratch = scratch
         self._host = Checksum()
         self._found: dict[tuple[int, EntryKey], tuple[Pack, Piece, PackEntry]] = {}
-        self.recompressed = 0
+        self._position = 0
+        self.recompressed: list[range] = []
         for pack in packs:
             if pack.index.identity.hex() != fields["identity"]:
                 raise pack.span.error(f"the pack belongs to another build than {split.name}")
@@ -61,7 +68,9 @@ class _Restorer:
     def file_chunks(self) -> Iterator[bytes]:
         for step in self._fields["layout"]:
             chunks = self._chunks(step)
-            yield from self._host.watch(chunks) if step[0] in ("host", "literal") else chunks
+            for chunk in self._host.watch(chunks) if step[0] in ("host", "literal") else chunks:
+                self._position += len(chunk)
+                yield chunk
 
     def _chunks(self, step: Step) -> Iterator[bytes]:
         match step:
@@ -104,7 +113,7 @@ class _Restorer:
             fitting = recompress.fitting(plain, wanted["codec"], room - len(header))
             if fitting is None:
                 raise self._split.error("this machine's compressor cannot fit a bundle into its old place")
-            self.recompressed += 1
+            self.recompressed.append(range(self._position, self._position + room))
             with self._scratch.holding(fitting, plain.name) as payload:
                 total = len(header) + payload.size
                 yield from itertools.chain(

@@ -35,14 +35,16 @@ class LibraryPlan:
         return sum(bool(c.compression and not recipe) for c, recipe in zip(self.containers, self.recipes, strict=True))
 
 
-def plan_library(path: str, host: Host, scratch: Scratch) -> LibraryPlan:
-    """Raises UnsplittableError if the file must stay whole."""
+def plan_library(path: str, host: Host, scratch: Scratch | None) -> LibraryPlan:
+    """Raises UnsplittableError if the file must stay whole. Recipes are sought only if there is scratch space."""
     found = survey(host)
     if not any(container.code for container in found.containers.values()):
         raise UnsplittableError("its containers are empty")
     # The identity does not change the layout, so a trial without it meets every obstacle.
     trial = hollow(found, describe(path, found, bytes(16)))
-    return LibraryPlan(path, found, _find_recipes(found, scratch), sum(piece.size for piece in trial.pieces()))
+    unknown: list[Recipe | None] = [None] * len(found.containers)
+    recipes = _find_recipes(found, scratch) if scratch else unknown
+    return LibraryPlan(path, found, recipes, sum(piece.size for piece in trial.pieces()))
 
 
 def describe(path: str, found: Survey, identity: bytes) -> Descriptor:

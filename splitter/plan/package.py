@@ -9,6 +9,7 @@ from splitter.base.errors import BadInputError, UnsplittableError
 from splitter.base.output import Scratch
 from splitter.base.text import plural
 from splitter.containers.model import Container
+from splitter.deb.control import PACKAGE_FIELD
 from splitter.deb.package import MemberType, Package
 from splitter.plan.families import Family, plan_families
 from splitter.plan.library import LibraryPlan, plan_library
@@ -16,9 +17,6 @@ from splitter.plan.settings import Settings
 from splitter.scan.data_files import DataFile, by_content, by_name
 from splitter.scan.inventory import Inventory, scan_file
 from splitter.scan.split_output import is_manifest
-
-FAMILY_FIELD = "X-Archsplit-Family"
-PACKAGE_FIELD = "X-Archsplit-Package"
 
 
 @dataclass(frozen=True)
@@ -40,11 +38,29 @@ class PackagePlan:
     leftovers: list[Leftover] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
+    def common_size(self) -> int:
+        """An estimate of the installed bytes."""
+        cut = sum(library.survey.elf.span.size - library.hollowed_size for library in self.libraries)
+        return 1024 * self.package.installed_kib() - cut - sum(map(self._data_size, self.families))
 
-def plan_package(package: Package, settings: Settings, scratch: Scratch) -> PackagePlan:
+    def family_size(self, family: Family) -> int:
+        """An estimate of the installed bytes."""
+        return self._data_size(family) + sum(
+            container.stored_size(container.entries[index])
+            for library in self.libraries
+            for container, indexes in zip(library.containers, family.picks.get(library.path, ()), strict=False)
+            for index in indexes
+        )
+
+    def _data_size(self, family: Family) -> int:
+        return sum(span.size for span in {self.package.members[path].content for path in family.data_files} if span)
+
+
+def plan_package(package: Package, settings: Settings, scratch: Scratch, find_recipes: bool = True) -> PackagePlan:
+    """Without `find_recipes` the plan is quicker to make, and good only for its sizes."""
     if PACKAGE_FIELD in package.fields or any(map(is_manifest, package.members)):
         raise already_split(package.origin)
-    planner = _Planner(PackagePlan(package, settings), scratch)
+    planner = _Planner(PackagePlan(package, settings), scratch if find_recipes else None)
     planner.sort_files()
     planner.keep_links_whole()
     planner.choose_families()
@@ -60,7 +76,7 @@ def _code_size(containers: Iterable[Container]) -> int:
 
 
 class _Planner:
-    def __init__(self, plan: PackagePlan, scratch: Scratch) -> None:
+    def __init__(self, plan: PackagePlan, scratch: Scratch | None) -> None:
         self.plan = plan
         self._scratch = scratch
         self._members = plan.package.members

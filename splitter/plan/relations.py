@@ -6,7 +6,11 @@ from dataclasses import dataclass
 from splitter.deb.loader_package import LOADER_RELATION
 from splitter.gpu.devices import AmdGpu, Gpu, NvidiaGpu
 from splitter.gpu.targets import amd_major
-from splitter.plan.families import PTX_FAMILY, Family
+from splitter.plan.families import PTX_FAMILY, SPIRV_FAMILY, Family
+
+# These families also serve the GPUs that no table knows yet, for which their names stand as tags.
+OPEN_ENDED = (PTX_FAMILY, SPIRV_FAMILY)
+LATER_GPUS_TAG = "archsplit-serves-later"
 
 
 def major_tag(gpu: AmdGpu) -> str:
@@ -26,8 +30,7 @@ def skip_tags(family: Family) -> list[str]:
     """A selector must provide all of these before the family is left out."""
     if _is_amd_major(family):
         return [family.name]
-    # `ptx` stands for the GPUs that no table knows yet.
-    return [gpu.tag for gpu in family.gpus] + [PTX_FAMILY] * (PTX_FAMILY in (family.name, *family.aliases))
+    return [gpu.tag for gpu in family.gpus] + [name for name in OPEN_ENDED if name in (family.name, *family.aliases)]
 
 
 def code_tags(family: Family) -> list[str]:
@@ -36,6 +39,8 @@ def code_tags(family: Family) -> list[str]:
     kinds = {"sm" if isinstance(gpu, NvidiaGpu) else major_tag(gpu) for gpu in family.gpus}
     if len(kinds) == 1 and not _is_amd_major(family):
         tags.append(range_tag(family.gpus[0], family.gpus[-1]))
+    elif family.name == PTX_FAMILY:
+        tags.append(LATER_GPUS_TAG)
     return tags
 
 
@@ -76,7 +81,7 @@ class Relations:
             name for name in (*(gpu.tag for gpu in family.gpus), *family.aliases) if name not in taken
         )
         gpus = [gpu.name for gpu in family.gpus]
-        open_ended = PTX_FAMILY in (family.name, *family.aliases)
+        open_ended = bool({family.name, *family.aliases}.intersection(OPEN_ENDED))
         # In a repack this would hold back the distribution's next upload, so it is used only where files clash.
         breaks = bool(family.data_files) or not self.repack
         return {

@@ -5,14 +5,35 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 
-from splitter.base.choices import By, Compression
+from splitter.base.choices import By, Compression, Profile, Verdict
 from splitter.base.globs import compile_glob
 from splitter.gpu.devices import Gpu
 from splitter.plan.families import Grouping
 from splitter.scan.data_files import DataRule
 
 DEFAULT_VERSION_SUFFIX = "+archsplit1"
-_ADDED_UP = ("data", "exclusions")
+_ADDED_UP = ("data", "exclusions", "known_gaps", "budgets")
+
+
+@dataclass(frozen=True)
+class KnownGap:
+    """An entry of the allow-list. A condition that is left empty always holds."""
+
+    name: str
+    reason: str
+    file: str = "**"
+    gpus: tuple[Gpu, ...] = ()
+    containers: tuple[int, ...] = ()
+    kernels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Budget:
+    # A package's name, a family's, `common`, or a pattern for any of them.
+    pattern: str
+    # Installed bytes, or else the growth since the baseline in percent.
+    size: int | None = None
+    growth: float | None = None
 
 
 @dataclass(frozen=True)
@@ -23,10 +44,17 @@ class Settings:
     compression: Compression | None = None
     version_suffix: str | None = None
     families: Mapping[str, tuple[Gpu, ...]] | None = None
+    gpus: tuple[Gpu, ...] | None = None
+    allow: tuple[Verdict, ...] | None = None
+    exact: bool | None = None
+    profile: Profile | None = None
+    spare_targets: int | None = None
     # These add up across layers, the upper layer's first.
     data: tuple[DataRule, ...] = ()
     # A pattern, and whether the files that it matches are left alone. The first that matches decides.
     exclusions: tuple[tuple[str, bool], ...] = ()
+    known_gaps: tuple[KnownGap, ...] = ()
+    budgets: tuple[Budget, ...] = ()
 
     def over(self, lower: "Settings") -> "Settings":
         merged = {}

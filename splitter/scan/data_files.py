@@ -27,10 +27,21 @@ class DataRule:
     gpus: tuple[Gpu, ...] = ()
     # The library works without these files, if more slowly.
     optional: bool = False
+    # If one GPU has a file that matches such a pattern, every GPU needs one.
+    essential: tuple[str, ...] = ()
 
     @cached_property
     def compiled(self) -> list[re.Pattern[str]]:
-        return [compile_glob(pattern, {"{gpu}": _GPU_IN_PATH}) for pattern in self.patterns]
+        return list(map(compile_data_glob, self.patterns))
+
+
+def compile_data_glob(pattern: str) -> re.Pattern[str]:
+    return compile_glob(pattern, {"{gpu}": _GPU_IN_PATH})
+
+
+def series_of(path: str) -> str:
+    """The path with `{gpu}` for the GPU and its mode: the same for the files that stand in for each other."""
+    return re.sub(_GPU_IN_PATH, "{gpu}", path)
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,11 @@ from splitter.elf import reader
 
 
 def open_inputs(paths: Sequence[Path], scratch: Scratch, workers: Workers) -> list[Package]:
-    expanded = [part for path in paths for part in _packages_in(path) or [path]]
-    return workers.map("Reading", lambda path: _open(path, scratch), expanded)
+    return workers.map("Reading", lambda path: open_input(path, scratch), expand_inputs(paths))
+
+
+def expand_inputs(paths: Sequence[Path]) -> list[Path]:
+    return [part for path in paths for part in _packages_in(path) or [path]]
 
 
 def _packages_in(directory: Path) -> list[Path]:
@@ -32,7 +35,7 @@ def _packages_in(directory: Path) -> list[Path]:
     return packages
 
 
-def _open(path: Path, scratch: Scratch) -> Package:
+def open_input(path: Path, scratch: Scratch) -> Package:
     if path.is_dir():
         return read_tree(path)
     span = Span.of_file(path)

@@ -11,14 +11,17 @@ from splitter.base.output import scratch_space
 from splitter.base.span import Span
 from splitter.base.workers import Workers
 from splitter.deb.manifest import read_manifest
+from splitter.operations.check import CheckOptions, check
 from splitter.operations.extract import extract
 from splitter.operations.inspect import inspect
 from splitter.operations.join import join
 from splitter.operations.split import SplitOptions, split
-from splitter.packs.restore import restore
+from splitter.packs.restore import Restoration
 from splitter.plan.config import load_config
 from splitter.plan.settings import Settings
 from splitter.report.inspect import inspect_json, inspect_lines
+from splitter.report.page import page
+from splitter.scan.inputs import open_inputs
 
 OPTIONS = SplitOptions(load_config(None, Settings(compression=Compression.NONE)), with_loader=False)
 WORKERS = Workers()
@@ -30,11 +33,13 @@ def exercise(data):
         directory = Path(name)
         source = directory / "input"
         source.write_bytes(data)
-        with suppress(ArchsplitError):
-            summaries = inspect([source], WORKERS, with_kernels=True)
+        with suppress(ArchsplitError), scratch_space() as scratch:
+            packages = open_inputs([source], scratch, WORKERS)
+            summaries = inspect(packages, scratch)
             assert all(min(summary.layout.values()) >= 0 for summary in summaries)
             inspect_json(summaries)
             list(inspect_lines(summaries))
+            page(summaries, check(packages, CheckOptions(OPTIONS.config, with_sizes=True), scratch))
         if data.startswith(b"ASPL"):
             _read_documents(Span.of_bytes(data))
         if data.startswith(b"#"):
@@ -57,7 +62,7 @@ def _read_documents(span):
     with suppress(ArchsplitError):
         read_manifest(span)
     with suppress(ArchsplitError), scratch_space() as scratch:
-        restore(span, span, {}, scratch)
+        list(Restoration(span, span, {}, scratch))
 
 
 def _check_join(directory, data, result):

@@ -12,6 +12,10 @@ from tests.support.shell import run
 
 HOST_ID = "host-x86_64-unknown-linux-gnu-"
 BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
+# What generated libraries are made of.
+CUDA_CODES = [(kind, capability) for kind in (1, 2) for capability in (52, 60, 70, 75, 80, 86, 89, 90, 100, 120)]
+AMD_TARGETS = ["gfx803", "gfx900", "gfx906:xnack-", "gfx90a:xnack+", "gfx90a:xnack-", "gfx1030", "gfx1100"]
+AMD_TARGETS += ["gfx9-generic", "gfx10-3-generic", "gfx11-generic", "amdgcnspirv"]
 
 
 def hip_id(target):

@@ -69,3 +69,9 @@ def snapshot(root):
 
 def files_of(tree):
     return {path for path, (_, _, content) in snapshot(tree).items() if content and not path.startswith("DEBIAN/")}
+
+
+def edit_control(package, old, new):
+    text = (package / "DEBIAN/control").read_text()
+    assert old in text
+    (package / "DEBIAN/control").write_text(text.replace(old, new))

@@ -1,0 +1,65 @@
+"""Whether a GPU runs a container, and what would make it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+from splitter.base.choices import Profile, Verdict
+from splitter.gpu import tables
+from splitter.gpu.devices import AmdGpu, Gpu, NvidiaGpu
+from splitter.gpu.picks import Fit, match
+from splitter.gpu.targets import AmdTarget, NvidiaTarget, Target
+
+_STOCK = {
+    Fit.NATIVE: Verdict.NATIVE,
+    Fit.COMPATIBLE: Verdict.COMPATIBLE,
+    Fit.JIT: Verdict.JIT,
+    Fit.UNCERTAIN: Verdict.UNCERTAIN,
+}
+# It has the fallback, and predates generic targets and SPIR-V.
+_DEBIAN_5_7 = {Fit.NATIVE: Verdict.NATIVE, Fit.DEBIAN_FALLBACK: Verdict.COMPATIBLE}
+
+
+def same_vendor(target: Target, gpu: Gpu) -> bool:
+    return isinstance(target, AmdTarget if isinstance(gpu, AmdGpu) else NvidiaTarget)
+
+
+def usual_modes(gpu: Gpu) -> list[Gpu]:
+    """xnack is off unless the user turns it on. Whether sramecc is on depends on the board."""
+    if isinstance(gpu, AmdGpu) and "xnack" not in dict(gpu.features):
+        gpu = replace(gpu, features=(*gpu.features, ("xnack", False)))
+    return list(gpu.modes())
+
+
+@cache
+def judge(targets: frozenset[Target], gpu: Gpu, profile: Profile = Profile.STOCK, compressed: bool = False) -> Verdict:
+    patched = profile is Profile.DEBIAN_5_7 and isinstance(gpu, AmdGpu)
+    if patched and compressed:
+        return Verdict.NOT_COVERED
+    meaning = _DEBIAN_5_7 if patched else _STOCK
+    per_mode = []
+    for mode in usual_modes(gpu):
+        found = (match(target, mode) for target in targets)
+        verdicts = [meaning[each.fit] for each in found if each and each.fit in meaning]
+        per_mode.append(min(verdicts, key=lambda verdict: verdict.badness, default=Verdict.NOT_COVERED))
+    if Verdict.NOT_COVERED in per_mode and len(set(per_mode)) > 1:
+        return Verdict.UNCERTAIN
+    return max(per_mode, key=lambda verdict: verdict.badness)
+
+
+def build_flag(gpu: Gpu) -> str:
+    if isinstance(gpu, NvidiaGpu):
+        return f"-gencode arch=compute_{gpu.capability},code=sm_{gpu.capability}"
+    return f"--offload-arch={gpu.name}"
+
+
+def workarounds(gpu: Gpu) -> Iterator[tuple[Gpu, str]]:
+    """Settings that make the GPU pose as another. They are hints, and never a pass."""
+    if not isinstance(gpu, AmdGpu):
+        return
+    if "xnack" in tables.AMD_FEATURES.get(gpu.processor, ()) and "xnack" not in dict(gpu.features):
+        yield replace(gpu, features=(*gpu.features, ("xnack", True))), "HSA_XNACK=1 would select the xnack+ code"
+    if other := tables.OVERRIDES.get(gpu.processor):
+        version = f"{other[3:-2]}.{int(other[-2], 16)}.{int(other[-1], 16)}"
+        doubt = " (unverified)" if gpu.processor in tables.UNVERIFIED_OVERRIDES else ""
+        yield AmdGpu(other), f"HSA_OVERRIDE_GFX_VERSION={version} would run the {other} code{doubt}"

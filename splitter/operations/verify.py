@@ -1,0 +1,228 @@
+"""`archsplit verify`: proof, without a GPU, that a split keeps its promises."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from splitter.base.checksum import checksum_of
+from splitter.base.errors import BadInputError
+from splitter.base.output import Scratch, scratch_space
+from splitter.base.span import Span
+from splitter.base.workers import Workers
+from splitter.deb import bare
+from splitter.deb.control import RELATION_FIELDS, relation_items
+from splitter.deb.package import Member, MemberType, Package
+from splitter.deb.write_deb import md5_of
+from splitter.elf.second_opinion import reader_name
+from splitter.operations import verify_library
+from splitter.packs import hints
+from splitter.plan import split_rules
+from splitter.plan.package import already_split
+from splitter.scan.inputs import expand_inputs, open_input, open_inputs
+from splitter.scan.inventory import scan_file
+from splitter.scan.split_output import is_manifest
+from splitter.scan.split_package import Finding, SplitPackage, find_split_packages, noting_damage, read_split_library
+
+_SCRIPTS = {"preinst", "postinst", "prerm", "postrm", "config"}
+_CHANGED_FIELDS = {"version", "source", "installed-size"}
+
+
+@dataclass
+class VerifyResult:
+    # The second ELF reader.
+    reader: str
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    packages: list[str] = field(default_factory=list)
+    files: int = 0
+    split_files: int = 0
+    code_objects: int = 0
+    gpus: set[str] = field(default_factory=set)
+
+
+def verify(original: Path, split_paths: Sequence[Path], workers: Workers) -> VerifyResult:
+    result = VerifyResult(reader_name())
+    with scratch_space() as scratch:
+
+        def open_part(path: Path) -> Package | None:
+            with noting_damage(result.findings):
+                return open_input(path, scratch)
+            return None
+
+        originals = open_inputs([original], scratch, workers)
+        parts = [part for part in workers.map("Reading", open_part, expand_inputs(split_paths)) if part]
+        splits = find_split_packages(parts, result.findings)
+        for package in originals:
+            if any(map(is_manifest, package.members)):
+                raise already_split(package.origin)
+            split = next(
+                (s for s in splits if s.name == package.name), None if package.name else _likeliest(package, splits)
+            )
+            sibling = next((part for part in parts if package.name and part.name == package.name), None)
+            if split:
+                verify_package(_placed(package, split), split, scratch, workers, result)
+            elif sibling and len(originals) > 1:
+                result.findings += _member_findings(package, [sibling], set(), workers)
+            else:
+                result.findings.append(Finding("missing", package.origin, "no common package was made from it"))
+    result.findings = list(dict.fromkeys(result.findings))
+    return result
+
+
+def _likeliest(original: Package, splits: Sequence[SplitPackage]) -> SplitPackage | None:
+    names = set(map(os.path.basename, original.members))
+    return max(splits, key=lambda s: len(names & set(map(os.path.basename, s.manifest.original.members))), default=None)
+
+
+def _placed(original: Package, split: SplitPackage) -> Package:
+    """A bare file where `split` put it. It may have been renamed since."""
+    if not original.bare:
+        return original
+    ((member, content),) = original.files()
+    inventory = scan_file(content)
+    if not inventory or not inventory.host or not inventory.has_code:
+        raise BadInputError(
+            original.origin, "no GPU code found", "give the original first, and then the split packages"
+        )
+    name = os.path.basename(next(iter(split.manifest.pack_directories), member.path))
+    renamed = Package(original.origin, {name: Member(name, member.type, member.mode, member.mtime, content=content)})
+    return bare.placed(renamed, inventory.host.elf)
+
+
+def verify_package(
+    original: Package, split: SplitPackage, scratch: Scratch, workers: Workers, result: VerifyResult
+) -> None:
+    findings, manifest = result.findings, split.manifest
+    result.packages.append(split.name)
+    result.files += len(list(original.files()))
+    result.gpus.update(gpu.name for gpus in split.claims().values() for gpu in gpus)
+    hollowed = {original.members[path].inode for path in manifest.pack_directories if path in original.members}
+
+    findings += _member_findings(original, split.parts.packages, hollowed, workers)
+    findings += _stray_findings(original, split)
+    findings += split_rules.claim_findings(split)
+    if split.common.name == split.name:
+        given = {package.name for package in split.companions}
+        for name in (*(row.package for row in manifest.families), f"{split.name}-all"):
+            findings += [Finding("missing", name, "the package is not among the inputs")] * (name not in given)
+        findings += split_rules.relation_findings(split)
+        findings += _control_findings(original, split)
+    for package in split.parts.packages:
+        findings += _md5_findings(package, workers)
+    for path in manifest.pack_directories:
+        before, after = original.members.get(path), split.parts.files.get(path)
+        if before and before.content and after:
+            with noting_damage(findings):
+                _verify_library(path, before.content, after, split, scratch, workers, result)
+
+
+def _verify_library(
+    path: str, before: Span, after: Span, split: SplitPackage, scratch: Scratch, workers: Workers, result: VerifyResult
+) -> None:
+    findings, directory = result.findings, split.pack_directory(path)
+    if checksum_of(after.windows()) != split.manifest.checksums.get(path):
+        findings.append(Finding("host", after.name, "the file was changed after the split"))
+    original, hollowed = (inventory and inventory.host for inventory in map(scan_file, (before, after)))
+    if not original or not hollowed or not hollowed.descriptor:
+        raise after.error(f"it is not a split form of {before.name}")
+    library = read_split_library(after, hollowed.descriptor, directory, findings)
+    findings += verify_library.host_findings(original, after)
+    containers = verify_library.moved_containers(original, library)
+    if containers is None:
+        raise after.error(f"its containers are not those of {before.name}")
+    result.split_files += 1
+    result.code_objects += sum(len(container.code) for container in containers)
+    findings += verify_library.code_findings(path, containers, library, split.claims(), workers)
+
+    rows = [row for row in split.manifest.families if row.name in library.packs]
+    table = split.parts.files.get(table_path := f"{split.manifest.pack_directories[path]}/{hints.FILE_NAME}")
+    expected = hints.encode_hints(
+        f"{split.name}-all", {row.package: library.packs[row.name][0].index.gpus for row in rows}
+    )
+    if library.record and set(library.record.packs) <= set(library.packs):
+        if not table or table.head(len(expected) + 1) != expected:
+            findings.append(Finding("damage", table.name if table else table_path, "the table of packages is wrong"))
+        findings += verify_library.join_findings(before, after, directory, scratch, result.notes)
+
+
+def _member_findings(
+    original: Package, parts: Sequence[Package], hollowed: set[str], workers: Workers
+) -> list[Finding]:
+    shipped = {path: member for package in reversed(parts) for path, member in package.members.items()}
+    # Trees keep owners only when root writes them.
+    with_owners = original.download_size is not None and all(part.download_size is not None for part in parts)
+
+    def compare(old: Member) -> Finding | None:
+        new = shipped.get(old.path)
+        if not new:
+            return Finding("missing", old.path, "it is in none of the packages")
+        name = new.content.name if new.content else old.path
+        if old.type is not new.type or (old.type is MemberType.SYMLINK and old.link != new.link):
+            return Finding("damage", name, "it is not the same kind of file as the original, or not the same link")
+        if old.path and (old.mode != new.mode or (with_owners and old.owner != new.owner)):
+            return Finding("damage", name, "its mode or owner differs from the original's")
+        if old.inode != old.path and new.inode != shipped.get(old.inode, old).inode:
+            return Finding("damage", name, f"it is no longer a hard link to {old.inode}")
+        if old.content and new.content and old.inode not in hollowed and not _same(old.content, new.content):
+            return Finding("damage", name, "it differs from the original")
+        return None
+
+    return [finding for finding in workers.map("Comparing files", compare, original.members.values()) if finding]
+
+
+def _same(first: Span, second: Span) -> bool:
+    return first.size == second.size and all(a == b for a, b in zip(first.windows(), second.windows(), strict=True))
+
+
+def _stray_findings(original: Package, split: SplitPackage) -> Iterator[Finding]:
+    """Nothing is shipped but the original's files, the pack directories and the new packages' documents."""
+    if split.common.name != split.name:
+        return  # An installed tree holds other packages too.
+    directories = tuple(f"{directory}/" for directory in split.manifest.pack_directories.values())
+    for package in split.parts.packages:
+        own = (*directories, f"usr/share/doc/{package.name}/", f"usr/share/lintian/overrides/{package.name}")
+        for path, member in package.members.items():
+            known = path in original.members or path.startswith(own) or is_manifest(path)
+            if not known and member.type is not MemberType.DIRECTORY:
+                yield Finding("stray", f"{package.origin}: {path}", "the original has no such file")
+    for path in split.manifest.original.members.keys() ^ original.members.keys():
+        yield Finding("join", path, "the manifest and the original disagree on this path")
+
+
+def _control_findings(original: Package, split: SplitPackage) -> Iterator[Finding]:
+    common = split.common
+    suffix = common.version.removeprefix(original.version)
+    for key, value in original.fields.items():
+        if key.title() in RELATION_FIELDS:
+            # A relation on a sibling follows it to its new version.
+            now = {item.replace(suffix, "") if suffix else item for item in relation_items(common.fields.get(key, ""))}
+            kept = set(relation_items(value)) <= now
+        else:
+            kept = key.lower() in _CHANGED_FIELDS or common.fields.get(key) == value
+        if not kept:
+            yield Finding("relation", common.origin, f"its {key} field has lost something of the original's")
+    if not common.version.startswith(original.version):
+        yield Finding("relation", common.origin, f"its version does not follow from {original.version}")
+    for name, old in original.control_files.items():
+        new = common.control_files.get(name)
+        if name not in ("control", "md5sums") and not (
+            new and new.content and old.content and _same(old.content, new.content)
+        ):
+            yield Finding("damage", common.origin, f"its control file {name} is not the original's")
+    for package in split.parts.packages:
+        for script in sorted(
+            _SCRIPTS & set(package.control_files) - set(original.control_files if package is common else ())
+        ):
+            yield Finding("stray", package.origin, f"it has a {script} script, which the original did not")
+
+
+def _md5_findings(package: Package, workers: Workers) -> Iterator[Finding]:
+    listing = package.control_files.get("md5sums")
+    if not listing or not listing.content:
+        return
+    listed = {line[34:]: line[:32] for line in os.fsdecode(listing.content.read()).split("\n") if line}
+    files = [(member.path, content) for member, content in package.files() if member.path not in package.conffiles()]
+    for (path, content), md5 in zip(files, workers.map("Checking md5sums", lambda f: md5_of(f[1]), files), strict=True):
+        if listed.get(path) != md5:
+            yield Finding("damage", content.name, "it does not match the package's md5sums")

@@ -1,0 +1,160 @@
+"""Proving that one split file and its packs are the original, divided."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from splitter.base.checksum import checksum_of
+from splitter.base.output import Scratch
+from splitter.base.span import Span
+from splitter.base.stream import Stream
+from splitter.base.workers import Workers
+from splitter.containers import ccob
+from splitter.containers.contents import stored_entries
+from splitter.containers.model import Container, EntryKey, Format
+from splitter.elf.descriptor import LOADER_SONAME
+from splitter.elf.host import Host
+from splitter.elf.second_opinion import View, own_view, second_view
+from splitter.gpu.devices import KNOWN_GPUS, Gpu
+from splitter.gpu.picks import fits
+from splitter.packs.format import Piece
+from splitter.packs.reader import Pack
+from splitter.packs.restore import Restoration
+from splitter.plan.split_rules import pick_findings
+from splitter.scan.split_output import PackDirectory
+from splitter.scan.split_package import Finding, SplitLibrary
+
+# The rewrite changes or moves these. Everything else must be where it was, and as it was.
+_REWRITTEN = (".dynstr", ".dynsym", ".dynamic")
+_SLIDING = (".interp", ".note", ".hash", ".gnu.hash", ".gnu.version")
+
+Checksums = dict[EntryKey, tuple[int, str]]
+
+
+def moved_containers(original: Host, library: SplitLibrary) -> list[Container] | None:
+    by_address = {address: c for section in original.gpu_sections for address, c in section.containers.items()}
+    addresses = [address for address, _ in library.descriptor.slots]
+    return [by_address[address] for address in addresses] if set(addresses) <= set(by_address) else None
+
+
+def code_findings(
+    path: str, containers: list[Container], library: SplitLibrary, claims: dict[str, list[Gpu]], workers: Workers
+) -> Iterator[Finding]:
+    """Every code object is in a pack, every copy of it is intact and in order, and each GPU has its picks."""
+
+    def examine(number: int) -> list[Finding]:
+        return list(_container_findings(path, number, containers[number], library))
+
+    for findings in workers.map("Comparing code", examine, range(len(containers)), lambda n: containers[n].span.size):
+        yield from findings
+    for pack, _ in library.packs.values():
+        yield from _padding_findings(pack)
+    targets = [container.targets for container in containers]
+    yield from pick_findings(path, library, targets, claims)
+    served = {gpu for family in library.packs for gpu in claims.get(family, ())}
+    if lost := [gpu.name for gpu in KNOWN_GPUS if gpu not in served and fits(frozenset().union(*targets), gpu)]:
+        yield Finding("pick", path, f"no pack serves {' '.join(lost)}, which the original did")
+
+
+def _checksums(container: Container) -> Checksums:
+    """Each entry's position and checksum."""
+    sums = {id(entry): checksum_of(chunks) for entry, chunks in stored_entries(container, container.entries)}
+    return {key: (n, sums[id(e)]) for n, (key, e) in enumerate(zip(container.keys(), container.entries, strict=True))}
+
+
+def _container_findings(path: str, number: int, original: Container, library: SplitLibrary) -> Iterator[Finding]:
+    expected = _checksums(original)
+    unseen = set(expected)
+    order: list[tuple[int, int]] = []
+    for pack, own in library.packs.values():
+        if number not in own:
+            continue
+        piece = next(piece for piece in pack.index.pieces if piece.container == number)
+        if own[number].compression and piece.size and checksum_of(own[number].span.windows()) != piece.checksum:
+            yield Finding("damage", pack.span.name, f"container {number} does not match its checksum")
+            continue
+        actual = sorted(_checksums(own[number]).values())
+        for entry, (_, checksum) in zip(piece.entries, actual, strict=True):
+            position, wanted = expected.get(entry.key, (None, None))
+            unseen.discard(entry.key)
+            if position is None or wanted != checksum or entry.checksum != checksum:
+                yield Finding("damage", pack.span.name, f"{entry.key[1]} of container {number} is not the original's")
+            else:
+                order.append((entry.sort_key, position))
+    if unseen:
+        yield Finding("missing", path, f"no pack has {min(unseen)[1]} of container {number}")
+    if (positions := [position for _, position in sorted(order)]) != sorted(positions):
+        yield Finding("pick", path, f"the packs change the order of container {number}")
+
+
+def _padding_findings(pack: Pack) -> Iterator[Finding]:
+    def used(piece: Piece) -> list[tuple[int, int]]:
+        plain_bundle = pack.container(piece).format is Format.BUNDLE
+        return (
+            [(piece.offset + e.offset, e.size) for e in piece.entries] if plain_bundle else [(piece.offset, piece.size)]
+        )
+
+    position = len(pack.index.encode())
+    for offset, size in [*sorted(r for piece in pack.index.pieces for r in used(piece) if r[1]), (pack.span.size, 0)]:
+        padding = pack.span.part(position, offset - position, "padding")
+        if padding.skip_zeros(0) < padding.size:
+            yield Finding("damage", pack.span.name, f"the padding at {position:#x} is not zero")
+        position = offset + size
+
+
+def join_findings(
+    original: Span, split: Span, directory: PackDirectory, scratch: Scratch, notes: list[str]
+) -> Iterator[Finding]:
+    assert directory.record
+    restoration = Restoration(split, directory.record, directory.packs, scratch)
+    expected = Stream(original.windows(), original.name)
+    same = all([expected.read(len(chunk)) == chunk for chunk in restoration]) and expected.position == original.size  # noqa: C419
+    if not same and restoration.recompressed:
+        with scratch.holding(restoration, split.name) as joined:
+            same = _same_when_decompressed(original, joined, restoration.recompressed)
+        notes.append(f"{split.name}: join gives other compressed bytes, so the decompressed bundles were compared")
+    if not same:
+        yield Finding("join", split.name, f"join does not give back {original.name}")
+
+
+def _same_when_decompressed(original: Span, joined: Span, bundles: list[range]) -> bool:
+    def checksums(file: Span) -> Iterator[str]:
+        position = 0
+        for place in bundles:
+            yield checksum_of(file.part(position, place.start - position).windows())
+            container = ccob.read_compressed_bundle(file.part(place.start, len(place)))
+            assert container.compression
+            yield checksum_of(ccob.plain_chunks(container.span, container.compression))
+            position = place.stop
+        yield checksum_of(file.after(position).windows())
+
+    return list(checksums(original)) == list(checksums(joined))
+
+
+def host_findings(original: Host, split: Span) -> Iterator[Finding]:
+    """The host code is the same, by a reader that did not write it."""
+    assert isinstance(split.source, Path)
+    before, after = own_view(original.elf), second_view(split.source, split.name)
+    gpu_sections = {gpu.section.name for gpu in original.gpu_sections}
+    in_file = {section.name for section in original.elf.sections if section.in_file}
+    for name, (address, offset, size) in before.sections.items():
+        new_address, new_offset, new_size = after.sections.get(name, (-1, 0, -1))
+        if name in _REWRITTEN or (name in gpu_sections and new_size < size):
+            continue
+        if new_size != size or (new_address != address and not name.startswith(_SLIDING)):
+            yield Finding("host", split.name, f"section {name} has moved or changed its size")
+        elif name in in_file and size and not _loaded_at(after, new_address, new_offset, size):
+            yield Finding("host", split.name, f"section {name} is not loaded at its address")
+        elif name in in_file and checksum_of(split.part(new_offset, size).windows()) != checksum_of(
+            original.elf.span.part(offset, size).windows()
+        ):
+            yield Finding("host", split.name, f"section {name} differs from the original's")
+    if after.soname != before.soname:
+        yield Finding("host", split.name, "the SONAME has changed")
+    if after.needed != [*before.needed, LOADER_SONAME]:
+        yield Finding("host", split.name, f"it must need the original's libraries, and then {LOADER_SONAME}")
+    if changed := before.exports ^ after.exports:
+        yield Finding("host", split.name, f"the exported symbol {min(changed)[0]} has changed")
+
+
+def _loaded_at(view: View, address: int, offset: int, size: int) -> bool:
+    return any(a <= address <= a + length - size and offset - o == address - a for a, o, length in view.loads)

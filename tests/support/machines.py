@@ -1,0 +1,45 @@
+"""Layouts of sysfs and procfs, written after the kernel's formats and cut down to what is read."""
+
+from tests.support.packages import make_tree
+
+CPU = {"sys/class/kfd/kfd/topology/nodes/0/properties": b"cpu_cores_count 16\nsimd_count 0\ngfx_target_version 0\n"}
+
+
+def pci(bus, vendor, device, kind=0x030000, function=0):
+    values = {"vendor": vendor, "device": device, "class": kind}
+    return {
+        f"sys/bus/pci/devices/0000:{bus:02x}:00.{function}/{name}": b"0x%04x\n" % value
+        for name, value in values.items()
+    }
+
+
+def amd(node, bus, device, version, cores=0):
+    text = (
+        f"cpu_cores_count {cores}\nsimd_count 120\ngfx_target_version {version}\nvendor_id 4098\ndevice_id {device}\n"
+    )
+    text += f"location_id {bus << 8}\ndomain 0\ndrm_render_minor {127 + node}\n"
+    audio = pci(bus, 0x1002, 0xAB28, 0x040300, 1)
+    return {f"sys/class/kfd/kfd/topology/nodes/{node}/properties": text.encode(), **pci(bus, 0x1002, device), **audio}
+
+
+RTX_4090 = pci(1, 0x10DE, 0x2684) | {
+    "proc/driver/nvidia/gpus/0000:01:00.0/information": b"Model: \t\t NVIDIA GeForce RTX 4090\nIRQ: 9\n"
+}
+LAYOUTS = {
+    "none": (CPU | pci(0, 0x8086, 0x46A6), []),
+    "one": (CPU | amd(1, 3, 0x73BF, 100300), ["gfx1030"]),
+    "integrated and discrete": (CPU | amd(1, 3, 0x744C, 110000) | amd(2, 0x12, 0x164E, 100306), ["gfx1100", "gfx1036"]),
+    "integrated in the CPU's node": (amd(0, 5, 0x1638, 90012, cores=8), ["gfx90c"]),
+    "AMD and NVIDIA": (CPU | amd(1, 3, 0x740F, 90010) | RTX_4090, ["gfx90a", "sm_89"]),
+    "unknown to the tables": (CPU | amd(1, 3, 0x9999, 130100), ["gfx1310"]),
+    "unknown PCI ID": (pci(1, 0x10DE, 0x7777, 0x030200), [None]),
+    "no compute driver": (pci(3, 0x1002, 0x73BF), [None]),
+    "Jetson": (
+        {"proc/device-tree/compatible": b"nvidia,p3737-0000+p3701-0000\0nvidia,p3701-0000\0nvidia,tegra234\0"},
+        ["sm_87"],
+    ),
+}
+
+
+def layout(root, name):
+    return make_tree(root, LAYOUTS[name][0], name=None)
