@@ -82,7 +82,7 @@ FAULTS = {
     "table of packages": (flip("packages", 30), "packages"),
     "control file": (flip("shlibs", 0), "shlibs"),
     "missing family": (lambda out: shutil.rmtree(out / "libsample1-gfx10"), "libsample1-gfx10"),
-    "missing link": (lambda out: next(out.rglob("link")).unlink(), "usr/share/link"),
+    "missing link": (lambda out: (out / "libsample1/usr/share/link").unlink(), "usr/share/link"),
     "mode": (lambda out: next(out.rglob(DATA)).chmod(0o600), DATA),
     "stray file": (lambda out: (out / "libsample1-gfx9/usr/extra").touch(), "usr/extra"),
     "script": (lambda out: (out / "libsample1-gfx9/DEBIAN/postinst").touch(), "postinst"),

@@ -44,7 +44,8 @@ def sizes_of(subject: Subject, settings: Settings, scratch: Scratch) -> list[Siz
     if split := subject.split:
         rows = [Size(subject.name, None, split.manifest.installed_size, split.manifest.original.download_size)]
         rows += [actual(split.common, COMMON)] * (split.common.name == split.name)
-        return rows + [actual(package, name, split.claims()[name]) for name, package in split.family_packages.items()]
+        given = split.family_packages
+        return rows + [actual(given[name], name, gpus) for name, gpus in split.claims().items() if name in given]
     whole = actual(subject.package, None)
     if any(file.split or file.inventory.pack for file in subject.files):
         return [whole]

@@ -89,7 +89,6 @@ class _Page:
         if not self._summaries and not self._result.rows:
             yield "<p>No GPU code found.</p>"
             return
-        yield f"<p>{summary(self._result)}</p>"
         yield "<h2>Where the bytes go</h2>"
         yield from self._files()
         yield '<div class="pair"><div>'
@@ -158,7 +157,7 @@ class _Page:
 
     def _coverage(self) -> Iterator[str]:
         result = self._result
-        yield "<h2>Coverage</h2>"
+        yield f"<h2>Coverage</h2><p>{summary(result)}</p>"
         rows = []
         for row in result.rows:
             cells = {cell.gpu: _verdict_cell(cell) for cell in row.cells}

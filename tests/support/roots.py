@@ -1,6 +1,7 @@
 """Throw-away Debian systems with real apt and dpkg."""
 
 import shutil
+import zlib
 
 from tests.support import build, mirror
 from tests.support.shell import CACHE, made_once, run
@@ -16,7 +17,7 @@ def base_system(suite, *packages):
         run("tar", "-C", into, "--no-same-owner", "--exclude=./dev/*", "-xf", into / "root.tar")
         (into / "root.tar").unlink()
 
-    return made_once(CACHE / suite / "+".join(["system", *packages]), make)
+    return made_once(CACHE / suite / f"system-{zlib.crc32(repr(packages).encode()):08x}", make)
 
 
 class System:
@@ -73,3 +74,10 @@ class System:
         result.picks = sorted(log.read_text().splitlines())
         assert result.picks or status != 0
         return result
+
+
+# What it takes to build archsplit's own packages and the example, and to judge them.
+BUILD_TOOLS = (
+    *("build-essential", "debhelper", "dh-python", "lintian", "clang-19", "clang-tools-19", "lld-19", "libamdhip64-5"),
+    *(f"python3-{name}" for name in ("debian", "lz4", "pyelftools", "rich", "typer", "xxhash", "zstandard")),
+)
