@@ -35,6 +35,13 @@ def tell(level: str, message: str) -> None:
     print(f"archsplit: {level}: {printable(message)}", file=sys.stderr)
 
 
+def show(text: str) -> None:
+    """Several lines on stderr."""
+    from splitter.base.text import printable
+
+    print("".join(f"{printable(line)}\n" for line in text.splitlines()), end="", file=sys.stderr)
+
+
 @contextmanager
 def working(jobs: int | None = None) -> Iterator["Workers"]:
     """Workers whose progress is shown if stderr is a terminal."""
@@ -51,9 +58,9 @@ def working(jobs: int | None = None) -> Iterator["Workers"]:
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Starting", total=None)
 
-        def show(stage: str, done: int, total: int) -> None:
+        def update(stage: str, done: int, total: int) -> None:
             if not done:
                 bar.reset(task)
             bar.update(task, description=stage, completed=done, total=total or None)
 
-        yield Workers(jobs, show)
+        yield Workers(jobs, update)

@@ -11,7 +11,7 @@ import typer
 
 from splitter import __version__
 from splitter.base.errors import ArchsplitError
-from splitter.cli import check, console, detect, extract, inspect, join, select, split, verify
+from splitter.cli import check, console, debhelper, detect, extract, inspect, join, select, split, stanzas, verify
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -31,8 +31,10 @@ for command in (
     check.check,
     detect.detect,
     select.select,
+    stanzas.stanzas,
 ):
     app.command()(command)
+app.command(hidden=True)(debhelper.debhelper)
 
 
 def _print_version(asked: bool) -> None:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from splitter.base.choices import By
+
 Paths = Annotated[
     list[Path], typer.Argument(metavar="PATH...", help="Files, directories or .deb packages.", show_default=False)
 ]
@@ -34,4 +36,13 @@ HtmlFile = Annotated[
 Root = Annotated[
     Path | None,
     typer.Option(metavar="DIR", exists=True, file_okay=False, help="Read sys, proc and dpkg's status from here."),
+]
+Grouping = Annotated[By | None, typer.Option("--by", help="One package per family (the default) or per AMD processor.")]
+TemplateDirectory = Annotated[
+    Path | None,
+    typer.Option(
+        "--templates",
+        metavar="DIR",
+        help="Templates that replace the shipped ones. Default: debian/archsplit-templates.",
+    ),
 ]

@@ -3,16 +3,16 @@ from typing import Annotated
 
 import typer
 
-from splitter.base.choices import By, Compression, OutputFormat
+from splitter.base.choices import Compression, OutputFormat
 from splitter.base.errors import ArchsplitError
 from splitter.cli import console
-from splitter.cli.options import AsJson, ConfigFile, Jobs
+from splitter.cli.options import AsJson, ConfigFile, Grouping, Jobs, TemplateDirectory
 
 
 def split(
     inputs: Annotated[
         list[Path],
-        typer.Argument(metavar="INPUT...", help="Libraries, directories or .deb packages.", show_default=False),
+        typer.Argument(metavar="INPUT...", help="Libraries, directories, .deb or .changes files.", show_default=False),
     ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="DIR", help="A new or empty directory.")
@@ -20,7 +20,7 @@ def split(
     output_format: Annotated[
         OutputFormat, typer.Option("--format", help="Write .deb files or directories.")
     ] = OutputFormat.DEB,
-    by: Annotated[By | None, typer.Option(help="One package per family (the default) or per AMD processor.")] = None,
+    by: Grouping = None,
     config: ConfigFile = None,
     compression: Annotated[Compression | None, typer.Option(help="For .deb files. Default: xz.")] = None,
     jobs: Jobs = None,
@@ -33,9 +33,7 @@ def split(
     version_suffix: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Added to the version. Default: +archsplit1.")
     ] = None,
-    templates: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Templates that replace the shipped ones.")
-    ] = None,
+    templates: TemplateDirectory = None,
     name: Annotated[str | None, typer.Option(help="The package name, for an input that is not a package.")] = None,
     package_version: Annotated[
         str | None, typer.Option(help="The version, for an input that is not a package.")
@@ -43,7 +41,7 @@ def split(
     maintainer: Annotated[str | None, typer.Option(help="The maintainer, for an input that is not a package.")] = None,
 ) -> None:
     """Make a common package and one package per GPU family."""
-    from splitter.deb.templates import Templates
+    from splitter.deb.templates import find_templates
     from splitter.operations import split as operation
     from splitter.operations.identify import Naming
     from splitter.plan.config import load_config
@@ -54,7 +52,7 @@ def split(
     flags = Settings(by=by, compression=compression, version_suffix=version_suffix, exclusions=exclusions)
     naming = Naming(name, package_version, maintainer)
     options = operation.SplitOptions(
-        load_config(config, flags), output_format, not no_loader, naming, Templates(templates)
+        load_config(config, flags), output_format, not no_loader, naming, find_templates(templates)
     )
     with console.working(jobs) as workers:
         if dry_run:

@@ -45,6 +45,11 @@ class Templates:
         return Span.of_file(shipped("debian-templates") / name)
 
 
+def find_templates(directory: Path | None) -> Templates:
+    default = Path("debian/archsplit-templates")
+    return Templates(directory or (default if default.is_dir() else None))
+
+
 class _Template(Template):
     # Braces are required, and dpkg's own variables, such as ${misc:Depends}, are not touched.
     pattern = r"\$(?:(?P<escaped>\$)|\{(?P<braced>[a-z_]+)\}|(?P<named>(?!))|(?P<invalid>(?!)))"  # type: ignore[assignment]

@@ -30,9 +30,10 @@ _SLIDING_SEGMENTS = ("PT_INTERP", "PT_NOTE", "PT_GNU_PROPERTY")
 _SLIDING_TAGS = {TAGS[f"DT_{name}"] for name in ("HASH", "GNU_HASH", "SYMTAB", "VERSYM", "VERDEF", "VERNEED")}
 
 
-def hollow(survey: Survey, descriptor: Descriptor) -> Editor:
-    """The edits that make the split file. Raises UnsplittableError where the recipe does not apply."""
-    return _Rewrite(survey, descriptor.encode()).run()
+def hollow(survey: Survey, descriptor: Descriptor) -> tuple[Editor, list[Segment]]:
+    """The edits that make the split file, and its segments. Raises UnsplittableError where the recipe fails."""
+    rewrite = _Rewrite(survey, descriptor.encode())
+    return rewrite.run(), rewrite.segments
 
 
 class _Rewrite:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from splitter.base.checksum import checksum_of
 from splitter.base.output import Scratch
+from splitter.base.span import Span
 from splitter.base.text import read_text
 from splitter.base.workers import Workers
 from splitter.deb import manifest
@@ -22,7 +23,11 @@ from splitter.plan.families import Family
 from splitter.plan.package import PackagePlan
 from splitter.plan.relations import Relations
 
-_INHERITED = ("Source", "Architecture", "Maintainer", "Multi-Arch", "Section", "Priority", "Homepage")
+# The fields that new packages take from the original, and their names in the templates.
+INHERITED_FIELDS = {
+    name: name.lower().replace("-", "_")
+    for name in ("Source", "Architecture", "Maintainer", "Multi-Arch", "Section", "Priority", "Homepage")
+}
 _OVERRIDES = "usr/share/lintian/overrides"
 
 
@@ -33,13 +38,26 @@ class Parts:
     common: Package
     # By family name.
     families: dict[str, Package]
+    # The debug files that had to change, by path.
+    debug_files: dict[str, Span]
+
+    def home(self, family: str | None) -> Package:
+        return self.families.get(family or "", self.common)
 
 
-def divide_files(plan: PackagePlan, relations: Relations, scratch: Scratch, workers: Workers) -> Parts:
+def divide_files(
+    plan: PackagePlan, relations: Relations, scratch: Scratch, workers: Workers, debug_files: Mapping[str, Span]
+) -> Parts:
     original, mtime = plan.package, plan.package.newest_time
-    libraries = {library.path: split_library(library, plan.families, scratch, workers) for library in plan.libraries}
+    libraries = {
+        library.path: split_library(library, plan.families, debug_files, scratch, workers) for library in plan.libraries
+    }
     homes = {path: family.name for family in plan.families for path in family.data_files}
-    parts = Parts(Package(original.origin), {family.name: Package(original.origin) for family in plan.families})
+    parts = Parts(
+        Package(original.origin),
+        {family.name: Package(original.origin) for family in relations.families},
+        {path: file for library in libraries.values() for path, file in library.debug_files.items()},
+    )
 
     parents = {posixpath.dirname(path) for path in original.members}
     for path, member in original.members.items():
@@ -47,26 +65,29 @@ def divide_files(plan: PackagePlan, relations: Relations, scratch: Scratch, work
             member = replace(member, content=libraries[member.inode].hollowed)
         # A directory goes wherever its contents go.
         if member.type is not MemberType.DIRECTORY or path not in parents:
-            (parts.families[homes[path]] if path in homes else parts.common).add(member, like=original)
+            parts.home(homes.get(path)).add(member, like=original)
 
     for library in libraries.values():
         for family, pack in library.packs.items():
-            path = f"{library.directory}/{family}{pack_format.SUFFIX}"
-            parts.families[family].add(new_file(path, pack, mtime), like=original)
-        served = {relations.package_of(f): library.gpus[f.name] for f in plan.families if f.name in library.packs}
+            parts.home(family).add(new_file(_pack_path(library, family), pack, mtime), like=original)
+        served = [(relations.package_of(f), library.gpus[f.name]) for f in plan.families if f.name in library.packs]
         table = hints.encode_hints(relations.metapackage, served)
         parts.common.add(new_file(f"{library.directory}/{hints.FILE_NAME}", table, mtime), like=original)
         parts.common.add(new_file(f"{library.directory}/{record.FILE_NAME}", library.record, mtime), like=original)
 
-    document = _manifest(plan, relations, parts, libraries, workers)
+    document = _manifest(plan, relations, libraries, workers)
     machine = BY_DEBIAN_NAME.get(original.fields["Architecture"])
     directory = f"usr/lib/{machine.triplet}/archsplit" if machine else "usr/share/archsplit"
     parts.common.add(new_file(f"{directory}/{original.name}{manifest.SUFFIX}", document.encode(), mtime), like=original)
     return parts
 
 
+def _pack_path(library: SplitLibrary, family: str) -> str:
+    return f"{library.directory}/{family}{pack_format.SUFFIX}"
+
+
 def _manifest(
-    plan: PackagePlan, relations: Relations, parts: Parts, libraries: Mapping[str, SplitLibrary], workers: Workers
+    plan: PackagePlan, relations: Relations, libraries: Mapping[str, SplitLibrary], workers: Workers
 ) -> manifest.Manifest:
     # Times are clamped and names ordered as in the output, so that the manifest is as reproducible as that is.
     original = Package(plan.package.origin, download_size=plan.package.download_size)
@@ -87,7 +108,12 @@ def _manifest(
             family.name,
             relations.package_of(family),
             [gpu.name for gpu in family.gpus],
-            sorted(p for p, m in parts.families[family.name].members.items() if m.type is not MemberType.DIRECTORY),
+            sorted(
+                [
+                    *family.data_files,
+                    *(_pack_path(lib, family.name) for lib in libraries.values() if family.name in lib.packs),
+                ]
+            ),
         )
         for family in plan.families
     ]
@@ -109,14 +135,14 @@ def finish_packages(
     original, common = plan.package, parts.common
     common.fields = _extended(fields, templates.fields("common.control", relations.common_values()))
     common.control_files = {name: file for name, file in original.control_files.items() if name != "md5sums"}
-    inherited = {field.lower().replace("-", "_"): fields.get(field, "") for field in _INHERITED}
+    inherited = {variable: fields.get(name, "") for name, variable in INHERITED_FIELDS.items()}
     inherited["source"] = inherited["source"] or original.name
 
     added = []
     for family in plan.families:
         package = parts.families[family.name]
         package.fields = templates.fields("family.control", inherited | relations.family_values(family))
-        add_overrides(package, original, family, templates)
+        package.add(new_file(*overrides_for(package.name, original, family, templates), original.newest_time))
         added.append(package)
     added.append(
         Package(original.origin, fields=templates.fields("all.control", inherited | relations.metapackage_values()))
@@ -136,11 +162,11 @@ def _extended(fields: Fields, additions: Fields) -> Fields:
     return extended
 
 
-def add_overrides(package: Package, original: Package, family: Family, templates: Templates) -> None:
+def overrides_for(name: str, original: Package, family: Family, templates: Templates) -> tuple[str, bytes]:
     """Tells lintian why the relations are as they are, and hands on what the original said of the moved files."""
-    text = templates.text("family.lintian-overrides", {"name": package.name, "package": original.name})
+    text = templates.text("family.lintian-overrides", {"name": name, "package": original.name})
     theirs = original.members.get(f"{_OVERRIDES}/{original.name}")
     if family.data_files and theirs and theirs.content:
-        renamed = re.sub(rf"(?m)^{re.escape(original.name)}(?=[: ])", package.name, read_text(theirs.content))
+        renamed = re.sub(rf"(?m)^{re.escape(original.name)}(?=[: ])", name, read_text(theirs.content))
         text += f"\n{renamed}"
-    package.add(new_file(f"{_OVERRIDES}/{package.name}", text.encode(), original.newest_time))
+    return f"{_OVERRIDES}/{name}", text.encode()

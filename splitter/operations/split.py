@@ -1,7 +1,7 @@
 """`archsplit split`: from inputs to packages."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from splitter.loader.build import find_compiler
 from splitter.operations.assemble import divide_files, finish_packages
 from splitter.operations.identify import Naming, repacked_fields, with_control
 from splitter.plan.families import Family
-from splitter.plan.package import PackagePlan, plan_package
+from splitter.plan.package import PackagePlan, nothing_to_split, plan_package
 from splitter.plan.relations import Relations
 from splitter.plan.settings import DEFAULT_VERSION_SUFFIX, Config
 from splitter.scan.inputs import open_inputs
@@ -64,8 +64,7 @@ def split(inputs: Sequence[Path], output: Path, options: SplitOptions, workers: 
         # First, so that a missing compiler is found before the long work.
         loaders = [loader_package(machine, scratch) for machine in machines]
         built: list[tuple[PackagePlan | None, Package, Output]] = []
-        for plan in plans:
-            packages = _build(plan, plans, options, scratch, workers)
+        for plan, packages in zip(plans, _build(plans, options, scratch, workers), strict=True):
             built += [(plan, package, row) for package, row in zip(packages, _outline(plan, plans), strict=True)]
         built += [(None, loader, Output(loader.name, loader.version, "loader")) for loader in loaders]
 
@@ -106,21 +105,13 @@ def _plan(inputs: Sequence[Path], options: SplitOptions, scratch: Scratch, worke
     plans = workers.map("Planning", lambda p: plan_package(p, options.config.for_package(p.name), scratch), packages)
     for plan in plans:
         if not any(sibling.families for sibling in _siblings(plan, plans)):
-            raise _nothing_to_split(plan)
+            raise nothing_to_split(plan)
     return plans
 
 
 def _siblings(plan: PackagePlan, plans: Sequence[PackagePlan]) -> list[PackagePlan]:
     """The plans for packages of the same source, this one included."""
     return [other for other in plans if source_of(other.package.fields) == source_of(plan.package.fields)]
-
-
-def _nothing_to_split(plan: PackagePlan) -> BadInputError:
-    if not plan.leftovers:
-        return BadInputError(plan.package.origin, "no GPU code found")
-    reasons = "; ".join(f"{leftover.path}: {leftover.reason}" for leftover in plan.leftovers[:3])
-    more = f"; and {len(plan.leftovers) - 3} more" if len(plan.leftovers) > 3 else ""
-    return BadInputError(plan.package.origin, f"no GPU code can be moved: {reasons}{more}")
 
 
 def _loader_machines(plans: Sequence[PackagePlan]) -> list[Machine]:
@@ -142,18 +133,23 @@ def _relations(plan: PackagePlan, plans: Sequence[PackagePlan]) -> Relations:
 
 
 def _build(
-    plan: PackagePlan, plans: Sequence[PackagePlan], options: SplitOptions, scratch: Scratch, workers: Workers
-) -> list[Package]:
-    fields = repacked_fields(plan.package, _suffix(plan, plans), [other.package for other in _siblings(plan, plans)])
-    if plan.families:
-        relations = _relations(plan, plans)
-        return finish_packages(
-            plan, divide_files(plan, relations, scratch, workers), fields, relations, options.templates
-        )
-    control_files = {name: file for name, file in plan.package.control_files.items() if name != "md5sums"}
-    sibling = replace(plan.package, fields=fields, control_files=control_files, download_size=None)
-    sibling.write_control()
-    return [sibling]
+    plans: Sequence[PackagePlan], options: SplitOptions, scratch: Scratch, workers: Workers
+) -> Iterator[list[Package]]:
+    """The packages of each plan."""
+    debug_files = {m.path: content for plan in plans if not plan.families for m, content in plan.package.files()}
+    parts = {id(p): divide_files(p, _relations(p, plans), scratch, workers, debug_files) for p in plans if p.families}
+    mended = {path: file for each in parts.values() for path, file in each.debug_files.items()}
+    for plan in plans:
+        original = plan.package
+        fields = repacked_fields(original, _suffix(plan, plans), [other.package for other in _siblings(plan, plans)])
+        if plan.families:
+            yield finish_packages(plan, parts[id(plan)], fields, _relations(plan, plans), options.templates)
+            continue
+        members = {path: replace(m, content=mended.get(m.inode, m.content)) for path, m in original.members.items()}
+        control_files = {name: file for name, file in original.control_files.items() if name != "md5sums"}
+        sibling = Package(original.origin, members, fields, control_files)
+        sibling.write_control()
+        yield [sibling]
 
 
 def _outline(plan: PackagePlan, plans: Sequence[PackagePlan]) -> list[Output]:

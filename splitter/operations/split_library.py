@@ -2,13 +2,14 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from splitter.base.checksum import Checksum
 from splitter.base.output import Scratch
 from splitter.base.span import Span
 from splitter.base.workers import Workers
+from splitter.elf.debug_file import debug_file_path, renew_debuglink, with_first_segment_size
 from splitter.elf.hollow import hollow
 from splitter.gpu.picks import fits
 from splitter.packs.record import RecordWriter
@@ -27,9 +28,13 @@ class SplitLibrary:
     # Both by family.
     packs: dict[str, Span]
     gpus: dict[str, list[str]]
+    # The new form of its debug file by path, if that was given and had to change.
+    debug_files: dict[str, Span]
 
 
-def split_library(plan: LibraryPlan, families: Sequence[Family], scratch: Scratch, workers: Workers) -> SplitLibrary:
+def split_library(
+    plan: LibraryPlan, families: Sequence[Family], debug_files: Mapping[str, Span], scratch: Scratch, workers: Workers
+) -> SplitLibrary:
     containers = plan.containers
     pack_plans, pack_targets = {}, {}
     for family in families:
@@ -48,7 +53,12 @@ def split_library(plan: LibraryPlan, families: Sequence[Family], scratch: Scratc
     identity = hashlib.sha256(os.fsencode("\0".join(parts))).digest()[:16]
 
     descriptor = describe(plan.path, plan.survey, identity)
-    editor = hollow(plan.survey, descriptor)
+    editor, segments = hollow(plan.survey, descriptor)
+    elf, mended = plan.survey.elf, {}
+    first_size = next(segment.p_memsz for segment in segments if segment.p_type == "PT_LOAD")
+    if (debug_path := debug_file_path(elf) or "") in debug_files and first_size != elf.loads[0].p_memsz:
+        mended[debug_path] = scratch.store(with_first_segment_size(debug_files[debug_path], first_size).chunks())
+        renew_debuglink(elf, editor, mended[debug_path])
     checksum = Checksum()
     hollowed = scratch.store(checksum.watch(editor.chunks()))
     return SplitLibrary(
@@ -58,4 +68,5 @@ def split_library(plan: LibraryPlan, families: Sequence[Family], scratch: Scratc
         scratch.store(record.encode(identity, editor, checksum.hex, pack_targets)),
         packs.seal(identity),
         {family: pack.gpus for family, pack in pack_plans.items()},
+        mended,
     )

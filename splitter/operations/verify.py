@@ -14,6 +14,8 @@ from splitter.deb import bare
 from splitter.deb.control import RELATION_FIELDS, relation_items
 from splitter.deb.package import Member, MemberType, Package
 from splitter.deb.write_deb import md5_of
+from splitter.elf.debug_file import with_first_segment_size
+from splitter.elf.reader import MAGIC, Elf
 from splitter.elf.second_opinion import reader_name
 from splitter.operations import verify_library
 from splitter.packs import hints
@@ -103,7 +105,7 @@ def verify_package(
     findings += _stray_findings(original, split)
     findings += split_rules.claim_findings(split)
     if split.common.name == split.name:
-        given = {package.name for package in split.companions}
+        given = {package.name for package in split.parts.packages}
         for name in (*(row.package for row in manifest.families), f"{split.name}-all"):
             findings += [Finding("missing", name, "the package is not among the inputs")] * (name not in given)
         findings += split_rules.relation_findings(split)
@@ -138,7 +140,7 @@ def _verify_library(
     rows = [row for row in split.manifest.families if row.name in library.packs]
     table = split.parts.files.get(table_path := f"{split.manifest.pack_directories[path]}/{hints.FILE_NAME}")
     expected = hints.encode_hints(
-        f"{split.name}-all", {row.package: library.packs[row.name][0].index.gpus for row in rows}
+        f"{split.name}-all", [(row.package, library.packs[row.name][0].index.gpus) for row in rows]
     )
     if library.record and set(library.record.packs) <= set(library.packs):
         if not table or table.head(len(expected) + 1) != expected:
@@ -164,7 +166,13 @@ def _member_findings(
             return Finding("damage", name, "its mode or owner differs from the original's")
         if old.inode != old.path and new.inode != shipped.get(old.inode, old).inode:
             return Finding("damage", name, f"it is no longer a hard link to {old.inode}")
-        if old.content and new.content and old.inode not in hollowed and not _same(old.content, new.content):
+        if (
+            old.content
+            and new.content
+            and old.inode not in hollowed
+            and not _same(old.content, new.content)
+            and not _is_mended(old.path, old.content, new.content)
+        ):
             return Finding("damage", name, "it differs from the original")
         return None
 
@@ -173,6 +181,14 @@ def _member_findings(
 
 def _same(first: Span, second: Span) -> bool:
     return first.size == second.size and all(a == b for a, b in zip(first.windows(), second.windows(), strict=True))
+
+
+def _is_mended(path: str, old: Span, new: Span) -> bool:
+    """Whether a debug file differs only in the size of its first segment."""
+    if not path.startswith("usr/lib/debug/") or {old.head(len(MAGIC)), new.head(len(MAGIC))} != {MAGIC}:
+        return False
+    sizes = [load.p_memsz for load in Elf(new).loads[:1]]
+    return any(checksum_of(with_first_segment_size(old, size).chunks()) == checksum_of(new.windows()) for size in sizes)
 
 
 def _stray_findings(original: Package, split: SplitPackage) -> Iterator[Finding]:

@@ -1,12 +1,12 @@
 """The table from GPU to package, which the loader reads when it has to say what is missing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 FILE_NAME = "packages"
 
 
-def encode_hints(metapackage: str, packages: Mapping[str, list[str]]) -> bytes:
+def encode_hints(metapackage: str, packages: Iterable[tuple[str, list[str]]]) -> bytes:
     """`packages` gives the GPUs that each family's package serves."""
     lines = ["archsplit-packages 1", f"all {metapackage}"]
-    lines += [f"{gpu} {package}" for package, gpus in packages.items() for gpu in gpus or ["-"]]
+    lines += [f"{gpu} {package}" for package, gpus in packages for gpu in gpus or ["-"]]
     return "".join(f"{line}\n" for line in lines).encode()

@@ -18,6 +18,8 @@ PTX_FAMILY, SPIRV_FAMILY, OTHER_FAMILY = "ptx", "spirv", "other"
 class Grouping:
     by: By = By.FAMILY
     custom: Mapping[str, Sequence[Gpu]] = field(default_factory=dict)
+    # Families that are packages of their own even if another has the same contents.
+    apart: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -51,7 +53,7 @@ def plan_families(
         homes = {namer.assignments[gpu] for gpu in file.gpus}
         if len(homes) == 1:
             families[homes.pop()].data_files.append(path)
-    return _fold_equal(family for family in families.values() if family.picks or family.data_files)
+    return _fold_equal((family for family in families.values() if family.picks or family.data_files), grouping.apart)
 
 
 class _Namer:
@@ -141,11 +143,11 @@ def _take(family: Family, path: str, containers: Sequence[Container], choices: _
         ]
 
 
-def _fold_equal(families: Iterable[Family]) -> list[Family]:
+def _fold_equal(families: Iterable[Family], apart: frozenset[str]) -> list[Family]:
     kept: list[Family] = []
     for family in families:
         twin = next((k for k in kept if (k.picks, k.data_files) == (family.picks, family.data_files)), None)
-        if twin:
+        if twin and family.name not in apart:
             twin.gpus = in_order(twin.gpus + family.gpus)
             twin.aliases.append(family.name)
         else:

@@ -41,7 +41,7 @@ def plan_library(path: str, host: Host, scratch: Scratch | None) -> LibraryPlan:
     if not any(container.code for container in found.containers.values()):
         raise UnsplittableError("its containers are empty")
     # The identity does not change the layout, so a trial without it meets every obstacle.
-    trial = hollow(found, describe(path, found, bytes(16)))
+    trial, _ = hollow(found, describe(path, found, bytes(16)))
     unknown: list[Recipe | None] = [None] * len(found.containers)
     recipes = _find_recipes(found, scratch) if scratch else unknown
     return LibraryPlan(path, found, recipes, sum(piece.size for piece in trial.pieces()))

@@ -67,6 +67,14 @@ def plan_package(package: Package, settings: Settings, scratch: Scratch, find_re
     return planner.plan
 
 
+def nothing_to_split(plan: PackagePlan) -> BadInputError:
+    if not plan.leftovers:
+        return BadInputError(plan.package.origin, "no GPU code found")
+    reasons = "; ".join(f"{leftover.path}: {leftover.reason}" for leftover in plan.leftovers[:3])
+    more = f"; and {len(plan.leftovers) - 3} more" if len(plan.leftovers) > 3 else ""
+    return BadInputError(plan.package.origin, f"no GPU code can be moved: {reasons}{more}")
+
+
 def already_split(name: str) -> BadInputError:
     return BadInputError(name, "it is already split", "`archsplit join` gives back the original")
 

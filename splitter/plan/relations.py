@@ -58,7 +58,10 @@ class Relations:
         return f"{self.package}-all"
 
     def package_of(self, family: Family) -> str:
-        return f"{self.package}-{family.name}"
+        """A family that is not among `families` stays in the common package."""
+        return (
+            f"{self.package}-{family.name}" if any(family.name == own.name for own in self.families) else self.package
+        )
 
     def common_values(self) -> dict[str, str]:
         return {

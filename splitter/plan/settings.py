@@ -44,6 +44,7 @@ class Settings:
     compression: Compression | None = None
     version_suffix: str | None = None
     families: Mapping[str, tuple[Gpu, ...]] | None = None
+    apart: frozenset[str] | None = None
     gpus: tuple[Gpu, ...] | None = None
     allow: tuple[Verdict, ...] | None = None
     exact: bool | None = None
@@ -65,7 +66,7 @@ class Settings:
 
     @property
     def grouping(self) -> Grouping:
-        return Grouping(self.by or By.FAMILY, self.families or {})
+        return Grouping(self.by or By.FAMILY, self.families or {}, self.apart or frozenset())
 
     def excludes(self, path: str) -> bool:
         return next((excluded for matches, excluded in self._patterns if matches.fullmatch(path)), False)

@@ -65,7 +65,8 @@ def relation_findings(split: SplitPackage) -> Iterator[Finding]:
         return  # Trees that were copied over each other have one control file between them.
     version = common.version
     same = f"(= {version})"
-    older = {row.name: f"{row.package} (<< {version})" for row in split.manifest.families}
+    rows = [row for row in split.manifest.families if row.package != name]
+    older = {row.name: f"{row.package} (<< {version})" for row in rows}
     yield from _require(common, "Depends", f"{name}-all {same} | {name}-gpu {same}")
     yield from _require(common, "Replaces", *older.values())
     if split.manifest.pack_directories and not _mentions(common, "Depends", LOADER_PACKAGE):
@@ -81,11 +82,13 @@ def relation_findings(split: SplitPackage) -> Iterator[Finding]:
         if package.name == f"{name}-all":
             choices = [
                 f"{row.package} {same} | archsplit-skip-{tag}"
-                for row in split.manifest.families
+                for row in rows
                 for tag in skip_tags(Family(row.name, claims[row.name]))
             ]
             yield from _require(package, "Depends", *choices)
     for family, package in split.family_packages.items():
+        if not claims[family] and family not in older:
+            continue  # A retired family is an empty package.
         gpu_packages = [f"{name}-{gpu.tag} {same}" for gpu in claims[family] if gpu.tag not in claims]
         yield from _require(
             package, "Provides", f"{name}-gpu {same}", *code_tags(Family(family, claims[family])), *gpu_packages

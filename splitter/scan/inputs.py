@@ -1,4 +1,4 @@
-"""Opening what the user names: a file, a directory, a .deb, or a directory of packages."""
+"""Opening what the user names: a file, a directory, a .deb, a .changes file, or a directory of packages."""
 
 import os
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from splitter.base.errors import BadInputError
 from splitter.base.output import Scratch
 from splitter.base.span import Span
 from splitter.base.workers import Workers
+from splitter.deb.changes import is_changes, listed_packages
 from splitter.deb.package import FIXED_TIME, Package, new_file, safe_path
 from splitter.deb.read_deb import is_deb, read_deb
 from splitter.deb.tree import is_package_tree, read_tree
@@ -22,12 +23,14 @@ def expand_inputs(paths: Sequence[Path]) -> list[Path]:
     return [part for path in paths for part in _packages_in(path) or [path]]
 
 
-def _packages_in(directory: Path) -> list[Path]:
-    """Empty unless the directory holds packages and, beside them, at most files such as an apt index."""
-    if not directory.is_dir() or is_package_tree(directory):
+def _packages_in(path: Path) -> list[Path]:
+    """Empty unless it is a .changes file, or holds packages and at most files such as an apt index."""
+    if path.is_file() and is_changes(Span.of_file(path)):
+        return listed_packages(path)
+    if not path.is_dir() or is_package_tree(path):
         return []
     packages = []
-    for child in sorted(directory.iterdir()):
+    for child in sorted(path.iterdir()):
         if is_package_tree(child) or (child.is_file() and is_deb(Span.of_file(child))):
             packages.append(child)
         elif child.is_dir() or (child.is_file() and Span.of_file(child).head(len(reader.MAGIC)) == reader.MAGIC):

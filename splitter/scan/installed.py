@@ -14,6 +14,8 @@ from splitter.deb.manifest import SUFFIX, read_manifest
 from splitter.elf.machines import BY_DEBIAN_NAME
 from splitter.gpu.devices import Gpu, parse_gpus
 
+_STATUS = "var/lib/dpkg/status"
+
 
 @dataclass(frozen=True)
 class InstalledFamily:
@@ -37,7 +39,7 @@ class InstalledLibrary:
 
 def installed_libraries(root: Path | None = None) -> list[InstalledLibrary]:
     top = root or Path("/")
-    status = top / "var/lib/dpkg/status"
+    status = top / _STATUS
     if not status.is_file():
         return []
     with status.open(encoding="utf-8", errors="replace") as file:
@@ -59,8 +61,8 @@ def installed_libraries(root: Path | None = None) -> list[InstalledLibrary]:
                 family[FAMILY_FIELD], family["Package"] + qualifier, gpus, 1024 * kib
             )
         version = common.get("Version", "0")
-        blocked = not root and any(f"{name} (>>" in family.get("Breaks", "") for family in own)
-        kept_back = _newer_unsplit(name, qualifier, version) if blocked else None
+        blocked = any(f"{name} (>>" in family.get("Breaks", "") for family in own)
+        kept_back = _newer_unsplit(top, name, qualifier, version) if blocked else None
         libraries.append(
             InstalledLibrary(name + qualifier, f"{name}-all{qualifier}", version, list(families.values()), kept_back)
         )
@@ -74,10 +76,16 @@ def _listed_families(top: Path, name: str, architecture: str, qualifier: str) ->
     return [InstalledFamily(row.name, row.package + qualifier, parse_gpus(row.gpus), None) for row in rows]
 
 
-def _newer_unsplit(name: str, qualifier: str, version: str) -> str | None:
+def _newer_unsplit(top: Path, name: str, qualifier: str, version: str) -> str | None:
     if not shutil.which("apt-cache"):
         return None
-    command = ["apt-cache", "show", "--no-all-versions", name + qualifier]
+    elsewhere = [
+        f"-oDir={top.absolute()}",
+        f"-oDir::State::status={top.absolute() / _STATUS}",
+        "-oDir::Cache::pkgcache=",
+        "-oDir::Cache::srcpkgcache=",
+    ]
+    command = ["apt-cache", *(elsewhere if top != Path("/") else ()), "show", "--no-all-versions", name + qualifier]
     candidate = Deb822(subprocess.run(command, capture_output=True, text=True, errors="replace", check=False).stdout)
     newer = "Version" in candidate and Version(candidate["Version"]) > Version(version)
     return str(candidate["Version"]) if newer and f"{name}-gpu" not in candidate.get("Depends", "") else None

@@ -29,9 +29,9 @@ class System:
             if top.name != "usr" or run("cp", "-al", top, root, status=None).returncode:
                 run("cp", "-a", top, root)
         for directory in ("repository", "simgpu"):
-            (root / directory).mkdir()
-        (root / "etc/apt/sources.list").write_text("deb [trusted=yes] file:/repository ./\n")
-        shutil.rmtree(root / "etc/apt/sources.list.d")
+            (root / directory).mkdir(exist_ok=True)
+        (root / "etc/apt/sources.list").write_text("deb [trusted=yes] copy:/repository ./\n")
+        shutil.rmtree(root / "etc/apt/sources.list.d", ignore_errors=True)
         (root / "etc/apt/apt.conf.d/tests").write_text(
             'APT::Sandbox::User "root";\nDPkg::Options {"--force-unsafe-io";};\n'
         )
@@ -44,6 +44,9 @@ class System:
             sandbox += ["--setenv", key, value]
         return run(*sandbox, *command, **options)
 
+    def shell(self, script, **options):
+        return self.run("sh", "-ec", script, **options)
+
     def publish(self, *debs):
         for deb in debs:
             shutil.copy(deb, self.root / "repository")
@@ -54,16 +57,21 @@ class System:
     def apt(self, *arguments, **options):
         return self.run("apt", "-y", *arguments, **options)
 
-    def versions(self, prefix):
+    def _installed(self):
         rows = self.run("dpkg-query", "-W", "-f", "${db:Status-Status} ${binary:Package} ${Version}\n").stdout
-        installed = (line.split()[1:] for line in rows.splitlines() if line.startswith("installed "))
-        return {name.removesuffix(":amd64"): version for name, version in installed if name.startswith(prefix)}
+        return [line.split()[1:] for line in rows.splitlines() if line.startswith("installed ")]
+
+    def versions(self, prefix):
+        return {name.removesuffix(":amd64"): version for name, version in self._installed() if name.startswith(prefix)}
 
     def families(self, package):
         return {name.removeprefix(f"{package}-") for name in self.versions(f"{package}-")} - {"all", "dev", "dbgsym"}
 
     def assert_intact(self, prefix):
-        assert self.run("dpkg", "--verify", *self.versions(prefix)).stdout == ""
+        assert (
+            self.run("dpkg", "--verify", *(name for name, _ in self._installed() if name.startswith(prefix))).stdout
+            == ""
+        )
         self.run("apt-get", "check")
 
     def hip_picks(self, library, gpus, status=0, env=None):
@@ -78,6 +86,6 @@ class System:
 
 # What it takes to build archsplit's own packages and the example, and to judge them.
 BUILD_TOOLS = (
-    *("build-essential", "debhelper", "dh-python", "lintian", "clang-19", "clang-tools-19", "lld-19", "libamdhip64-5"),
+    *("build-essential", "debhelper", "dh-python", "lintian", "clang-19", "clang-tools-19", "lld-19", "llvm-19"),
     *(f"python3-{name}" for name in ("debian", "lz4", "pyelftools", "rich", "typer", "xxhash", "zstandard")),
 )

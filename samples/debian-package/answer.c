@@ -1,0 +1,6 @@
+#include "hipsample.h"
+
+int main(void)
+{
+    return sample_answer() != 42;
+}

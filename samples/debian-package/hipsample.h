@@ -1,0 +1,3 @@
+#pragma once
+
+int sample_answer(void);
