@@ -9,7 +9,22 @@ import pytest
 from tests.support import build
 from tests.support.shell import ROOT, run
 
-LAYERS = ["base", "gpu", "containers", "elf", "packs", "loader", "deb", "scan", "plan", "operations", "report", "cli"]
+LAYERS = [
+    "base",
+    "gpu",
+    "containers",
+    "elf",
+    "sameness",
+    "launcher",
+    "packs",
+    "loader",
+    "deb",
+    "scan",
+    "plan",
+    "operations",
+    "report",
+    "cli",
+]
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])

@@ -5,20 +5,10 @@ import shutil
 import pytest
 
 from tests.support import build, formats, mirror
-from tests.support.loading import families_of, install, load, load_cuda, split_trees
+from tests.support.loading import families_of, install, load, load_cublas, load_cuda, split_trees
 from tests.support.shell import LIBDIR, archsplit, archsplit_json, run
 
 CODES = "sm_75 sm_80 sm_86 sm_90 compute_90"
-
-
-def load_cublas(library):
-    # cuBLASLt is four times the size, and loading cuBLAS calls none of it.
-    names = run("nm", "-D", "--undefined-only", library).stdout.split()
-    stubs = "".join(f"void {name.partition('@')[0]}(void) {{}}\n" for name in names if "@libcublasLt" in name)
-    with open("versions", "w") as script:
-        script.write("libcublasLt.so.12 { global: *; };")
-    run("gcc", "-shared", "-xc", "-", "-Wl,--version-script=versions", "-o", "libcublasLt.so.12", input=stubs)
-    return load_cuda(library, libraries=["."]).containers
 
 
 @pytest.fixture

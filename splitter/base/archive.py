@@ -1,18 +1,18 @@
 """The ar format, as static libraries and .deb files use it."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from splitter.base import limits
 from splitter.base.span import Span
 
 MAGIC = b"!<arch>\n"
 _HEADER = struct.Struct("16s32x10s2s")
-_SYMBOL_TABLES = (b"/", b"/SYM64/")
+_SYMBOL_TABLES = {b"/": struct.Struct(">I"), b"/SYM64/": struct.Struct(">Q")}
 
 
-def members(archive: Span) -> Iterator[tuple[str, Span]]:
-    long_names = b""
+def _raw_members(archive: Span) -> Iterator[tuple[int, bytes, Span]]:
+    """The position, the name as stored, and the content of each, the tables included."""
     position, count = len(MAGIC), 0
     while position < archive.size:
         count += 1
@@ -22,7 +22,13 @@ def members(archive: Span) -> Iterator[tuple[str, Span]]:
             raise archive.error(f"damaged archive member header at {position:#x}")
         name = name.rstrip()
         content = archive.part(position + _HEADER.size, int(size), f"the member {name.decode(errors='replace')}")
+        yield position, name, content
         position += _HEADER.size + content.size + content.size % 2
+
+
+def members(archive: Span) -> Iterator[tuple[str, Span]]:
+    long_names = b""
+    for _, name, content in _raw_members(archive):
         if name == b"//":
             limits.METADATA_SIZE.check(content.size, archive.name)
             long_names = content.read()
@@ -32,6 +38,25 @@ def members(archive: Span) -> Iterator[tuple[str, Span]]:
                 name = long_names[start : start + limits.PATH_LENGTH.most].partition(b"\n")[0]
             text = name.removesuffix(b"/").decode(errors="surrogateescape")
             yield text, content.named(f"{archive.name}({text})")
+
+
+def with_contents(archive: Span, contents: Mapping[int, Span]) -> Iterator[Span]:
+    """The archive with other contents, given by the old ones' offsets. Its index follows the members."""
+    rows = [(position, name, contents.get(old.offset, old)) for position, name, old in _raw_members(archive)]
+    moves, end = {}, len(MAGIC)
+    for position, _, content in rows:
+        moves[position] = end
+        end += _HEADER.size + content.size + content.size % 2
+    yield archive.part(0, len(MAGIC))
+    for position, name, content in rows:
+        yield archive.part(position, _HEADER.size - 12)
+        yield Span.of_bytes(f"{content.size:<10}`\n".encode())
+        if word := _SYMBOL_TABLES.get(name):
+            (count,) = content.unpack(word, 0, "the index")
+            offsets = content.part(word.size, count * word.size, "the index").rows(word)
+            yield Span.of_bytes(word.pack(count) + b"".join(word.pack(moves.get(old, 0)) for (old,) in offsets))
+        yield content.after((count + 1) * word.size) if word else content
+        yield Span.of_bytes(b"\n" * (content.size % 2))
 
 
 def member_header(name: str, size: int, mtime: int) -> bytes:

@@ -82,24 +82,30 @@ def staged_output(output: Path, inputs: Sequence[Path]) -> Iterator[tuple[Path, 
     """Yields a directory to fill, and scratch space on its file system. Success moves it to `output`."""
     check_output(output, inputs)
     output = output.resolve()
-    missing = [parent for parent in output.parents if not parent.exists()]
     # An existing directory may be a mount point, or the only place that the user can write to.
     existed = output.exists()
-    moved: list[Path] = []
+    with _writing(output) as moved, scratch_space(output if existed else output.parent) as scratch:
+        stage = scratch.directory / "output"
+        stage.mkdir()
+        yield stage, scratch
+        if not existed:
+            stage.rename(output)
+            return
+        for child in sorted(stage.iterdir()):
+            moved.append(output / child.name)
+            child.rename(moved[-1])
+
+
+@contextmanager
+def _writing(output: Path) -> Iterator[list[Path]]:
+    """Makes the directories above `output`. A failure removes them, and whatever was added to the list."""
+    missing = [parent for parent in output.absolute().parents if not parent.exists()]
+    made: list[Path] = []
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
-        with scratch_space(output if existed else output.parent) as scratch:
-            stage = scratch.directory / "output"
-            stage.mkdir()
-            yield stage, scratch
-            if existed:
-                for child in sorted(stage.iterdir()):
-                    moved.append(output / child.name)
-                    child.rename(moved[-1])
-            else:
-                stage.rename(output)
+        yield made
     except BaseException as error:
-        for path in moved:
+        for path in made:
             _remove_tree(path)
         for parent in missing:
             with suppress(OSError):
@@ -107,6 +113,17 @@ def staged_output(output: Path, inputs: Sequence[Path]) -> Iterator[tuple[Path, 
         if isinstance(error, OSError) and (not error.filename or _PREFIX in str(error.filename)):
             raise ArchsplitError(f"{output}: cannot write the output: {error.strerror}") from error
         raise
+
+
+@contextmanager
+def staged_file(output: Path) -> Iterator[tuple[Path, Scratch]]:
+    """Like `staged_output`, for one new file."""
+    if os.path.lexists(output):
+        raise BadInputError(str(output), "the output exists already")
+    with _writing(output), scratch_space(output.absolute().parent) as scratch:
+        path = scratch.new_path()
+        yield path, scratch
+        path.rename(output)
 
 
 def write_reports(texts: Mapping[Path, str], inputs: Sequence[Path]) -> None:

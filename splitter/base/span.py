@@ -120,3 +120,7 @@ def zeros(size: int) -> Iterator[bytes]:
 
 def align_up(value: int, alignment: int) -> int:
     return value + -value % alignment
+
+
+def same_bytes(first: Span, second: Span) -> bool:
+    return first.size == second.size and all(a == b for a, b in zip(first.windows(), second.windows(), strict=True))

@@ -4,9 +4,9 @@ from typing import Annotated
 import typer
 
 from splitter.base.choices import Profile
-from splitter.base.errors import ArchsplitError, BadInputError
+from splitter.base.errors import BadInputError
 from splitter.cli import console
-from splitter.cli.options import AsJson, ConfigFile, HtmlFile, Paths
+from splitter.cli.options import AsJson, ConfigFile, HtmlFile, Paths, required_gpus
 
 
 def check(
@@ -32,7 +32,6 @@ def check(
     from contextlib import suppress
 
     from splitter.base.output import scratch_space, write_reports
-    from splitter.gpu.devices import parse_gpus
     from splitter.operations.check import CheckOptions, check
     from splitter.operations.inspect import inspect
     from splitter.plan.config import load_config
@@ -43,9 +42,7 @@ def check(
     from splitter.report.page import page
     from splitter.scan.inputs import open_inputs
 
-    gpus = tuple(parse_gpus(gpu or ()))
-    if gpu and not gpus:
-        raise ArchsplitError("--gpu names no GPU")
+    gpus = tuple(required_gpus(gpu)) if gpu else ()
     flags = Settings(
         gpus=gpus or None, allow=parse_verdicts(allow) if allow else None, exact=exact or None, profile=profile
     )

@@ -11,6 +11,7 @@ def debhelper(
     package: Annotated[list[str] | None, typer.Option(metavar="NAME=TREE")] = None,
     act_on: Annotated[list[str] | None, typer.Option()] = None,
     exclude: Annotated[list[str] | None, typer.Option()] = None,
+    merge: Annotated[list[Path] | None, typer.Option()] = None,
     relations_applied: bool = False,
     fail_unlisted: bool = False,
     verify: bool = True,
@@ -35,6 +36,7 @@ def debhelper(
         relations_applied,
         fail_unlisted,
         verify,
+        tuple(merge or ()),
     )
     try:
         with console.working() as workers:

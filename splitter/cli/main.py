@@ -11,7 +11,21 @@ import typer
 
 from splitter import __version__
 from splitter.base.errors import ArchsplitError
-from splitter.cli import check, console, debhelper, detect, extract, inspect, join, select, split, stanzas, verify
+from splitter.cli import (
+    check,
+    compile,
+    console,
+    debhelper,
+    detect,
+    extract,
+    inspect,
+    join,
+    prune,
+    select,
+    split,
+    stanzas,
+    verify,
+)
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -32,8 +46,11 @@ for command in (
     detect.detect,
     select.select,
     stanzas.stanzas,
+    prune.prune,
+    split.merge,
 ):
     app.command()(command)
+app.command("compile")(compile.compile_)
 app.command(hidden=True)(debhelper.debhelper)
 
 

@@ -1,11 +1,15 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from splitter.base.choices import By
+from splitter.base.choices import By, Compression, OutputFormat
+from splitter.base.errors import ArchsplitError
+
+if TYPE_CHECKING:
+    from splitter.gpu.devices import Gpu
 
 Paths = Annotated[
     list[Path], typer.Argument(metavar="PATH...", help="Files, directories or .deb packages.", show_default=False)
@@ -46,3 +50,24 @@ TemplateDirectory = Annotated[
         help="Templates that replace the shipped ones. Default: debian/archsplit-templates.",
     ),
 ]
+Gpus = Annotated[
+    list[str], typer.Option("--gpu", metavar="G[,G...]", help="The GPUs to keep code for.", show_default=False)
+]
+Format = Annotated[OutputFormat, typer.Option("--format", help="Write .deb files or directories.")]
+DebCompression = Annotated[Compression | None, typer.Option("--compression", help="For .deb files. Default: xz.")]
+NoLoader = Annotated[bool, typer.Option("--no-loader", help="Do not build libarchsplit1.")]
+Excluded = Annotated[
+    list[str] | None, typer.Option("--exclude", metavar="PATTERN", help="Leave matching files untouched.")
+]
+VersionSuffix = Annotated[str | None, typer.Option(metavar="TEXT", help="Added to the version. Default: +archsplit1.")]
+Name = Annotated[str | None, typer.Option(help="The package name, for an input that is not a package.")]
+PackageVersion = Annotated[str | None, typer.Option(help="The version, for an input that is not a package.")]
+Maintainer = Annotated[str | None, typer.Option(help="The maintainer, for an input that is not a package.")]
+
+
+def required_gpus(texts: list[str]) -> list["Gpu"]:
+    from splitter.gpu.devices import parse_gpus
+
+    if gpus := parse_gpus(texts):
+        return gpus
+    raise ArchsplitError("--gpu names no GPU")

@@ -1,15 +1,20 @@
+"""`split` and `merge`, which take the same options and write the same packages."""
+
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from splitter.base.choices import Compression, OutputFormat
+from splitter.base.choices import OutputFormat
 from splitter.base.errors import ArchsplitError
-from splitter.cli import console
-from splitter.cli.options import AsJson, ConfigFile, Grouping, Jobs, TemplateDirectory
+from splitter.cli import console, options
+
+if TYPE_CHECKING:
+    from splitter.operations.split import SplitOptions, SplitResult
 
 
 def split(
+    context: typer.Context,
     inputs: Annotated[
         list[Path],
         typer.Argument(metavar="INPUT...", help="Libraries, directories, .deb or .changes files.", show_default=False),
@@ -17,50 +22,93 @@ def split(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="DIR", help="A new or empty directory.")
     ] = None,
-    output_format: Annotated[
-        OutputFormat, typer.Option("--format", help="Write .deb files or directories.")
-    ] = OutputFormat.DEB,
-    by: Grouping = None,
-    config: ConfigFile = None,
-    compression: Annotated[Compression | None, typer.Option(help="For .deb files. Default: xz.")] = None,
-    jobs: Jobs = None,
-    no_loader: Annotated[bool, typer.Option("--no-loader", help="Do not build libarchsplit1.")] = False,
+    output_format: options.Format = OutputFormat.DEB,
+    by: options.Grouping = None,
+    config: options.ConfigFile = None,
+    compression: options.DebCompression = None,
+    jobs: options.Jobs = None,
+    no_loader: options.NoLoader = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and write nothing.")] = False,
-    as_json: AsJson = False,
-    exclude: Annotated[
-        list[str] | None, typer.Option(metavar="PATTERN", help="Leave matching files untouched.")
-    ] = None,
-    version_suffix: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Added to the version. Default: +archsplit1.")
-    ] = None,
-    templates: TemplateDirectory = None,
-    name: Annotated[str | None, typer.Option(help="The package name, for an input that is not a package.")] = None,
-    package_version: Annotated[
-        str | None, typer.Option(help="The version, for an input that is not a package.")
-    ] = None,
-    maintainer: Annotated[str | None, typer.Option(help="The maintainer, for an input that is not a package.")] = None,
+    as_json: options.AsJson = False,
+    exclude: options.Excluded = None,
+    version_suffix: options.VersionSuffix = None,
+    templates: options.TemplateDirectory = None,
+    name: options.Name = None,
+    package_version: options.PackageVersion = None,
+    maintainer: options.Maintainer = None,
 ) -> None:
     """Make a common package and one package per GPU family."""
-    from splitter.deb.templates import find_templates
     from splitter.operations import split as operation
-    from splitter.operations.identify import Naming
-    from splitter.plan.config import load_config
-    from splitter.plan.settings import Settings
-    from splitter.report.split import split_json, split_lines
 
-    exclusions = tuple((pattern, True) for pattern in exclude or ())
-    flags = Settings(by=by, compression=compression, version_suffix=version_suffix, exclusions=exclusions)
-    naming = Naming(name, package_version, maintainer)
-    options = operation.SplitOptions(
-        load_config(config, flags), output_format, not no_loader, naming, find_templates(templates)
-    )
+    chosen = _split_options(context.params)
     with console.working(jobs) as workers:
         if dry_run:
-            result = operation.dry_run(inputs, output, options, workers)
+            result = operation.dry_run(inputs, output, chosen, workers)
         elif output:
-            result = operation.split(inputs, output, options, workers)
+            result = operation.split(inputs, output, chosen, workers)
         else:
             raise ArchsplitError("split needs an output directory", "give one with -o DIR, or use --dry-run")
+    _report(result, as_json)
+
+
+def merge(
+    context: typer.Context,
+    builds: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="BUILD...", help="Builds of one source; or a published split and one new build.", show_default=False
+        ),
+    ],
+    output: options.OutputDirectory,
+    output_format: options.Format = OutputFormat.DEB,
+    by: options.Grouping = None,
+    config: options.ConfigFile = None,
+    compression: options.DebCompression = None,
+    jobs: options.Jobs = None,
+    no_loader: options.NoLoader = False,
+    as_json: options.AsJson = False,
+    exclude: options.Excluded = None,
+    version_suffix: options.VersionSuffix = None,
+    templates: options.TemplateDirectory = None,
+    name: options.Name = None,
+    package_version: options.PackageVersion = None,
+    maintainer: options.Maintainer = None,
+) -> None:
+    """Make the same packages from separate builds for different GPUs."""
+    from splitter.operations.merge import merge
+
+    with console.working(jobs) as workers:
+        result = merge(builds, output, _split_options(context.params), workers)
+    _report(result, as_json)
+
+
+def _split_options(given: dict[str, Any]) -> "SplitOptions":
+    """`given` has the values as they were typed, before typer converts them."""
+    from splitter.base.choices import By, Compression
+    from splitter.deb.templates import find_templates
+    from splitter.operations.identify import Naming
+    from splitter.operations.split import SplitOptions
+    from splitter.plan.config import load_config
+    from splitter.plan.settings import Settings
+
+    flags = Settings(
+        by=given["by"] and By(given["by"]),
+        compression=given["compression"] and Compression(given["compression"]),
+        version_suffix=given["version_suffix"],
+        exclusions=tuple((pattern, True) for pattern in given["exclude"] or ()),
+    )
+    return SplitOptions(
+        load_config(given["config"] and Path(given["config"]), flags),
+        OutputFormat(given["output_format"]),
+        not given["no_loader"],
+        Naming(given["name"], given["package_version"], given["maintainer"]),
+        find_templates(given["templates"] and Path(given["templates"])),
+    )
+
+
+def _report(result: "SplitResult", as_json: bool) -> None:
+    from splitter.report.split import split_json, split_lines
+
     for warning in result.warnings:
         console.tell("warning", warning)
     if as_json:

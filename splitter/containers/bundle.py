@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from splitter.base import limits
 from splitter.base.errors import BadInputError
@@ -50,6 +50,12 @@ def read_entries(table: Stream, room: int, peek: Callable[[int, int], bytes]) ->
         entries[index] = make_entry(entry_id, offset if size else 0, size, head)
         end = offset + size if size else end
     return tuple(entries[index] for index in range(count)), end
+
+
+def table(rows: Sequence[tuple[int, Entry]]) -> bytes:
+    """A bundle's start, for entries at these offsets."""
+    encoded = (_ROW.pack(offset, entry.size, len(encode_id(entry.id))) + encode_id(entry.id) for offset, entry in rows)
+    return _HEADER.pack(MAGIC, len(rows)) + b"".join(encoded)
 
 
 def make_entry(entry_id: str, offset: int, size: int, head: bytes) -> Entry:

@@ -47,6 +47,14 @@ def plain_chunks(span: Span, compression: Compression) -> Iterator[bytes]:
         raise span.error("damaged compressed bundle: it holds more than its header says")
 
 
+def header(model: Compression, payload: Span, plain_size: int, plain_hash: bytes) -> bytes:
+    total = [model.header_size + payload.size] * (model.version > 1)
+    if model.version < 3 and max([plain_size, *total]) >> 32:
+        raise payload.error(f"a compressed bundle of version {model.version} cannot hold 4 GiB")
+    start = _START.pack(MAGIC, model.version, CODECS.index(model.codec))
+    return start + _SIZES[model.version].pack(*total, plain_size, plain_hash)
+
+
 def with_total_size(header: bytes, total: int) -> bytes:
     version = _START.unpack_from(header)[1]
     if version == 1:

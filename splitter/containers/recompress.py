@@ -40,6 +40,11 @@ def default_recipe(codec: str) -> Recipe:
     return Recipe(codec, _LLVM_DEFAULT_LEVEL[codec], long_matches=codec == "zstd")
 
 
+def compressed(plain: Span, codec: str) -> Iterator[bytes]:
+    """As the compiler would by default, with the encoder that every installation has."""
+    return _encoders(codec)[-1](plain, default_recipe(codec), WINDOW)
+
+
 def all_recipes(codec: str, plain_size: int) -> list[Recipe]:
     if codec == "zlib":
         return [Recipe(codec, level) for level in range(1, 10)]

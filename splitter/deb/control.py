@@ -11,6 +11,7 @@ Fields = Deb822Dict
 PACKAGE_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]{1,150}")
 # On a family or a metapackage: the common package, the family's name, and the GPUs that it serves.
 PACKAGE_FIELD, FAMILY_FIELD, GPUS_FIELD = "X-Archsplit-Package", "X-Archsplit-Family", "X-Archsplit-Gpus"
+ROCM_GPUS_FIELD = "X-ROCm-GPU-Architecture"
 RELATION_FIELDS = (
     *("Pre-Depends", "Depends", "Recommends", "Suggests", "Enhances"),
     *("Provides", "Conflicts", "Breaks", "Replaces"),

@@ -6,7 +6,7 @@ import posixpath
 from dataclasses import replace
 
 from splitter.deb.control import source_of
-from splitter.deb.package import Package, new_file
+from splitter.deb.package import FIXED_TIME, Package, new_file
 from splitter.deb.templates import Templates
 
 
@@ -40,7 +40,8 @@ def add_changelog(package: Package, change: str, templates: Templates, mtime: in
         "version": package.version,
         "change": change,
         "maintainer": package.fields.get("Maintainer", ""),
-        "date": email.utils.formatdate(mtime).replace("-0000", "+0000"),
+        # Not the input's time, because Multi-Arch: same needs this file to be equal on all architectures.
+        "date": email.utils.formatdate(FIXED_TIME).replace("-0000", "+0000"),
     }
     name = "changelog.Debian.gz" if "-" in package.version else "changelog.gz"
     content = bytearray(gzip.compress(templates.text("changelog", values).encode(), mtime=0))

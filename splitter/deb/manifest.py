@@ -38,6 +38,8 @@ class Manifest:
     data_files: Mapping[str, list[str]]
     # The original's, in bytes.
     installed_size: int
+    # Made from several builds, so there is no original to give back.
+    merged: bool
 
     def encode(self) -> bytes:
         control_files = [
@@ -54,6 +56,7 @@ class Manifest:
             "families": [vars(family) for family in self.families],
             "data_files": self.data_files,
             "installed_size": self.installed_size,
+            "merged": self.merged,
             "download_size": self.original.download_size,
         }
         return b"".join(MANIFEST.encode(fields))
@@ -84,6 +87,7 @@ def read_manifest(span: Span) -> Manifest:
             [FamilyRow(**row) for row in fields["families"]],
             dict(fields["data_files"]),
             int(fields["installed_size"]),
+            bool(fields["merged"]),
         )
 
 

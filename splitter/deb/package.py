@@ -52,6 +52,11 @@ class Member:
         """The same for all hard links of one file."""
         return self.link if self.content and self.link else self.path
 
+    @property
+    def link_target(self) -> str:
+        """The path within the package that a symlink names."""
+        return posixpath.normpath(posixpath.join("/", posixpath.dirname(self.path), self.link)).lstrip("/")
+
 
 def new_file(path: str, content: Span | bytes, mtime: int, mode: int = 0o644) -> Member:
     span = content if isinstance(content, Span) else Span.of_bytes(content, path)

@@ -10,12 +10,12 @@ from splitter.base.span import Span, zeros
 @dataclass(frozen=True, slots=True)
 class Piece:
     size: int
-    # An offset in the original, new bytes, or None for zeros.
-    source: int | bytes | None
+    # An offset in the original, new content, or None for zeros.
+    source: int | Span | None
 
     def part(self, start: int, size: int) -> "Piece":
-        if isinstance(self.source, bytes):
-            return Piece(size, self.source[start : start + size])
+        if isinstance(self.source, Span):
+            return Piece(size, self.source.part(start, size))
         return Piece(size, None if self.source is None else self.source + start)
 
 
@@ -29,7 +29,10 @@ class Editor:
         self._cut = range(0)
 
     def write(self, offset: int, data: bytes) -> None:
-        self._put(offset, Piece(len(data), data))
+        self.place(offset, Span.of_bytes(data))
+
+    def place(self, offset: int, content: Span) -> None:
+        self._put(offset, Piece(content.size, content))
 
     def copy(self, offset: int, source: int, size: int) -> None:
         """Puts the original's bytes from `source` at `offset`."""
@@ -50,7 +53,7 @@ class Editor:
             if isinstance(piece.source, int):
                 yield from self._original.part(piece.source, piece.size).windows()
             else:
-                yield from [piece.source] if piece.source else zeros(piece.size)
+                yield from piece.source.windows() if piece.source else zeros(piece.size)
 
     def _put(self, offset: int, piece: Piece) -> None:
         self._original.part(offset, piece.size, "a table")

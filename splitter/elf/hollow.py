@@ -1,12 +1,14 @@
 """Rewriting a host file without its GPU code. docs/elf.md gives the recipe and the reason for each step."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
 
 from elftools.elf.constants import P_FLAGS, SH_FLAGS
 from elftools.elf.enums import ENUM_D_TAG_COMMON as TAGS
 
 from splitter.base.errors import UnsplittableError
+from splitter.base.span import Span
 from splitter.elf.descriptor import LOADER_SONAME, Descriptor, marker
 from splitter.elf.editor import Editor
 from splitter.elf.reader import (
@@ -16,6 +18,7 @@ from splitter.elf.reader import (
     SYMBOL,
     Section,
     Segment,
+    Symbol,
     build_header,
 )
 from splitter.elf.survey import Survey, pointers
@@ -32,40 +35,57 @@ _SLIDING_TAGS = {TAGS[f"DT_{name}"] for name in ("HASH", "GNU_HASH", "SYMTAB", "
 
 def hollow(survey: Survey, descriptor: Descriptor) -> tuple[Editor, list[Segment]]:
     """The edits that make the split file, and its segments. Raises UnsplittableError where the recipe fails."""
-    rewrite = _Rewrite(survey, descriptor.encode())
+    content = Span.of_bytes(descriptor.encode())
+    rewrite = Rewrite(survey, {survey.start: content}, survey.start + content.size, with_loader=True)
     return rewrite.run(), rewrite.segments
 
 
-class _Rewrite:
-    def __init__(self, survey: Survey, descriptor: bytes) -> None:
+class Rewrite:
+    """Fills the start of the GPU section with `contents`, by address, which reach to `end`, and cuts the rest."""
+
+    def __init__(self, survey: Survey, contents: Mapping[int, Span], end: int, with_loader: bool = False) -> None:
         self.survey = survey
         self.elf = elf = survey.elf
         assert elf.dynamic_section and elf.dynamic_symbols
         self.dynamic = elf.dynamic_section
         self.strings = elf.linked(elf.dynamic_section)
-        self.descriptor = descriptor
+        self.contents = contents
+        self.with_loader = with_loader
         self.editor = Editor(elf.span)
         # Copies to change. Their offsets stay those of the original until `_write_headers`.
         self.sections = [replace(section) for section in elf.sections]
         self.segments = [replace(segment) for segment in elf.segments]
 
-        self.added_strings = b"\0".join((LOADER_SONAME.encode(), _ATTACH, marker(survey.start), b""))
-        self.strings_address = survey.start + len(descriptor)
-        self.used_end = self.strings_address + self.strings.sh_size + len(self.added_strings)
+        names = (LOADER_SONAME.encode(), _ATTACH, marker(survey.start), b"")
+        self.added_strings = b"\0".join(names) if with_loader else b""
+        self.strings_address = end
+        self.used_end = end + self.strings.sh_size + len(self.added_strings)
+        # Without the loader, .dynstr moves only to make room for a program header.
+        self.moves_strings = with_loader or self.used_end <= survey.section.end_address
         self.cut_size = 0
         self.slid: list[Section] = []
 
     def run(self) -> Editor:
         self._check_layout()
         self._fill_section()
-        self._cut()
-        if len(self.segments) > len(self.elf.segments):
-            self._make_room_for_segment()
+        if self.moves_strings:
+            self._move_strings()
+            self._cut()
+            if len(self.segments) > len(self.elf.segments):
+                self._make_room_for_segment()
+            self._write_dynamic()
         self._check_pointers()
-        self._write_dynamic()
         self._write_symbols()
+        self.relink()
         self._write_headers()
         return self.editor
+
+    def relink(self) -> None:
+        """Points the wrappers at their containers. In a split file the loader does that."""
+
+    def moved_symbol(self, symbol: Symbol, dynamic: bool) -> Symbol:
+        """A wrapper may be relocated against a dynamic symbol, and the loader looks for the old address."""
+        return symbol._replace(size=0, value=symbol.value if dynamic else self.survey.section.sh_addr)
 
     def _offset(self, address: int) -> int:
         """The file offset of an address in the GPU section."""
@@ -81,21 +101,24 @@ class _Rewrite:
                 raise elf.span.error(f"damaged ELF file: the program headers do not load section {section.name}")
         if elf.tags("DT_STRTAB") != [self.strings.sh_addr] or self.strings.sh_type != "SHT_STRTAB":
             raise elf.span.error("damaged ELF file: DT_STRTAB does not point at .dynstr")
-        if self.used_end > self.survey.section.end_address:
+        if self.with_loader and self.used_end > self.survey.section.end_address:
             raise UnsplittableError(
                 f"{self.survey.section.name} is too small to hold the descriptor and .dynstr, so nothing would be saved"
             )
 
     def _fill_section(self) -> None:
-        gpu, strings, editor = self.survey.section, self.strings, self.editor
+        gpu = self.survey.section
         first = self._offset(min(self.survey.containers))
-        editor.zero(first, gpu.end_offset - first)
+        self.editor.zero(first, gpu.end_offset - first)
+        for address, content in self.contents.items():
+            self.editor.place(self._offset(address), content)
+        self.sections[gpu.index].sh_size = self.strings_address - gpu.sh_addr
+
+    def _move_strings(self) -> None:
+        strings, editor = self.strings, self.editor
         editor.zero(strings.sh_offset, strings.sh_size)
-        editor.write(self._offset(self.survey.start), self.descriptor)
         editor.copy(self._offset(self.strings_address), strings.sh_offset, strings.sh_size)
         editor.write(self._offset(self.strings_address) + strings.sh_size, self.added_strings)
-
-        self.sections[gpu.index].sh_size = self.strings_address - gpu.sh_addr
         self.sections[strings.index] = replace(
             strings,
             sh_addr=self.strings_address,
@@ -190,7 +213,7 @@ class _Rewrite:
             if target in slid or target in strings:
                 raise UnsplittableError(f"the relocation at {place:#x} refers to a linker table that would move")
 
-    def _write_dynamic(self) -> None:
+    def _with_dependency(self) -> list[tuple[int, int]]:
         entries = list(self.elf.dynamic)
         if (len(entries) + 2) * DYNAMIC_ENTRY.size > self.dynamic.sh_size:
             dispensable = self._dispensable_tag()
@@ -198,7 +221,10 @@ class _Rewrite:
         # After the others, so that symbols are still looked up in the same order.
         last_needed = max(index for index, (tag, _) in enumerate(entries) if tag == TAGS["DT_NEEDED"])
         entries.insert(last_needed + 1, (TAGS["DT_NEEDED"], self.strings.sh_size))
+        return entries
 
+    def _write_dynamic(self) -> None:
+        entries = self._with_dependency() if self.with_loader else self.elf.dynamic
         new_values = {TAGS["DT_STRTAB"]: self.strings_address, TAGS["DT_STRSZ"]: self.used_end - self.strings_address}
         for tag, value in entries:
             if tag in _SLIDING_TAGS and value in self._slid_addresses:
@@ -228,8 +254,7 @@ class _Rewrite:
                     name = self.strings.sh_size + self.added_strings.index(_ATTACH)
                     new = old._replace(name=name, info=_GLOBAL_BINDING | old.info & 0xF)
                 elif old.section == gpu.index and old.value >= vacated:
-                    # A wrapper may be relocated against a dynamic symbol, and must get the old address.
-                    new = old._replace(size=0, value=old.value if dynamic else gpu.sh_addr)
+                    new = self.moved_symbol(old, dynamic)
                 elif old.section in shifts:
                     new = old._replace(value=(old.value + shifts[old.section]) % (1 << 64))
                 else:

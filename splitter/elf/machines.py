@@ -12,6 +12,7 @@ class Machine:
     absolute: int
     global_data: int
     relative: int
+    indirect: int
     # The bytes of glibc's empty `_fini`. None where archsplit only inspects.
     empty_fini: re.Pattern[bytes] | None = None
 
@@ -27,6 +28,7 @@ MACHINES = {
         absolute=1,
         global_data=6,
         relative=8,
+        indirect=37,
         # [endbr64]; sub $8,%rsp; add $8,%rsp; ret
         empty_fini=re.compile(rb"(\xf3\x0f\x1e\xfa)?\x48\x83\xec\x08\x48\x83\xc4\x08\xc3"),
     ),
@@ -36,12 +38,13 @@ MACHINES = {
         absolute=257,
         global_data=1025,
         relative=1027,
+        indirect=1032,
         # [hints]; stp x29,x30,[sp,#-16]!; mov x29,sp; ldp x29,x30,[sp],#16; [hints]; ret
         empty_fini=re.compile(
             rb"(..\x03\xd5)*\xfd\x7b\xbf\xa9\xfd\x03\x00\x91\xfd\x7b\xc1\xa8(..\x03\xd5)*\xc0\x03\x5f\xd6", re.DOTALL
         ),
     ),
-    "EM_PPC64": Machine("ppc64el", "powerpc64le-linux-gnu", absolute=38, global_data=20, relative=22),
-    "EM_RISCV": Machine("riscv64", "riscv64-linux-gnu", absolute=2, global_data=2, relative=3),
+    "EM_PPC64": Machine("ppc64el", "powerpc64le-linux-gnu", absolute=38, global_data=20, relative=22, indirect=248),
+    "EM_RISCV": Machine("riscv64", "riscv64-linux-gnu", absolute=2, global_data=2, relative=3, indirect=58),
 }
 BY_DEBIAN_NAME = {machine.debian_name: machine for machine in MACHINES.values()}

@@ -24,7 +24,7 @@ HEADER_SIZE, SECTION_HEADER_SIZE, SEGMENT_HEADER_SIZE = 64, 64, 56
 WORD = struct.Struct("<Q")
 SYMBOL = struct.Struct("<IBBHQQ")
 DYNAMIC_ENTRY = struct.Struct("<qQ")
-_RELOCATION = struct.Struct("<QIIq")
+RELOCATION = struct.Struct("<QIIq")
 _EXTENDED_INDEX = 0xFFFF
 _DF_1_PIE = 0x08000000
 
@@ -189,7 +189,7 @@ class Elf:
         """Place, type, symbol index and addend of each relocation that the dynamic linker applies."""
         for section in self.of_type("SHT_RELA"):
             if section.loaded:
-                yield from self.content(section).rows(_RELOCATION)
+                yield from self.content(section).rows(RELOCATION)
 
     def packed_relocations(self) -> Iterator[int]:
         """The places of RELR relocations, whose addends are the words at those places."""

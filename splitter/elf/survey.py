@@ -29,7 +29,8 @@ class Survey:
     hook: int | None
 
 
-def survey(host: Host) -> Survey:
+def survey(host: Host, to_prune: GpuSection | None = None) -> Survey:
+    """Pruning takes one section at a time, and needs no hook."""
     elf = host.elf
     if host.is_debug_file:
         raise UnsplittableError("it is a debug file, which holds no GPU code")
@@ -45,7 +46,7 @@ def survey(host: Host) -> Survey:
         raise UnsplittableError("its GPU code is not in .hip_fatbin or .nv_fatbin")
 
     # The file can be cut in one place only.
-    gpu = max(sections, key=lambda section: section.size)
+    gpu = to_prune or max(sections, key=lambda section: section.size)
     wrapper_name = WRAPPER_SECTIONS[gpu.section.name]
     wrappers = elf.section(wrapper_name)
     if not wrappers:
@@ -57,7 +58,9 @@ def survey(host: Host) -> Survey:
     start = align_up(min(containers), WORD.size)
     if any(wrapper.container in containers and wrapper.place not in places for wrapper in host.wrappers):
         raise UnsplittableError(f"a wrapper outside {wrapper_name} points into {gpu.section.name}")
-    return Survey(elf, elf.machine, gpu.section, wrappers, containers, start, _hook(elf, elf.machine))
+    return Survey(
+        elf, elf.machine, gpu.section, wrappers, containers, start, None if to_prune else _hook(elf, elf.machine)
+    )
 
 
 def _movable(gpu: GpuSection, wrapped: set[int]) -> dict[int, Container]:

@@ -125,6 +125,7 @@ def _manifest(
         families,
         {path: [gpu.name for gpu in file.gpus] for path, file in sorted(plan.data_files.items())},
         1024 * plan.package.installed_kib(),
+        plan.merged is not None,
     )
 
 
@@ -135,23 +136,28 @@ def finish_packages(
     original, common = plan.package, parts.common
     common.fields = _extended(fields, templates.fields("common.control", relations.common_values()))
     common.control_files = {name: file for name, file in original.control_files.items() if name != "md5sums"}
-    inherited = {variable: fields.get(name, "") for name, variable in INHERITED_FIELDS.items()}
-    inherited["source"] = inherited["source"] or original.name
-
-    added = []
+    common.write_control()
     for family in plan.families:
-        package = parts.families[family.name]
-        package.fields = templates.fields("family.control", inherited | relations.family_values(family))
-        package.add(new_file(*overrides_for(package.name, original, family, templates), original.newest_time))
-        added.append(package)
-    added.append(
-        Package(original.origin, fields=templates.fields("all.control", inherited | relations.metapackage_values()))
-    )
-    for package in added:
-        add_documents(package, original, templates, original.newest_time)
-    for package in (common, *added):
-        package.write_control()
-    return [common, *added]
+        finish_family(parts.families[family.name], family, original, fields, relations, templates)
+    everything = Package(original.origin)
+    everything.fields = templates.fields("all.control", _inherited(fields) | relations.metapackage_values())
+    add_documents(everything, original, templates, original.newest_time)
+    everything.write_control()
+    return [common, *parts.families.values(), everything]
+
+
+def finish_family(
+    package: Package, family: Family, original: Package, fields: Fields, relations: Relations, templates: Templates
+) -> None:
+    package.fields = templates.fields("family.control", _inherited(fields) | relations.family_values(family))
+    package.add(new_file(*overrides_for(package.name, original, family, templates), original.newest_time))
+    add_documents(package, original, templates, original.newest_time)
+    package.write_control()
+
+
+def _inherited(fields: Fields) -> dict[str, str]:
+    values = {variable: fields.get(name, "") for name, variable in INHERITED_FIELDS.items()}
+    return values | {"source": values["source"] or fields["Package"]}
 
 
 def _extended(fields: Fields, additions: Fields) -> Fields:

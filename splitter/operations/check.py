@@ -8,6 +8,7 @@ from splitter.base.choices import Verdict
 from splitter.base.errors import ArchsplitError, BadInputError
 from splitter.base.output import Scratch
 from splitter.base.text import plural
+from splitter.deb.control import ROCM_GPUS_FIELD
 from splitter.deb.loader_package import LOADER_PACKAGE
 from splitter.deb.package import Package
 from splitter.gpu.devices import Gpu, gpus_named_by, in_order, parse_gpus
@@ -21,8 +22,6 @@ from splitter.plan.settings import Budget, Config
 from splitter.plan.sizes import Headroom, Size, budget_findings, headroom_of, size_key, sizes_of
 from splitter.scan.split_package import Finding
 from splitter.scan.subjects import Subject, read_subjects
-
-_GPU_FIELD = "X-ROCm-GPU-Architecture"
 
 
 @dataclass(frozen=True)
@@ -117,10 +116,12 @@ def _expected(subject: Subject, subjects: Sequence[Subject], config: Config) -> 
     if gpus := config.for_package(subject.name).gpus:
         return list(gpus), "--gpu" if config.flags.gpus else str(config.origin)
     try:
-        if listed := parse_gpus([subject.package.fields.get(_GPU_FIELD, "")]):
-            return listed, _GPU_FIELD
+        if listed := parse_gpus([subject.package.fields.get(ROCM_GPUS_FIELD, "")]):
+            return listed, ROCM_GPUS_FIELD
     except ArchsplitError as error:
-        raise BadInputError(subject.package.origin, f"{_GPU_FIELD}: {error}", "name the GPUs with --gpu") from error
+        raise BadInputError(
+            subject.package.origin, f"{ROCM_GPUS_FIELD}: {error}", "name the GPUs with --gpu"
+        ) from error
     return gpus_found(subjects), "the targets found"
 
 

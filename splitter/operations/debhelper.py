@@ -1,5 +1,6 @@
 """The work of dh_archsplit: splitting a package's tree inside a build."""
 
+import posixpath
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ from splitter.base.span import Span
 from splitter.base.text import human_size, read_text
 from splitter.base.workers import Workers
 from splitter.deb.control import FAMILY_FIELD, GPUS_FIELD, PACKAGE_FIELD, RELATION_FIELDS, Fields, parse_paragraphs
-from splitter.deb.package import Package
+from splitter.deb.package import MemberType, Package
 from splitter.deb.templates import Templates
 from splitter.deb.tree import read_tree, write_trees
 from splitter.elf.second_opinion import reader_name
@@ -21,9 +22,12 @@ from splitter.operations.assemble import INHERITED_FIELDS, Parts, divide_files, 
 from splitter.operations.stanzas import stanza
 from splitter.operations.verify import VerifyResult, verify_package
 from splitter.plan.families import Family
+from splitter.plan.merging import merge_builds
 from splitter.plan.package import PackagePlan, nothing_to_split, plan_package
 from splitter.plan.relations import Relations
 from splitter.plan.settings import Config, Settings
+from splitter.scan.data_files import by_name, series_of
+from splitter.scan.inventory import scan_package
 from splitter.scan.split_package import find_split_packages
 
 _CONTROL = Path("debian/control")
@@ -44,6 +48,8 @@ class Build:
     relations_applied: bool = False
     fail_unlisted: bool = False
     verify: bool = True
+    # The installed trees of further builds, for other GPUs.
+    other_builds: tuple[Path, ...] = ()
     warnings: list[str] = field(default_factory=list)
 
 
@@ -69,6 +75,7 @@ class _Split:
         self, name: str, stanzas: Mapping[str, Fields], build: Build, scratch: Scratch, workers: Workers
     ) -> None:
         self._name, self._stanzas, self._build, self._scratch, self._workers = name, stanzas, build, scratch, workers
+        self._builds: list[Package] = []
         own = [p for p, s in stanzas.items() if s.get(_BINARY + PACKAGE_FIELD) == name and p in build.trees]
         # -pN alone means N with all that belongs to it; -N can leave one family out.
         self._companions = [package for package in own if package in build.acted_on] or own
@@ -94,7 +101,7 @@ class _Split:
         parts = divide_files(plan, relations, self._scratch, self._workers, debug_files)
         staged = self._stage(parts)
         if self._build.verify:
-            self._verify(plan.package, list(staged.values()))
+            self._verify(list(staged.values()))
 
         # All is proved, and only renames remain.
         for path, mended in parts.debug_files.items():
@@ -117,7 +124,11 @@ class _Split:
         tree = replace(read_tree(root), fields=Fields([("Package", self._name), ("Architecture", architecture)]))
         # debhelper will make everything under /etc a conffile.
         in_build = Settings(exclusions=(("/etc/**", True),), apart=frozenset(self._listed))
-        plan = plan_package(tree, in_build.over(build.config.for_package(self._name)), self._scratch)
+        settings, merged = in_build.over(build.config.for_package(self._name)), None
+        self._builds = [tree, *(_gpu_files(read_tree(other), tree, settings) for other in build.other_builds)]
+        if build.other_builds:
+            tree, merged = merge_builds(self._builds, self._scratch, keep_first=True)
+        plan = plan_package(tree, settings, self._scratch, merged=merged)
         if not plan.families:
             raise nothing_to_split(plan)
         build.warnings.extend(plan.warnings)
@@ -181,10 +192,11 @@ class _Split:
         write_trees([(trees[package], root) for package, root in staged.items()], self._scratch, self._workers)
         return staged
 
-    def _verify(self, original: Package, roots: list[Path]) -> None:
+    def _verify(self, roots: list[Path]) -> None:
         result = VerifyResult(reader_name())
         for split in find_split_packages(list(map(read_tree, roots)), result.findings):
-            verify_package(original, split, self._scratch, self._workers, result)
+            for original in self._builds:
+                verify_package(original, split, self._scratch, self._workers, result)
         if result.findings or not result.packages:
             details = "; ".join(f"{finding.file}: {finding.message}" for finding in result.findings[:5])
             raise ArchsplitError(f"the split of {self._name} failed its verification: {details}")
@@ -210,6 +222,27 @@ class _Split:
             # dh_fixperms has run already.
             for made in (file, file.parent, file.parent.parent, file.parent.parent.parent):
                 made.chmod(0o755 if made.is_dir() else 0o644)
+
+
+def _gpu_files(build: Package, tree: Package, settings: Settings) -> Package:
+    """Another build's versions of the package's libraries, and its data files for the package's directories."""
+
+    def data_directory(path: str) -> str | None:
+        named = by_name(path, settings.data)
+        return posixpath.dirname(series_of(path).partition("{gpu}")[0]) if named and named.gpus else None
+
+    directories = set(map(data_directory, tree.members)) - {None}
+    libraries = {file.path for file in scan_package(tree) if file.inventory.host and file.inventory.host.wrappers}
+    if missing := libraries - build.members.keys():
+        raise BadInputError(build.origin, f"the build lacks {min(missing)}")
+    part = Package(build.origin, fields=tree.fields)
+    for path, member in build.members.items():
+        if path in libraries:
+            part.add(replace(tree.members[path], content=member.content), like=tree)
+        elif member.type is not MemberType.DIRECTORY and data_directory(path) in directories:
+            # dh_fixperms has not seen it.
+            part.add(replace(member, mode=0o644) if member.content else member, like=tree)
+    return part
 
 
 class MissingStanzaError(BadInputError):

@@ -13,7 +13,7 @@ from splitter.base.workers import Workers
 from splitter.deb.manifest import Manifest
 from splitter.deb.package import Member, Package
 from splitter.deb.tree import write_trees
-from splitter.packs.restore import Restoration
+from splitter.packs.restore import MERGED, Restoration
 from splitter.scan.inputs import open_inputs
 from splitter.scan.inventory import scan_package
 from splitter.scan.split_output import PackDirectory, SplitOutput
@@ -45,6 +45,8 @@ def join(paths: Sequence[Path], output: Path, workers: Workers) -> list[Joined]:
 
 
 def _join_package(manifest: Manifest, parts: SplitOutput, scratch: Scratch, workers: Workers) -> Joined:
+    if manifest.merged:
+        raise BadInputError(manifest.name, MERGED)
     joined = Joined(manifest.name, Package(manifest.name, control_files=manifest.original.control_files))
 
     def content_of(member: Member) -> Span:

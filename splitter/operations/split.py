@@ -57,33 +57,55 @@ class SplitResult:
     dry_run: bool
 
 
+# A package that is ready to be written, with the plan that it came from and its row in the report.
+Built = tuple[PackagePlan | None, Package, Output]
+
+
 def split(inputs: Sequence[Path], output: Path, options: SplitOptions, workers: Workers) -> SplitResult:
     with staged_output(output, inputs) as (stage, scratch):
-        plans = _plan(inputs, options, scratch, workers)
-        machines = _loader_machines(plans) if options.with_loader else []
-        # First, so that a missing compiler is found before the long work.
-        loaders = [loader_package(machine, scratch) for machine in machines]
-        built: list[tuple[PackagePlan | None, Package, Output]] = []
-        for plan, packages in zip(plans, _build(plans, options, scratch, workers), strict=True):
-            built += [(plan, package, row) for package, row in zip(packages, _outline(plan, plans), strict=True)]
-        built += [(None, loader, Output(loader.name, loader.version, "loader")) for loader in loaders]
+        return carry_out(_plan(inputs, options, scratch, workers), stage, options, scratch, workers)
 
-        paths = _paths([package for _, package, _ in built], options.format)
-        if options.format is OutputFormat.TREE:
-            write_trees(
-                [(package, stage / path) for (_, package, _), path in zip(built, paths, strict=True)], scratch, workers
-            )
-        else:
-            chosen = [(package, (plan and plan.settings.compression) or Compression.XZ) for plan, package, _ in built]
-            write_debs(chosen, stage, scratch, workers)
-    outputs = [
+
+def carry_out(
+    plans: list[PackagePlan], stage: Path, options: SplitOptions, scratch: Scratch, workers: Workers
+) -> SplitResult:
+    # First, so that a missing compiler is found before the long work.
+    loaders = [loader_package(machine, scratch) for machine in (_loader_machines(plans) if options.with_loader else [])]
+    built: list[Built] = []
+    for plan, packages in zip(plans, _build(plans, options, scratch, workers), strict=True):
+        built += [(plan, package, row) for package, row in zip(packages, _outline(plan, plans), strict=True)]
+    built += [(None, loader, Output(loader.name, loader.version, "loader")) for loader in loaders]
+    return SplitResult(
+        plans, write_packages(built, stage, options.format, scratch, workers), _warnings(plans), dry_run=False
+    )
+
+
+def write_packages(
+    built: list[Built],
+    stage: Path,
+    output_format: OutputFormat,
+    scratch: Scratch,
+    workers: Workers,
+    compression: Compression | None = None,
+) -> list[tuple[PackagePlan | None, Output]]:
+    """`compression` is for the packages that have no plan to say."""
+    paths = _paths([package for _, package, _ in built], output_format)
+    rows = list(zip(built, paths, strict=True))
+    if output_format is OutputFormat.TREE:
+        write_trees([(package, stage / path) for (_, package, _), path in rows], scratch, workers)
+    else:
+        chosen = [
+            (package, (plan.settings.compression if plan else compression) or Compression.XZ)
+            for plan, package, _ in built
+        ]
+        write_debs(chosen, stage, scratch, workers)
+    return [
         (
             plan,
             replace(row, installed_size=1024 * package.installed_kib(), path=path, download_size=package.download_size),
         )
-        for (plan, package, row), path in zip(built, paths, strict=True)
+        for (plan, package, row), path in rows
     ]
-    return SplitResult(plans, outputs, _warnings(plans), dry_run=False)
 
 
 def dry_run(inputs: Sequence[Path], output: Path | None, options: SplitOptions, workers: Workers) -> SplitResult:
@@ -103,10 +125,14 @@ def _plan(inputs: Sequence[Path], options: SplitOptions, scratch: Scratch, worke
         raise ArchsplitError("--name needs a single input", "put the files of one package in a directory")
     packages = [with_control(package, options.naming, options.templates) for package in packages]
     plans = workers.map("Planning", lambda p: plan_package(p, options.config.for_package(p.name), scratch), packages)
+    require_something(plans)
+    return plans
+
+
+def require_something(plans: Sequence[PackagePlan]) -> None:
     for plan in plans:
         if not any(sibling.families for sibling in _siblings(plan, plans)):
             raise nothing_to_split(plan)
-    return plans
 
 
 def _siblings(plan: PackagePlan, plans: Sequence[PackagePlan]) -> list[PackagePlan]:
@@ -128,7 +154,7 @@ def _suffix(plan: PackagePlan, plans: Sequence[PackagePlan]) -> str:
 
 def _relations(plan: PackagePlan, plans: Sequence[PackagePlan]) -> Relations:
     package, suffix = plan.package, _suffix(plan, plans)
-    repack = bool(suffix) and "control" in package.control_files
+    repack = bool(suffix) and "control" in package.control_files and plan.merged is None
     return Relations(package.name, package.version + suffix, plan.families, bool(plan.libraries), repack)
 
 

@@ -5,14 +5,15 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from splitter.base.checksum import Checksum
+from splitter.base.checksum import Checksum, checksum_of
 from splitter.base.output import Scratch
 from splitter.base.span import Span
 from splitter.base.workers import Workers
+from splitter.containers.model import Container
 from splitter.elf.debug_file import debug_file_path, renew_debuglink, with_first_segment_size
 from splitter.elf.hollow import hollow
 from splitter.gpu.picks import fits
-from splitter.packs.record import RecordWriter
+from splitter.packs.record import RecordWriter, encode_merged_record
 from splitter.packs.writer import PackPlan, PackWriter
 from splitter.plan.families import Family
 from splitter.plan.library import LibraryPlan, describe
@@ -32,24 +33,32 @@ class SplitLibrary:
     debug_files: dict[str, Span]
 
 
+def pack_plans(path: str, containers: Sequence[Container], families: Sequence[Family]) -> dict[str, PackPlan]:
+    plans = {}
+    for family in families:
+        if picks := family.picks.get(path):
+            entries = [c.entries[index] for c, indexes in zip(containers, picks, strict=True) for index in indexes]
+            targets = {entry.target for entry in entries} & family.targets
+            gpus = [gpu.tag for gpu in family.gpus if fits(targets, gpu)]
+            plans[family.name] = PackPlan(gpus, sorted(target.id for target in targets), picks)
+    return plans
+
+
 def split_library(
     plan: LibraryPlan, families: Sequence[Family], debug_files: Mapping[str, Span], scratch: Scratch, workers: Workers
 ) -> SplitLibrary:
     containers = plan.containers
-    pack_plans, pack_targets = {}, {}
-    for family in families:
-        if picks := family.picks.get(plan.path):
-            entries = [c.entries[index] for c, indexes in zip(containers, picks, strict=True) for index in indexes]
-            targets = {entry.target for entry in entries} & family.targets
-            pack_plans[family.name] = PackPlan([gpu.tag for gpu in family.gpus if fits(targets, gpu)], picks)
-            pack_targets[family.name] = sorted(target.id for target in targets)
-
-    packs = PackWriter(containers, pack_plans, scratch)
+    plans = pack_plans(plan.path, containers, families)
+    packs = PackWriter(containers, plans, scratch)
     packs.copy_code(workers)
-    record = RecordWriter(plan.survey, packs.checksums, plan.recipes)
+    record = None if plan.merged else RecordWriter(plan.survey, packs.checksums, plan.recipes)
+    host = (
+        [record.host_checksum, *record.compressed_checksums.values()]
+        if record
+        else [checksum_of(plan.survey.elf.span.windows())]
+    )
     # The path tells apart two copies of one file, whose pack directories would otherwise collide.
-    parts = [plan.path, record.host_checksum, *record.compressed_checksums.values()]
-    parts += [checksum for row in packs.checksums for checksum in row]
+    parts = [plan.path, *host, *(checksum for row in packs.checksums for checksum in row)]
     identity = hashlib.sha256(os.fsencode("\0".join(parts))).digest()[:16]
 
     descriptor = describe(plan.path, plan.survey, identity)
@@ -61,12 +70,18 @@ def split_library(
         renew_debuglink(elf, editor, mended[debug_path])
     checksum = Checksum()
     hollowed = scratch.store(checksum.watch(editor.chunks()))
+    targets = {family: pack.targets for family, pack in plans.items()}
+    document = (
+        record.encode(identity, editor, checksum.hex, targets)
+        if record
+        else encode_merged_record(identity, containers, packs.checksums, targets)
+    )
     return SplitLibrary(
         hollowed,
         checksum.hex,
         descriptor.installed_path.lstrip("/"),
-        scratch.store(record.encode(identity, editor, checksum.hex, pack_targets)),
+        scratch.store(document),
         packs.seal(identity),
-        {family: pack.gpus for family, pack in pack_plans.items()},
+        {family: pack.gpus for family, pack in plans.items()},
         mended,
     )

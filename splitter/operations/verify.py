@@ -8,10 +8,10 @@ from pathlib import Path
 from splitter.base.checksum import checksum_of
 from splitter.base.errors import BadInputError
 from splitter.base.output import Scratch, scratch_space
-from splitter.base.span import Span
+from splitter.base.span import Span, same_bytes
 from splitter.base.workers import Workers
 from splitter.deb import bare
-from splitter.deb.control import RELATION_FIELDS, relation_items
+from splitter.deb.control import RELATION_FIELDS, ROCM_GPUS_FIELD, relation_items
 from splitter.deb.package import Member, MemberType, Package
 from splitter.deb.write_deb import md5_of
 from splitter.elf.debug_file import with_first_segment_size
@@ -129,6 +129,10 @@ def _verify_library(
     if not original or not hollowed or not hollowed.descriptor:
         raise after.error(f"it is not a split form of {before.name}")
     library = read_split_library(after, hollowed.descriptor, directory, findings)
+    if split.has_other_builds:
+        result.code_objects += sum(len(c.code) for gpu in original.gpu_sections for c in gpu.containers.values())
+        findings += verify_library.build_findings(path, original, hollowed, library, split.claims(), workers)
+        return
     findings += verify_library.host_findings(original, after)
     containers = verify_library.moved_containers(original, library)
     if containers is None:
@@ -170,17 +174,13 @@ def _member_findings(
             old.content
             and new.content
             and old.inode not in hollowed
-            and not _same(old.content, new.content)
+            and not same_bytes(old.content, new.content)
             and not _is_mended(old.path, old.content, new.content)
         ):
             return Finding("damage", name, "it differs from the original")
         return None
 
     return [finding for finding in workers.map("Comparing files", compare, original.members.values()) if finding]
-
-
-def _same(first: Span, second: Span) -> bool:
-    return first.size == second.size and all(a == b for a, b in zip(first.windows(), second.windows(), strict=True))
 
 
 def _is_mended(path: str, old: Span, new: Span) -> bool:
@@ -193,8 +193,8 @@ def _is_mended(path: str, old: Span, new: Span) -> bool:
 
 def _stray_findings(original: Package, split: SplitPackage) -> Iterator[Finding]:
     """Nothing is shipped but the original's files, the pack directories and the new packages' documents."""
-    if split.common.name != split.name:
-        return  # An installed tree holds other packages too.
+    if split.common.name != split.name or split.has_other_builds:
+        return  # An installed tree holds other packages too, and merged output other builds' files.
     directories = tuple(f"{directory}/" for directory in split.manifest.pack_directories.values())
     for package in split.parts.packages:
         own = (*directories, f"usr/share/doc/{package.name}/", f"usr/share/lintian/overrides/{package.name}")
@@ -215,7 +215,8 @@ def _control_findings(original: Package, split: SplitPackage) -> Iterator[Findin
             now = {item.replace(suffix, "") if suffix else item for item in relation_items(common.fields.get(key, ""))}
             kept = set(relation_items(value)) <= now
         else:
-            kept = key.lower() in _CHANGED_FIELDS or common.fields.get(key) == value
+            widened = split.has_other_builds and key.lower() == ROCM_GPUS_FIELD.lower()
+            kept = widened or key.lower() in _CHANGED_FIELDS or common.fields.get(key) == value
         if not kept:
             yield Finding("relation", common.origin, f"its {key} field has lost something of the original's")
     if not common.version.startswith(original.version):
@@ -223,7 +224,7 @@ def _control_findings(original: Package, split: SplitPackage) -> Iterator[Findin
     for name, old in original.control_files.items():
         new = common.control_files.get(name)
         if name not in ("control", "md5sums") and not (
-            new and new.content and old.content and _same(old.content, new.content)
+            new and new.content and old.content and same_bytes(old.content, new.content)
         ):
             yield Finding("damage", common.origin, f"its control file {name} is not the original's")
     for package in split.parts.packages:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from splitter.base.checksum import checksum_of
+from splitter.base.errors import ArchsplitError
 from splitter.base.output import Scratch
 from splitter.base.span import Span
 from splitter.base.stream import Stream
@@ -14,11 +15,12 @@ from splitter.containers.model import Container, EntryKey, Format
 from splitter.elf.descriptor import LOADER_SONAME
 from splitter.elf.host import Host
 from splitter.elf.second_opinion import View, own_view, second_view
-from splitter.gpu.devices import KNOWN_GPUS, Gpu
+from splitter.gpu.devices import KNOWN_GPUS, Gpu, gpus_named_by
 from splitter.gpu.picks import fits
 from splitter.packs.format import Piece
 from splitter.packs.reader import Pack
 from splitter.packs.restore import Restoration
+from splitter.plan.merging import require_same_host
 from splitter.plan.split_rules import pick_findings
 from splitter.scan.split_output import PackDirectory
 from splitter.scan.split_package import Finding, SplitLibrary
@@ -40,19 +42,43 @@ def code_findings(
     path: str, containers: list[Container], library: SplitLibrary, claims: dict[str, list[Gpu]], workers: Workers
 ) -> Iterator[Finding]:
     """Every code object is in a pack, every copy of it is intact and in order, and each GPU has its picks."""
-
-    def examine(number: int) -> list[Finding]:
-        return list(_container_findings(path, number, containers[number], library))
-
-    for findings in workers.map("Comparing code", examine, range(len(containers)), lambda n: containers[n].span.size):
-        yield from findings
-    for pack, _ in library.packs.values():
-        yield from _padding_findings(pack)
+    yield from _copy_findings(path, containers, library, workers, sole_build=True)
     targets = [container.targets for container in containers]
     yield from pick_findings(path, library, targets, claims)
     served = {gpu for family in library.packs for gpu in claims.get(family, ())}
     if lost := [gpu.name for gpu in KNOWN_GPUS if gpu not in served and fits(frozenset().union(*targets), gpu)]:
         yield Finding("pick", path, f"no pack serves {' '.join(lost)}, which the original did")
+
+
+def build_findings(
+    path: str, build: Host, hollowed: Host, library: SplitLibrary, claims: dict[str, list[Gpu]], workers: Workers
+) -> Iterator[Finding]:
+    """For one of several builds: its host code is the shared one, and its GPUs pick its code."""
+    try:
+        containers = require_same_host(hollowed, build)
+    except ArchsplitError as error:
+        yield Finding("host", hollowed.elf.span.name, str(error))
+        return
+    yield from _copy_findings(path, containers, library, workers, sole_build=False)
+    targets = [container.targets for container in containers]
+    merged = library.record.containers if library.record else targets
+    united = [ours | theirs for ours, theirs in zip(targets, merged, strict=True)]
+    yield from pick_findings(path, library, united, claims)
+    served = {gpu for family in library.packs for gpu in claims.get(family, ())}
+    if lost := {gpu.name for own in targets for target in own for gpu in gpus_named_by(target) if gpu not in served}:
+        yield Finding("pick", path, f"no pack serves {' '.join(sorted(lost))}, which the build did")
+
+
+def _copy_findings(
+    path: str, containers: list[Container], library: SplitLibrary, workers: Workers, sole_build: bool
+) -> Iterator[Finding]:
+    def examine(number: int) -> list[Finding]:
+        return list(_container_findings(path, number, containers[number], library, sole_build))
+
+    for findings in workers.map("Comparing code", examine, range(len(containers)), lambda n: containers[n].span.size):
+        yield from findings
+    for pack, _ in library.packs.values():
+        yield from _padding_findings(pack)
 
 
 def _checksums(container: Container) -> Checksums:
@@ -61,7 +87,9 @@ def _checksums(container: Container) -> Checksums:
     return {key: (n, sums[id(e)]) for n, (key, e) in enumerate(zip(container.keys(), container.entries, strict=True))}
 
 
-def _container_findings(path: str, number: int, original: Container, library: SplitLibrary) -> Iterator[Finding]:
+def _container_findings(
+    path: str, number: int, original: Container, library: SplitLibrary, sole_build: bool
+) -> Iterator[Finding]:
     expected = _checksums(original)
     unseen = set(expected)
     order: list[tuple[int, int]] = []
@@ -74,11 +102,11 @@ def _container_findings(path: str, number: int, original: Container, library: Sp
             continue
         actual = sorted(_checksums(own[number]).values())
         for entry, (_, checksum) in zip(piece.entries, actual, strict=True):
-            position, wanted = expected.get(entry.key, (None, None))
+            position, wanted = expected.get(entry.key, (None, None if sole_build else checksum))
             unseen.discard(entry.key)
-            if position is None or wanted != checksum or entry.checksum != checksum:
+            if wanted != checksum or entry.checksum != checksum:
                 yield Finding("damage", pack.span.name, f"{entry.key[1]} of container {number} is not the original's")
-            else:
+            elif position is not None and sole_build:
                 order.append((entry.sort_key, position))
     if unseen:
         yield Finding("missing", path, f"no pack has {min(unseen)[1]} of container {number}")

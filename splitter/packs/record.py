@@ -52,6 +52,23 @@ def read_summary(record: Span) -> RecordSummary:
         )
 
 
+def encode_merged_record(
+    identity: bytes, containers: Sequence[Container], checksums: Sequence[Sequence[str]], packs: dict[str, list[str]]
+) -> Iterator[bytes]:
+    """It has no layout, because no one file held all the code."""
+    described = list(map(_describe_entries, containers, checksums))
+    return RECORD.encode({"identity": identity.hex(), "packs": packs, "containers": described})
+
+
+def _describe_entries(container: Container, checksums: Sequence[str]) -> dict[str, Any]:
+    return {
+        "entries": [
+            {"key": key, "target": None if entry.kind is Kind.HOST else entry.target.id, "checksum": checksum}
+            for key, entry, checksum in zip(container.keys(), container.entries, checksums, strict=True)
+        ]
+    }
+
+
 class RecordWriter:
     def __init__(self, survey: Survey, checksums: Sequence[Sequence[str]], recipes: Sequence[Recipe | None]) -> None:
         self._survey = survey
@@ -95,13 +112,7 @@ class RecordWriter:
 
     def _describe(self, number: int) -> dict[str, Any]:
         container = self._containers[number]
-        rows = zip(container.keys(), container.entries, self._checksums[number], strict=True)
-        description: dict[str, Any] = {
-            "entries": [
-                {"key": key, "target": None if entry.kind is Kind.HOST else entry.target.id, "checksum": checksum}
-                for key, entry, checksum in rows
-            ]
-        }
+        description = _describe_entries(container, self._checksums[number])
         if compression := container.compression:
             recipe = self._recipes[number]
             description["compressed"] = {

@@ -16,6 +16,8 @@ from splitter.packs.format import PackEntry, Piece
 from splitter.packs.reader import Pack
 from splitter.packs.record import RECORD, Step
 
+MERGED = "it was merged from several builds, so there is no original to join"
+
 
 class Restoration:
     """Iterating gives the original's bytes, and raises before the end if they cannot be proved right."""
@@ -28,6 +30,8 @@ class Restoration:
     def __iter__(self) -> Iterator[bytes]:
         split, record = self._split, self._record
         with RECORD.reading(record) as (fields, literals):
+            if "layout" not in fields:
+                raise split.error(MERGED)
             limits.PACKAGE_SIZE.check(fields["size"], record.name)
             if checksum_of(split.windows()) != fields["split_checksum"]:
                 raise split.error(

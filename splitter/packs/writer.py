@@ -29,6 +29,7 @@ _SORT_KEY_STEP = 1 << 32
 @dataclass(frozen=True)
 class PackPlan:
     gpus: list[str]
+    targets: list[str]
     # For each container, the indexes of the entries that the pack takes.
     picks: Sequence[Sequence[int]]
 

@@ -25,26 +25,30 @@ class LibraryPlan:
     # For each container: how to compress it to the same bytes again, if it is compressed and that is known.
     recipes: list[Recipe | None]
     hollowed_size: int
+    # The containers with the code of all builds, if there are several.
+    merged: list[Container] | None = None
 
     @property
     def containers(self) -> list[Container]:
-        return list(self.survey.containers.values())
+        return self.merged or list(self.survey.containers.values())
 
     @property
     def irreproducible(self) -> int:
+        if self.merged:
+            return 0
         return sum(bool(c.compression and not recipe) for c, recipe in zip(self.containers, self.recipes, strict=True))
 
 
-def plan_library(path: str, host: Host, scratch: Scratch | None) -> LibraryPlan:
+def plan_library(path: str, host: Host, scratch: Scratch | None, merged: list[Container] | None = None) -> LibraryPlan:
     """Raises UnsplittableError if the file must stay whole. Recipes are sought only if there is scratch space."""
     found = survey(host)
-    if not any(container.code for container in found.containers.values()):
+    if not any(container.code for container in merged or found.containers.values()):
         raise UnsplittableError("its containers are empty")
     # The identity does not change the layout, so a trial without it meets every obstacle.
     trial, _ = hollow(found, describe(path, found, bytes(16)))
     unknown: list[Recipe | None] = [None] * len(found.containers)
-    recipes = _find_recipes(found, scratch) if scratch else unknown
-    return LibraryPlan(path, found, recipes, sum(piece.size for piece in trial.pieces()))
+    recipes = _find_recipes(found, scratch) if scratch and not merged else unknown
+    return LibraryPlan(path, found, recipes, sum(piece.size for piece in trial.pieces()), merged)
 
 
 def describe(path: str, found: Survey, identity: bytes) -> Descriptor:

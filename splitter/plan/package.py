@@ -1,8 +1,7 @@
 """The plan for one package: which files are hollowed, which move, and which stay and why."""
 
-import posixpath
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from splitter.base.errors import BadInputError, UnsplittableError
@@ -32,6 +31,8 @@ class Leftover:
 class PackagePlan:
     package: Package
     settings: Settings
+    # If it comes from several builds: the united containers of each file in which they differ.
+    merged: Mapping[str, list[Container]] | None = None
     libraries: list[LibraryPlan] = field(default_factory=list)
     data_files: dict[str, DataFile] = field(default_factory=dict)
     families: list[Family] = field(default_factory=list)
@@ -56,11 +57,17 @@ class PackagePlan:
         return sum(span.size for span in {self.package.members[path].content for path in family.data_files} if span)
 
 
-def plan_package(package: Package, settings: Settings, scratch: Scratch, find_recipes: bool = True) -> PackagePlan:
+def plan_package(
+    package: Package,
+    settings: Settings,
+    scratch: Scratch,
+    find_recipes: bool = True,
+    merged: Mapping[str, list[Container]] | None = None,
+) -> PackagePlan:
     """Without `find_recipes` the plan is quicker to make, and good only for its sizes."""
     if PACKAGE_FIELD in package.fields or any(map(is_manifest, package.members)):
         raise already_split(package.origin)
-    planner = _Planner(PackagePlan(package, settings), scratch if find_recipes else None)
+    planner = _Planner(PackagePlan(package, settings, merged), scratch if find_recipes else None)
     planner.sort_files()
     planner.keep_links_whole()
     planner.choose_families()
@@ -105,6 +112,8 @@ class _Planner:
             data = None if self.plan.package.bare else by_name(path, settings.data)
             data = data if data and data.gpus else None
             inventory = self._scan(path, tolerant=bool(data) or member.inode in excluded, quiet=not data)
+            if member.inode in excluded and member.inode in (self.plan.merged or {}):
+                raise BadInputError(path, "the builds conflict: it is excluded, and differs between them")
             if member.inode in excluded:
                 if data or (inventory and inventory.has_code):
                     self._leave(path, "it is excluded")
@@ -139,8 +148,8 @@ class _Planner:
         return data
 
     def _sort_code(self, path: str, inventory: Inventory) -> None:
-        host = inventory.host
-        if not inventory.has_code:
+        host, merged = inventory.host, (self.plan.merged or {}).get(path)
+        if not inventory.has_code and not merged:
             if host and host.is_debug_file and self.plan.package.bare:
                 self._leave(path, "it is a debug file, which holds no GPU code", 0)
             return
@@ -148,8 +157,10 @@ class _Planner:
             if not host:
                 archive = inventory.kind == "archive"
                 raise UnsplittableError("it is a static archive" if archive else "no rule ties its name to a GPU")
-            library = plan_library(path, host, self._scratch)
+            library = plan_library(path, host, self._scratch, merged)
         except UnsplittableError as refusal:
+            if merged:
+                raise inventory.span.error(f"cannot be merged, because {refusal}") from refusal
             self._leave(path, str(refusal), _code_size(inventory.all_containers))
             return
         self.plan.libraries.append(library)
@@ -158,7 +169,7 @@ class _Planner:
                 f"{path}: the compression of {plural(library.irreproducible, 'bundle')} cannot be reproduced; "
                 "join will restore the same code objects, but not the same compressed bytes"
             )
-        moved = {container.span for container in library.containers}
+        moved = {container.span for container in library.survey.containers.values()}
         staying: dict[str, list[Container]] = defaultdict(list)
         for gpu in host.gpu_sections:
             staying[gpu.section.name] += [c for c in gpu.containers.values() if c.code and c.span not in moved]
@@ -175,7 +186,7 @@ class _Planner:
         pairs += [(target, path) for path, target in pairs]
         for path, member in self._members.items():
             if member.type is MemberType.SYMLINK:
-                target = posixpath.normpath(posixpath.join("/", posixpath.dirname(path), member.link)).lstrip("/")
+                target = member.link_target
                 pairs.append((path, target))
                 if target in self._members and self._members[target].type is MemberType.DIRECTORY:
                     pairs += [(path, inner) for inner in self._movable if inner.startswith(f"{target}/")]

@@ -77,7 +77,7 @@ def split_lines(result: SplitResult) -> Iterator[str]:
 
     rows = []
     for plan, output in result.outputs:
-        if plan and output.role in ("common", "sibling"):
+        if plan and plan.merged is None and output.role in ("common", "sibling"):
             rows.append(
                 [
                     f"{output.name} (original)",
@@ -87,7 +87,7 @@ def split_lines(result: SplitResult) -> Iterator[str]:
                     "",
                 ]
             )
-        share = percent(output.installed_size or 0, _original_size(plan)) if plan else ""
+        share = percent(output.installed_size or 0, _original_size(plan)) if plan and plan.merged is None else ""
         gpus = [gpu.name for gpu in output.family.gpus] if output.family else []
         gpus = gpus if len(gpus) <= 10 else [*gpus[:8], f"and {len(gpus) - 8} more"]
         rows.append([output.name, size(output.download_size), size(output.installed_size), share, " ".join(gpus)])

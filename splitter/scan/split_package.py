@@ -82,6 +82,11 @@ class SplitPackage:
     def family_packages(self) -> dict[str, Package]:
         return {package.fields[FAMILY_FIELD]: package for package in self.companions if FAMILY_FIELD in package.fields}
 
+    @property
+    def has_other_builds(self) -> bool:
+        """Whether it was merged, or has gained a family since."""
+        return self.manifest.merged or bool(self.family_packages.keys() - {row.name for row in self.manifest.families})
+
     def claims(self) -> dict[str, list[Gpu]]:
         """The GPUs of each family, including one that was added after the split."""
         claims = {row.name: parse_gpus(row.gpus) for row in self.manifest.families}

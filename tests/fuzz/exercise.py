@@ -11,10 +11,12 @@ from splitter.base.output import scratch_space
 from splitter.base.span import Span
 from splitter.base.workers import Workers
 from splitter.deb.manifest import read_manifest
+from splitter.gpu.devices import parse_gpus
 from splitter.operations.check import CheckOptions, check
 from splitter.operations.extract import extract
 from splitter.operations.inspect import inspect
 from splitter.operations.join import join
+from splitter.operations.prune import prune
 from splitter.operations.split import SplitOptions, split
 from splitter.packs.restore import Restoration
 from splitter.plan.config import load_config
@@ -52,6 +54,15 @@ def exercise(data):
         with suppress(ArchsplitError):
             result = split([source], directory / "split", OPTIONS, WORKERS)
             expected.add("split")
+        with suppress(ArchsplitError):
+            prune(
+                source,
+                parse_gpus(["sm_80" if b"nv_fatbin" in data else "gfx900"]),
+                directory / "pruned",
+                OPTIONS.config,
+                WORKERS,
+            )
+            expected.add("pruned")
         assert set(os.listdir(directory)) == expected
         if "split" in expected:
             _check_join(directory, data, result)

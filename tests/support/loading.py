@@ -60,6 +60,16 @@ def load_cuda(library, *arguments, **options):
     return load(library, "-w", f"{address},{size // 24}", *arguments, **options)
 
 
+def load_cublas(library):
+    # cuBLASLt is four times the size, and loading cuBLAS calls none of it.
+    names = run("nm", "-D", "--undefined-only", library).stdout.split()
+    stubs = "".join(f"void {name.partition('@')[0]}(void) {{}}\n" for name in names if "@libcublasLt" in name)
+    with open("versions", "w") as script:
+        script.write("libcublasLt.so.12 { global: *; };")
+    run("gcc", "-shared", "-xc", "-", "-Wl,--version-script=versions", "-o", "libcublasLt.so.12", input=stubs)
+    return load_cuda(library, libraries=["."]).containers
+
+
 def bundles(result):
     return [formats.bundle_entries(container) for container in result.containers]
 

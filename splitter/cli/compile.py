@@ -1,0 +1,17 @@
+from typing import Annotated
+
+import typer
+
+from splitter.cli.options import Gpus, required_gpus
+
+
+def compile_(
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMPILER ARG...", help="The command to run.", show_default=False)
+    ],
+    gpu: Gpus,
+) -> None:
+    """Run a compiler or linker for some GPUs only, so that such builds can be merged."""
+    from splitter.operations.compile import run_compiler
+
+    raise typer.Exit(run_compiler(command, required_gpus(gpu)))

@@ -1,0 +1,107 @@
+"""Taking from one file the code that the chosen GPUs would never pick."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from splitter.base import archive
+from splitter.base.errors import UnsplittableError
+from splitter.base.output import Scratch
+from splitter.base.span import Span, align_up, windows_of
+from splitter.base.text import plural
+from splitter.containers import bundle, fatbin
+from splitter.containers.model import Container, Entry, Format, Kind
+from splitter.containers.write import write_container
+from splitter.elf.compact import compact_linked, compact_object
+from splitter.elf.descriptor import FORMATS
+from splitter.elf.host import Host, read_host
+from splitter.elf.survey import survey
+from splitter.gpu.devices import Gpu
+from splitter.gpu.picks import candidates
+from splitter.gpu.targets import Target
+from splitter.scan.inventory import Inventory, scan_file
+
+
+@dataclass
+class Pruner:
+    gpus: Sequence[Gpu]
+    scratch: Scratch
+    warnings: list[str] = field(default_factory=list)
+
+    def kept(self, container: Container) -> list[Entry]:
+        wanted = frozenset().union(*(candidates(container.targets, gpu) for gpu in self.gpus))
+        # Any GPU might pick a target of no known vendor.
+        return [e for e in container.entries if e.kind is Kind.HOST or e.target in wanted or type(e.target) is Target]
+
+    def _shrinks(self, containers: Sequence[Container]) -> list[Container]:
+        return [container for container in containers if len(self.kept(container)) < len(container.entries)]
+
+    def prune(self, inventory: Inventory) -> Span:
+        """The pruned file; the same span if nothing could be taken."""
+        span = inventory.span
+        if not self._shrinks(inventory.all_containers):
+            return span
+        try:
+            if inventory.kind == "archive":
+                return self._archive(span)
+            if inventory.host:
+                return self._host(inventory.host)
+            return self._loose(inventory)
+        except UnsplittableError as refusal:
+            self.warnings.append(f"{span.name} stays whole: {refusal}")
+            return span
+
+    def _rewritten(self, container: Container) -> Span:
+        if container.format not in FORMATS.values():
+            raise UnsplittableError(f"its {container.format.value} cannot be pruned")
+        if not self._shrinks([container]):
+            return container.span
+        return write_container(container, [(container, entry) for entry in self.kept(container)], self.scratch)
+
+    def _contents(self, containers: Mapping[int, Container]) -> dict[int, Span]:
+        return {address: self._rewritten(container) for address, container in containers.items()}
+
+    def _host(self, host: Host) -> Span:
+        span = host.elf.span
+        for index in range(len(host.gpu_sections)):
+            gpu = host.gpu_sections[index]
+            if not self._shrinks(list(gpu.containers.values())) or (
+                host.elf.is_linked and gpu.section.name == "__nv_relfatbin"
+            ):
+                continue
+            if host.elf.is_linked:
+                found = survey(host, gpu)
+                editor = compact_linked(found, host.wrappers, self._contents(found.containers))
+            else:
+                editor = compact_object(host.elf, gpu, self._contents(gpu.containers))
+            span = self.scratch.store(editor.chunks(), span.name)
+            host = read_host(span)
+        remaining = [*(c for gpu in host.gpu_sections for c in gpu.containers.values()), *(c for _, c in host.embedded)]
+        if left := self._shrinks(remaining):
+            self.warnings.append(
+                f"{span.name}: other GPUs' code stays in {plural(len(left), 'container')} that cannot be moved"
+            )
+        return span
+
+    def _loose(self, inventory: Inventory) -> Span:
+        if inventory.unknown_bytes:
+            raise UnsplittableError("it holds other data too")
+
+        def parts() -> Iterator[Span]:
+            position = 0
+            for container in inventory.containers:
+                start = align_up(
+                    position, fatbin.ALIGNMENT if container.format is Format.FATBIN else bundle.CODE_ALIGNMENT
+                )
+                content = self._rewritten(container)
+                yield from (Span.of_bytes(bytes(start - position)), content)
+                position = start + content.size
+
+        return self.scratch.store(windows_of(list(parts())), inventory.span.name)
+
+    def _archive(self, span: Span) -> Span:
+        def member(content: Span) -> Span:
+            inventory = scan_file(content)
+            return self.prune(inventory) if inventory else content
+
+        replaced = {content.offset: member(content) for _, content in archive.members(span)}
+        return self.scratch.store(windows_of(archive.with_contents(span, replaced)), span.name)

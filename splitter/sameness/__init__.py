@@ -1,0 +1,1 @@
+"""Proving that two builds have the same host code."""
