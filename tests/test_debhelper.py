@@ -214,3 +214,15 @@ def test_stanzas(tmp_path):
         b"\xef\xbb\xbfPackage: ${package}.${family}\r\n"
     )
     assert names("--name", "a1", "--target", "gfx900") == ["a1-all", "a1.gfx9"]
+
+
+def test_one_build_directory_per_target(system):
+    rules = (build.SAMPLES / "per-target.rules").read_text()
+    (system.root / "work/source/debian/rules").write_text(rules)
+    assert "archsplit: warning" not in build_example(system, "-b")
+    archsplit("check", *(system.root / "work").glob("*.deb"))
+    system.publish(*(system.root / "work").glob("*.deb"))
+    system.apt("install", f"{N}-gfx10")
+    own = system.hip_picks("/work/source/debian/builds/gfx1030/libhipsample.so.1", "gfx1030")
+    assert system.hip_picks("libhipsample.so.1", "gfx1030").picks == own.picks
+    assert (system.root / LIBDIR / "hipsample1/offset_gfx1030.hsaco").is_file()

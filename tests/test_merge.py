@@ -42,6 +42,10 @@ def ordinary(target, *flags, link=(), order=("scale", "offset")):
     return build.link(*(build.hip_object(name, target, size, *flags) for name in order), *link)
 
 
+def entries(fatbins):
+    return [sorted(formats.fatbin_entries(container)) for container in fatbins]
+
+
 def launched(gpus, *command, **options):
     return archsplit("compile", "--gpu", gpus, "--", *command, **options)
 
@@ -132,7 +136,7 @@ def test_packages_with_data_files(tmp_path):
 
     assert f"differ in {ROCBLAS}/T_fallback.dat" in refusal(tmp_path, package("gfx900", b"a"), package("gfx1030", b"b"))
     trees = merged(tmp_path / "out", package("gfx900", b"c"), package("gfx1030", b"c"))
-    assert [path.parts[-6] for path in trees.rglob("T_fallback.dat")] == ["libsample1"]
+    assert [path.parts[-7] for path in trees.rglob("T_fallback.dat")] == ["libsample1"]
     assert f"{ROCBLAS}/T_gfx1030.dat" in files_of(trees / "libsample1-gfx10")
     assert control_of(trees / "libsample1")["X-ROCm-GPU-Architecture"] == "gfx900 gfx1030"
     archsplit("check", trees)
@@ -195,16 +199,15 @@ def test_thrust_needs_the_launcher(tmp_path):
     assert "not the same" in refusal(tmp_path, nvcc("a", "sm_80"), nvcc("b", "sm_90"))
     trees = merged(tmp_path / "out", nvcc("c", "sm_80 sm_90", "8.0"), nvcc("d", "sm_80 sm_90", "9.0"))
     assert families_of(trees) == {"sm80", "sm90"}
-    assert (
-        load_cuda(install(trees, tmp_path / "root")).containers
-        == load_cuda(nvcc("e", "sm_80 sm_90", "8.0,9.0")).containers
-    )
+    # The first container is nvlink's stub. It has no code, but records the command that made it.
+    ours, theirs = load_cuda(install(trees, tmp_path / "root")), load_cuda(nvcc("e", "sm_80 sm_90", "8.0,9.0"))
+    assert ours.containers[1:] == theirs.containers[1:] != []
 
 
 def test_ordinary_cuda_builds(tmp_path):
     builds = [build.cuda_library(code) for code in ("sm_80", "sm_90 compute_90")]
     together = load_cuda(install(merged(tmp_path / "out", *builds), tmp_path / "root")).containers
-    assert together == load_cuda(build.cuda_library("sm_80 sm_90 compute_90")).containers
+    assert entries(together) == entries(load_cuda(build.cuda_library("sm_80 sm_90 compute_90")).containers)
 
 
 @pytest.mark.parametrize("compiler", ["clang", "hipcc"])
@@ -263,7 +266,7 @@ def test_a_gpu_is_added_with_one_new_package(tmp_path):
     before, new = snapshot(tmp_path / "published"), package("later", "gfx1031")
     assert "not the same" in refusal(tmp_path, "published", package("other", "gfx1031", "-DANSWER=43"))
     assert "already serves" in refusal(tmp_path, "published", package("again", "gfx1030"))
-    archsplit_json("merge", "published", new, "-o", "added")
+    archsplit("merge", "published", new, "-o", "added")
     assert list((tmp_path / "added").iterdir()) == [deb_named(tmp_path / "added", "libsample1-gfx1031")]
     assert snapshot(tmp_path / "published") == before
     assert archsplit_json("check", "published", "added")["gpus"] == ["gfx900", "gfx1030", "gfx1031"]

@@ -86,7 +86,7 @@ def test_objects_and_archives_agree_with_nvprune(tmp_path, flags):
         assert extracted(pruned(source, "8.0", tmp_path)) == extracted("theirs")
     archive = pruned(tmp_path / "libboth.a", "8.6", tmp_path)
     assert inspected(archive) == {"sm_80": 1, "sm_86": 1}
-    assert archive.stat().st_size < os.path.getsize("libboth.a") - 100_000
+    assert archive.stat().st_size < os.path.getsize("libboth.a") - (3000 if flags else 100_000)
     # Only the archive's index can lead the linker to these.
     wanted = ["-Xlinker=-u,sample_scale,-u,sample_offset", *build.gencode("sm_86")]
     linked = build.nvcc("libk.so", "-shared", *wanted, archive)

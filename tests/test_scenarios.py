@@ -223,22 +223,18 @@ def test_a_repack_with_data_files_keeps_it_back_and_detect_says_so(system):
 @pytest.mark.corpus
 def test_piuparts(debs, tmp_path):
     system = Scenario("trixie", tmp_path / "system", debs)
-    (system.root / "etc/apt/sources.list").write_text("")
+    # Unless apt knows the old version, piuparts skips the upgrade and still passes.
+    system.publish(*(debs / "1-amd64").iterdir(), deb_named(debs / "2-amd64", "libarchsplit1"))
     run("tar", "-C", system.root, "-czf", "root.tgz", ".")
-    for deb in (*(debs / "1-amd64").iterdir(), deb_named(debs / "2-amd64", "libarchsplit1")):
-        shutil.copy(deb, tmp_path / "system/repository")
-    repository = tmp_path / "system/repository"
-    (repository / "Packages").write_text(run("apt-ftparchive", "packages", ".", cwd=repository).stdout)
     for name in ("2", "repack"):
-        options = [
-            "--bindmount",
-            repository,
-            "--extra-repo",
-            f"deb [trusted=yes] file://{repository} ./",
-            "--keep-sources-list",
-        ]
         log = run(
-            "piuparts", "-b", "root.tgz", "-d", "trixie", *options, *(debs / f"{name}-amd64").glob(f"{N}*.deb")
+            "piuparts",
+            "-b",
+            "root.tgz",
+            "-d",
+            "trixie",
+            "--keep-sources-list",
+            *(debs / f"{name}-amd64").glob(f"{N}*.deb"),
         ).stdout
         assert "PASS: Installation, upgrade and purging tests" in log
 

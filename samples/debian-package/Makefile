@@ -1,7 +1,7 @@
 # An ordinary GPU library's build. Nothing here knows about archsplit.
 GPU_TARGETS ?= gfx900 gfx906 gfx1030 gfx1100
 LIBDIR ?= /usr/lib
-CLANG = clang++-19 -B/usr/lib/llvm-19/bin
+CLANG = $(LAUNCHER) clang++-19 -B/usr/lib/llvm-19/bin
 HIP = $(CLANG) -x hip -nogpuinc -nogpulib -fhip-new-launch-api -mcode-object-version=4 -O2
 RUNTIME = $(lastword $(wildcard $(LIBDIR)/libamdhip64.so.?))
 DATA = $(GPU_TARGETS:%=offset_%.hsaco)
