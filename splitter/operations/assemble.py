@@ -141,6 +141,7 @@ def finish_packages(
         finish_family(parts.families[family.name], family, original, fields, relations, templates)
     everything = Package(original.origin)
     everything.fields = templates.fields("all.control", _inherited(fields) | relations.metapackage_values())
+    everything.add(new_file(*overrides_for(everything.name, original, None, templates), original.newest_time))
     add_documents(everything, original, templates, original.newest_time)
     everything.write_control()
     return [common, *parts.families.values(), everything]
@@ -168,11 +169,13 @@ def _extended(fields: Fields, additions: Fields) -> Fields:
     return extended
 
 
-def overrides_for(name: str, original: Package, family: Family, templates: Templates) -> tuple[str, bytes]:
-    """Tells lintian why the relations are as they are, and hands on what the original said of the moved files."""
-    text = templates.text("family.lintian-overrides", {"name": name, "package": original.name})
+def overrides_for(name: str, original: Package, family: Family | None, templates: Templates) -> tuple[str, bytes]:
+    """Tells lintian why the fields are as they are, and hands on what the original said of the moved files."""
+    values = {"name": name, "package": original.name}
+    text = templates.text("fields.lintian-overrides", values)
+    text += templates.text("family.lintian-overrides", values) if family else ""
     theirs = original.members.get(f"{_OVERRIDES}/{original.name}")
-    if family.data_files and theirs and theirs.content:
+    if family and family.data_files and theirs and theirs.content:
         renamed = re.sub(rf"(?m)^{re.escape(original.name)}(?=[: ])", name, read_text(theirs.content))
         text += f"\n{renamed}"
     return f"{_OVERRIDES}/{name}", text.encode()

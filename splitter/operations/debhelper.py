@@ -213,9 +213,9 @@ class _Split:
 
     def _write_overrides(self, plan: PackagePlan, relations: Relations) -> None:
         common = replace(read_tree(self._build.trees[self._name]), fields=plan.package.fields)
-        for family in relations.families:
-            package = relations.package_of(family)
-            path, text = overrides_for(package, common, family, self._build.templates)
+        families = {relations.package_of(family): family for family in relations.families}
+        for package in self._companions:
+            path, text = overrides_for(package, common, families.get(package), self._build.templates)
             file = self._build.trees[package] / path
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes((file.read_bytes() + b"\n" if file.exists() else b"") + text)

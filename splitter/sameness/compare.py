@@ -52,7 +52,9 @@ class _Comparison:
         _require_same("the dynamic symbols", ours.symbols, theirs.symbols)
 
         own = [
-            s for s in a.sections.values() if s.name not in (*GPU_SECTIONS, _BUILD_ID, _PADDING) and s.sh_type not in TABLE_TYPES
+            s
+            for s in a.sections.values()
+            if s.name not in (*GPU_SECTIONS, _BUILD_ID, _PADDING) and s.sh_type not in TABLE_TYPES
         ]
         _require_same("the sizes of sections", *([(s.name, x.sections[s.name].sh_size) for s in own] for x in (a, b)))
         # Notes and .interp slide in a split file, and nothing refers to them.
