@@ -75,7 +75,7 @@ def test_own_packages(system):
 
 
 @pytest.mark.parametrize("suite", SUITES)
-def test_the_example_builds_twice_alike_and_works(system):
+def test_the_example_builds_twice_alike_and_works(system, tmp_path):
     work = system.root / "work"
     assert "archsplit: warning" not in build_example(system)
     first = {deb.name: digest(deb) for deb in work.glob("*.deb")}
@@ -90,6 +90,7 @@ def test_the_example_builds_twice_alike_and_works(system):
     for data in unpack(system, f"{N}-gfx9").rglob("*.hsaco"):
         assert digest(data) == digest(work / "source" / data.name)
     archsplit("join", *(deb for deb in work.glob(f"{N}*.deb")), "-o", "joined")
+    assert (tmp_path / f"joined/usr/share/doc/{N}/changelog.gz").is_file()
 
     assert_runs(system, f"{N}-gfx10", "libhipsample-dev")
     assert system.families(N) == {"gfx10", "tests"}

@@ -82,6 +82,21 @@ def test_merged_output_is_checked_but_not_joined(tmp_path):
     assert "gfx10.pack" in archsplit("verify", builds[0], trees, status=1).stdout
 
 
+def test_bare_libraries_under_any_names(tmp_path):
+    builds = [shutil.copy(ordinary(target), f"{target}.so") for target in (*GPUS, "gfx1031")]
+    trees = merged(tmp_path / "out", *builds[:2])
+    archsplit("merge", trees, builds[2], "-o", "added", "--format", "tree")
+    archsplit("verify", builds[2], trees, "added")
+    shutil.move("added/libsample1-gfx1031", trees)
+    library = install(trees, tmp_path / "root")
+    assert (library.name, [len(bundle) for bundle in bundles(load(library))]) == ("libsample.so.1", [3, 3])
+
+
+def test_a_data_file_with_host_code_is_never_merged(tmp_path):
+    trees = [make_tree(tmp_path / target, {f"{LIBDIR}/libMIOpenCK_gfx900.so": ordinary(target)}) for target in GPUS]
+    assert "passed on whole" in refusal(tmp_path, *trees)
+
+
 def test_a_changed_host_constant_is_refused_with_its_place(tmp_path):
     message = refusal(tmp_path, ordinary("gfx900"), ordinary("gfx1030", "-DANSWER=43"))
     assert re.search(r"\.text\+0x\w+, in sample_answer, differs", message)

@@ -9,7 +9,7 @@ DATA = $(GPU_TARGETS:%=offset_%.hsaco)
 all: libhipsample.so.1 answer $(DATA)
 
 %.o: src/%.hip
-	$(HIP) $(GPU_TARGETS:%=--offload-arch=%) -cuid=$* -fPIC -Xarch_host -g -ffile-prefix-map=$(CURDIR)=. -c $< -o $@
+	$(HIP) $(GPU_TARGETS:%=--offload-arch=%) -cuid=$* -fPIC -Xarch_host -g -Xarch_host -gdwarf-aranges -ffile-prefix-map=$(CURDIR)=. -c $< -o $@
 
 libhipsample.so.1: scale.o offset.o
 	$(CLANG) -fuse-ld=lld $(LDFLAGS) -shared -Wl,-soname,$@,--build-id=sha1 $^ $(RUNTIME) -o $@

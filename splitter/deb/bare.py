@@ -29,6 +29,13 @@ def version_for(file_name: str) -> str:
     return found[1] if found else "0"
 
 
+def renamed(bare: Package, path: str) -> Package:
+    ((member, _),) = bare.files()
+    package = Package(bare.origin, bare=True)
+    package.add(replace(member, path=path))
+    return package
+
+
 def placed(bare: Package, elf: Elf | None) -> Package:
     """A tree with the bare file where Debian would install it."""
     ((member, content),) = bare.files()

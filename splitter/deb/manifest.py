@@ -40,6 +40,8 @@ class Manifest:
     installed_size: int
     # Made from several builds, so there is no original to give back.
     merged: bool
+    # Directories whose contents are not listed, because the build could still change them.
+    unrecorded: tuple[str, ...]
 
     def encode(self) -> bytes:
         control_files = [
@@ -57,6 +59,7 @@ class Manifest:
             "data_files": self.data_files,
             "installed_size": self.installed_size,
             "merged": self.merged,
+            "unrecorded": self.unrecorded,
             "download_size": self.original.download_size,
         }
         return b"".join(MANIFEST.encode(fields))
@@ -88,6 +91,7 @@ def read_manifest(span: Span) -> Manifest:
             dict(fields["data_files"]),
             int(fields["installed_size"]),
             bool(fields["merged"]),
+            tuple(map(str, fields.get("unrecorded", ()))),
         )
 
 

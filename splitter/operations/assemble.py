@@ -98,6 +98,7 @@ def _manifest(
         }
     first_names = {plan.package.members[path].inode: member.inode for path, member in original.members.items()}
 
+    original.members = {path: m for path, m in original.members.items() if not m.inode.startswith(plan.unrecorded)}
     unchanged = [(m.path, content) for m, content in plan.package.files() if m.path not in libraries]
     sums = dict(
         workers.map("Checking files", lambda f: (f[0], checksum_of(f[1].windows())), unchanged, lambda f: f[1].size)
@@ -120,12 +121,13 @@ def _manifest(
     return manifest.Manifest(
         plan.package.name,
         original,
-        {first_names[path]: checksum for path, checksum in sums.items()},
+        {first_names[path]: checksum for path, checksum in sums.items() if first_names[path] in original.members},
         {first_names[path]: library.directory for path, library in libraries.items()},
         families,
         {path: [gpu.name for gpu in file.gpus] for path, file in sorted(plan.data_files.items())},
         1024 * plan.package.installed_kib(),
         plan.merged is not None,
+        plan.unrecorded,
     )
 
 

@@ -33,6 +33,8 @@ from splitter.scan.split_package import find_split_packages
 _CONTROL = Path("debian/control")
 # dpkg-gencontrol copies a field with this prefix into the binary package.
 _BINARY = "XB-"
+# From compat 14 on, dh_compress runs after dh_archsplit.
+_COMPRESSED_LATER = tuple(f"usr/share/{name}/" for name in ("doc", "fonts", "info", "man"))
 _LISTS = {GPUS_FIELD: "Gpus", "X-Archsplit-Targets": "Targets"}
 
 
@@ -122,8 +124,10 @@ class _Split:
             raise BadInputError(str(root), "no GPU code found")
         architecture = "all" if self._stanzas[self._name].get("Architecture") == "all" else build.host_architecture
         tree = replace(read_tree(root), fields=Fields([("Package", self._name), ("Architecture", architecture)]))
-        # debhelper will make everything under /etc a conffile.
-        in_build = Settings(exclusions=(("/etc/**", True),), apart=frozenset(self._listed))
+        # debhelper will make everything under /etc a conffile, and compress the documents.
+        in_build = Settings(
+            exclusions=tuple((f"/{top}", True) for top in ("etc/", *_COMPRESSED_LATER)), apart=frozenset(self._listed)
+        )
         settings, merged = in_build.over(build.config.for_package(self._name)), None
         self._builds = [tree, *(_gpu_files(read_tree(other), tree, settings) for other in build.other_builds)]
         if build.other_builds:
@@ -131,6 +135,7 @@ class _Split:
         plan = plan_package(tree, settings, self._scratch, merged=merged)
         if not plan.families:
             raise nothing_to_split(plan)
+        plan.unrecorded = _COMPRESSED_LATER
         build.warnings.extend(plan.warnings)
         build.warnings.extend(
             f"{left.path} ({human_size(left.size)}) stays in {self._name}: {left.reason}" for left in plan.leftovers

@@ -32,7 +32,7 @@ class Joined:
 def join(paths: Sequence[Path], output: Path, workers: Workers) -> list[Joined]:
     with staged_output(output, paths) as (stage, scratch):
         parts = SplitOutput(open_inputs(paths, scratch, workers))
-        results = [_join_package(manifest, parts, scratch, workers) for _, manifest in parts.manifests()]
+        results = [_join_package(manifest, common, parts, scratch, workers) for common, manifest in parts.manifests()]
         results = results or _join_loose_files(parts, scratch)
         if not results:
             raise BadInputError(", ".join(map(str, paths)), "no split library or common package found")
@@ -44,7 +44,9 @@ def join(paths: Sequence[Path], output: Path, workers: Workers) -> list[Joined]:
     return results
 
 
-def _join_package(manifest: Manifest, parts: SplitOutput, scratch: Scratch, workers: Workers) -> Joined:
+def _join_package(
+    manifest: Manifest, common: Package, parts: SplitOutput, scratch: Scratch, workers: Workers
+) -> Joined:
     if manifest.merged:
         raise BadInputError(manifest.name, MERGED)
     joined = Joined(manifest.name, Package(manifest.name, control_files=manifest.original.control_files))
@@ -61,6 +63,9 @@ def _join_package(manifest: Manifest, parts: SplitOutput, scratch: Scratch, work
     contents = dict(zip((member.path for member in files), workers.map("Joining", content_of, files), strict=True))
     for member in manifest.original.members.values():
         joined.package.add(replace(member, content=contents[member.inode]) if member.content else member)
+    for path, member in common.members.items() if common.name == manifest.name else ():
+        if member.inode.startswith(manifest.unrecorded) and path not in joined.package.members:
+            joined.package.add(member, like=common)
     return joined
 
 

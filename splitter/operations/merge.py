@@ -8,9 +8,10 @@ from pathlib import Path
 from splitter.base.errors import ArchsplitError, BadInputError
 from splitter.base.output import Scratch, staged_output
 from splitter.base.workers import Workers
+from splitter.deb.bare import renamed
 from splitter.deb.control import PACKAGE_FIELD
 from splitter.deb.loader_package import LOADER_PACKAGE
-from splitter.deb.package import Package
+from splitter.deb.package import Package, safe_path
 from splitter.operations.add_family import add_families
 from splitter.operations.identify import with_control
 from splitter.operations.split import (
@@ -25,6 +26,7 @@ from splitter.operations.split import (
 from splitter.plan.merging import merge_builds
 from splitter.plan.package import plan_package
 from splitter.scan.inputs import open_inputs
+from splitter.scan.inventory import scan_package
 from splitter.scan.split_package import Finding, SplitPackage, find_split_packages
 
 
@@ -50,7 +52,7 @@ def merge(inputs: Sequence[Path], output: Path, options: SplitOptions, workers: 
 def _by_package(packages: Sequence[Package], options: SplitOptions) -> list[list[Package]]:
     """Builds of one package have its name. Inputs without a control file are all builds of one."""
     groups: dict[str, list[Package]] = defaultdict(list)
-    for package in packages:
+    for package in _under_one_name(packages):
         first = groups[package.name][:1]
         naming = (
             replace(options.naming, name=options.naming.name or first[0].name)
@@ -62,12 +64,17 @@ def _by_package(packages: Sequence[Package], options: SplitOptions) -> list[list
         raise ArchsplitError(
             f"the inputs are not builds of one package: {', '.join(g[0].name for g in groups.values())}"
         )
-    for group in groups.values():
-        if len({tuple(build.members) for build in group if build.bare}) > 1:
-            raise ArchsplitError(
-                "bare libraries must have the same file name and SONAME", "put each build in a directory of its own"
-            )
     return list(groups.values())
+
+
+def _under_one_name(packages: Sequence[Package]) -> Sequence[Package]:
+    """Bare libraries may have been renamed to tell them apart. Then they go by their SONAME."""
+    files = [file for package in packages if package.bare for file in scan_package(package)]
+    if len({file.path for file in files}) < 2:
+        return packages
+    sonames = (file.inventory.host.elf.soname for file in files if file.inventory.host)
+    name = min((soname for soname in sonames if soname and "/" not in soname), default=min(file.path for file in files))
+    return [renamed(package, safe_path(name, package.origin)) if package.bare else package for package in packages]
 
 
 def _add(
@@ -86,7 +93,7 @@ def _add(
         raise ArchsplitError(
             "an input is already split", "to add a GPU to it, give one split package and one new build"
         )
-    build = with_control(builds[0], options.naming, options.templates)
+    build = published[0].in_place(builds[0]) if builds[0].bare else builds[0]
     settings = options.config.for_package(published[0].name)
     families, warnings = add_families(published[0], build, settings, options.templates, scratch, workers)
     built: list[Built] = [

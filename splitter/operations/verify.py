@@ -87,9 +87,10 @@ def _placed(original: Package, split: SplitPackage) -> Package:
         raise BadInputError(
             original.origin, "no GPU code found", "give the original first, and then the split packages"
         )
+    if split.has_other_builds:
+        return split.in_place(original)
     name = os.path.basename(next(iter(split.manifest.pack_directories), member.path))
-    renamed = Package(original.origin, {name: Member(name, member.type, member.mode, member.mtime, content=content)})
-    return bare.placed(renamed, inventory.host.elf)
+    return bare.placed(bare.renamed(original, name), inventory.host.elf)
 
 
 def verify_package(

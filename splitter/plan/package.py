@@ -33,6 +33,8 @@ class PackagePlan:
     settings: Settings
     # If it comes from several builds: the united containers of each file in which they differ.
     merged: Mapping[str, list[Container]] | None = None
+    # Directories whose contents may change after the split, so that the manifest cannot vouch for them.
+    unrecorded: tuple[str, ...] = ()
     libraries: list[LibraryPlan] = field(default_factory=list)
     data_files: dict[str, DataFile] = field(default_factory=dict)
     families: list[Family] = field(default_factory=list)
@@ -112,8 +114,8 @@ class _Planner:
             data = None if self.plan.package.bare else by_name(path, settings.data)
             data = data if data and data.gpus else None
             inventory = self._scan(path, tolerant=bool(data) or member.inode in excluded, quiet=not data)
-            if member.inode in excluded and member.inode in (self.plan.merged or {}):
-                raise BadInputError(path, "the builds conflict: it is excluded, and differs between them")
+            if (data or member.inode in excluded) and member.inode in (self.plan.merged or {}):
+                raise BadInputError(path, "the builds conflict: it is passed on whole, and differs between them")
             if member.inode in excluded:
                 if data or (inventory and inventory.has_code):
                     self._leave(path, "it is excluded")

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from splitter.base.errors import BadInputError
 from splitter.base.span import Span
@@ -91,6 +91,17 @@ class SplitPackage:
         """The GPUs of each family, including one that was added after the split."""
         claims = {row.name: parse_gpus(row.gpus) for row in self.manifest.families}
         return claims | {name: parse_gpus([p.fields.get(GPUS_FIELD, "")]) for name, p in self.family_packages.items()}
+
+    def in_place(self, bare: Package) -> Package:
+        """A bare file where this package has the library of that name, or else its first, and with that one's mode."""
+        ((member, content),) = bare.files()
+        paths = list(self.manifest.pack_directories)
+        path = next((path for path in paths if posixpath.basename(path) == member.path), paths[0] if paths else None)
+        if path is None or path not in self.manifest.original.members:
+            raise content.error(f"{self.name} has no split library that this could be a build of")
+        package = Package(bare.origin, bare=True)
+        package.add(replace(self.manifest.original.members[path], content=content), like=self.manifest.original)
+        return package
 
     def pack_directory(self, path: str) -> PackDirectory:
         return self.parts.pack_directory(posixpath.basename(self.manifest.pack_directories[path]))
