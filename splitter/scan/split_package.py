@@ -83,9 +83,18 @@ class SplitPackage:
         return {package.fields[FAMILY_FIELD]: package for package in self.companions if FAMILY_FIELD in package.fields}
 
     @property
+    def added_families(self) -> list[Package]:
+        listed = {row.name for row in self.manifest.families}
+        return [
+            package
+            for name, package in self.family_packages.items()
+            if name not in listed and package.fields.get(GPUS_FIELD)
+        ]
+
+    @property
     def has_other_builds(self) -> bool:
         """Whether it was merged, or has gained a family since."""
-        return self.manifest.merged or bool(self.family_packages.keys() - {row.name for row in self.manifest.families})
+        return self.manifest.merged or bool(self.added_families)
 
     def claims(self) -> dict[str, list[Gpu]]:
         """The GPUs of each family, including one that was added after the split."""

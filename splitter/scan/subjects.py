@@ -147,6 +147,8 @@ class _Reader:
     def read(self, rules: Sequence[DataRule], excluded: Callable[[str], bool]) -> None:
         subject, split = self._subject, self._subject.split
         members = (split.manifest.original if split else subject.package).members
+        for added in split.added_families if split else ():
+            members = members | added.members
         homes = {path: row.package for row in split.manifest.families for path in row.paths} if split else {}
         for path, member in members.items():
             if excluded(path) or _is_pack(path) or member.type not in (MemberType.FILE, MemberType.SYMLINK):
