@@ -198,7 +198,8 @@ def test_nothing_grows_over_a_thousand_cycles(library, tmp_path, sanitized):
 
     for target in (library, cuda):
         (few, descriptors), (many, descriptors_later) = (mappings_and_descriptors(target, n) for n in (10, 1000))
-        assert many <= few
+        # AddressSanitizer's own allocator maps a little more as it goes.
+        assert many <= few + (20 if sanitized else 0)
         assert descriptors_later == descriptors == mappings_and_descriptors(build.two(), 1)[1]
 
 
