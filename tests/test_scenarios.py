@@ -191,11 +191,13 @@ def test_by_hand_with_dpkg(system):
     system.run("dpkg", "-i", *copied("1", N))
     system.run("dpkg", "-i", *copied("2", "libarchsplit1", N, f"{N}-gfx10"))
     system.expect({"gfx10"}, "2")
+    system.apt("install", *copied("3", f"{N}-gfx10", N))
+    system.expect({"gfx10"}, "3")
     # Whatever is forced, another version's code is never taken.
-    system.run("dpkg", "-i", "--force-all", *copied("3", N))
+    system.run("dpkg", "-i", "--force-all", *copied("2", N))
     mixed = system.hip_picks("libsample.so.1", "gfx1030", status=None)
     assert (mixed.picks, "no GPU code is installed" in mixed.stderr) == ([], True)
-    system.apt("install", *copied("3", f"{N}-gfx10", N))
+    system.run("dpkg", "-i", *copied("3", N))
     system.expect({"gfx10"}, "3")
 
 

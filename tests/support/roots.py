@@ -52,7 +52,8 @@ class System:
             shutil.copy(deb, self.root / "repository")
         index = run("apt-ftparchive", "packages", ".", cwd=self.root / "repository").stdout
         (self.root / "repository/Packages").write_text(index)
-        self.run("apt-get", "update")
+        # apt goes by times in whole seconds, and a test can publish twice in one.
+        self.shell("rm -rf /var/lib/apt/lists/* /var/cache/apt/*.bin; apt-get update")
 
     def apt(self, *arguments, **options):
         return self.run("apt", "-y", *arguments, **options)
