@@ -3,7 +3,7 @@ BIN := .venv/bin
 FUZZ_SECONDS ?= 600
 PYTEST := $(BIN)/pytest -n auto --dist loadfile
 
-.PHONY: demo test test-corpus lint fuzz test-tools clean
+.PHONY: demo test test-corpus bench lint fuzz test-tools clean
 
 demo: .venv/.base
 	@scripts/demo
@@ -14,6 +14,10 @@ test: lint
 # The multi-gigabyte packages, and those from sid. Needs about 25 GB of disk.
 test-corpus: test-tools
 	$(BIN)/pytest -m corpus
+
+# BENCH="library dlopen" runs only those groups.
+bench: test-tools
+	@$(BIN)/python -m tests.bench.run $(BENCH)
 
 lint: test-tools
 	$(BIN)/ruff check

@@ -30,7 +30,7 @@ def tree_of(name):
 
 
 def library_of(name):
-    return max(tree_of(name).rglob("lib*.so.*"), key=lambda path: path.lstat().st_size)
+    return mirror.library(*name.split("/"))
 
 
 def paths_in(tree):

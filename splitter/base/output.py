@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from splitter.base.errors import ArchsplitError, BadInputError
+from splitter.base.files import concatenate, write_file
 from splitter.base.span import Span
 
 _PREFIX = ".archsplit-"
@@ -30,6 +31,11 @@ class Scratch:
         write_file(path, chunks)
         return Span.of_file(path, name)
 
+    def concatenate(self, spans: Iterable[Span], name: str) -> Span:
+        path = self.new_path()
+        concatenate(path, spans)
+        return Span.of_file(path, name)
+
     @contextmanager
     def holding(self, chunks: Iterable[bytes], name: str) -> Iterator[Span]:
         span = self.store(chunks, name)
@@ -48,11 +54,6 @@ class Scratch:
     def discard(self, span: Span) -> None:
         if path := self.file_of(span):
             path.unlink()
-
-
-def write_file(path: Path, chunks: Iterable[bytes]) -> None:
-    with path.open("xb") as file:
-        file.writelines(chunks)
 
 
 @contextmanager

@@ -10,6 +10,12 @@ from typing import Any
 from splitter.base.errors import BadInputError
 from splitter.base.workers import stop_if_cancelled
 
+try:
+    # Five times as fast. Debian has no package of it.
+    from stringzilla import find as _find
+except ImportError:
+    _find = bytes.find
+
 # Small enough to stay in the processor's cache between reading, hashing and writing.
 WINDOW = 1 << 19
 
@@ -42,8 +48,7 @@ class Span:
         return Span(self.source, self.offset, self.size, name)
 
     def part(self, start: int, size: int, what: str = "data") -> "Span":
-        if not 0 <= start <= start + size <= self.size:
-            raise self.error(f"truncated or damaged: {what} needs {size} bytes at {start:#x}, of {self.size} in all")
+        self._require(start, size, what)
         return Span(self.source, self.offset + start, size, self.name)
 
     def after(self, start: int) -> "Span":
@@ -51,13 +56,34 @@ class Span:
 
     def read(self) -> bytes:
         """All the bytes at once. The caller has checked that they are few."""
-        return b"".join(self.windows(max(self.size, 1)))
+        return self._read(0, self.size)
 
     def head(self, most: int) -> bytes:
-        return self.part(0, min(most, self.size)).read()
+        return self._read(0, min(most, self.size))
 
     def unpack(self, layout: struct.Struct, start: int, what: str) -> tuple[Any, ...]:
-        return layout.unpack(self.part(start, layout.size, what).read())
+        self._require(start, layout.size, what)
+        return layout.unpack(self._read(start, layout.size))
+
+    def _require(self, start: int, size: int, what: str) -> None:
+        if not 0 <= start <= start + size <= self.size:
+            raise self.error(f"truncated or damaged: {what} needs {size} bytes at {start:#x}, of {self.size} in all")
+
+    def _read(self, start: int, size: int) -> bytes:
+        if isinstance(self.source, bytes):
+            return self.source[self.offset + start : self.offset + start + size]
+        descriptor = os.open(self.source, os.O_RDONLY)
+        try:
+            return self._read_from(descriptor, self.offset + start, size)
+        finally:
+            os.close(descriptor)
+
+    def _read_from(self, descriptor: int, position: int, size: int) -> bytes:
+        stop_if_cancelled()
+        data = os.pread(descriptor, size, position)
+        if len(data) < size:
+            raise self.error("the file shrank while it was being read")
+        return data
 
     def rows(self, layout: struct.Struct) -> Iterator[tuple[Any, ...]]:
         """The span as a table of fixed-size records."""
@@ -73,12 +99,7 @@ class Span:
         descriptor = os.open(self.source, os.O_RDONLY)
         try:
             for start in starts:
-                stop_if_cancelled()
-                wanted = min(size, self.end - start)
-                window = os.pread(descriptor, wanted, start)
-                if len(window) < wanted:
-                    raise self.error("the file shrank while it was being read")
-                yield window
+                yield self._read_from(descriptor, start, min(size, self.end - start))
         finally:
             os.close(descriptor)
 
@@ -86,7 +107,7 @@ class Span:
         """The position of the first non-zero byte from `start` on, or the size."""
         step = 64
         while start < self.size:
-            window = self.after(start).head(step)
+            window = self._read(start, min(step, self.size - start))
             if window != bytes(len(window)):
                 return start + len(window) - len(window.lstrip(b"\0"))
             start += len(window)
@@ -98,19 +119,23 @@ class Span:
         needles = tuple(needles)
         overlap = max(map(len, needles)) - 1
         for start in range(0, self.size, WINDOW):
-            window = self.after(start).head(WINDOW + overlap)
+            window = self._read(start, min(WINDOW + overlap, self.size - start))
             found = []
             for needle in needles:
-                position = window.find(needle)
+                position = _find(window, needle)
                 while 0 <= position < WINDOW:
                     found.append(start + position)
-                    position = window.find(needle, position + 1)
+                    position = _find(window, needle, position + 1)
             yield from sorted(found)
 
 
 def windows_of(spans: Iterable[Span]) -> Iterator[bytes]:
     for span in spans:
         yield from span.windows()
+
+
+def total_size(spans: Iterable[Span]) -> int:
+    return sum(span.size for span in spans)
 
 
 def zeros(size: int) -> Iterator[bytes]:

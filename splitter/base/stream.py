@@ -45,6 +45,12 @@ class Stream:
         if self.position != end:
             raise BadInputError(self.name, f"truncated or damaged: {what} ends {end - self.position} bytes early")
 
+    def whole(self, size: int, what: str) -> Iterator[bytes]:
+        """Like `take`, but nothing may follow. Reaching the end also makes a codec check its checksum."""
+        yield from self.take(size, what)
+        if self.read(1):
+            raise BadInputError(self.name, f"damaged: {what} holds more than its header says")
+
     def exactly(self, size: int, what: str) -> bytes:
         return b"".join(self.take(size, what))
 
@@ -55,55 +61,59 @@ class Stream:
 
 def decompress(span: Span, codec: str) -> Iterator[bytes]:
     """Chunks of bounded size. `codec` is zstd, xz, lzma, bzip2, gzip, zlib or deflate."""
-    try:
-        if codec == "zstd":
-            chunks = _zstd_chunks(span)
-        elif codec in ("xz", "lzma", "bzip2"):
-            chunks = _buffered_chunks(span, codec)
-        else:
-            chunks = iter(Inflater(span, codec))
-        for chunk in chunks:
-            stop_if_cancelled()
-            yield chunk
-    except (zstandard.ZstdError, lzma.LZMAError) as error:
-        raise span.error(f"damaged {codec} data: {error}") from error
+    return decode(span.windows(), codec, span.name)
 
 
-def _zstd_chunks(span: Span) -> Iterator[bytes]:
-    source = cast(BinaryIO, Stream(span.windows(), span.name))
+def decode(windows: Iterator[bytes], codec: str, name: str) -> Iterator[bytes]:
+    if codec == "zstd":
+        chunks = _zstd_chunks(windows, name)
+    elif codec in ("xz", "lzma", "bzip2"):
+        chunks = _buffered_chunks(windows, codec, name)
+    else:
+        chunks = iter(Inflater(windows, codec, name))
+    for chunk in chunks:
+        stop_if_cancelled()
+        yield chunk
+
+
+def _zstd_chunks(windows: Iterator[bytes], name: str) -> Iterator[bytes]:
+    source = cast(BinaryIO, Stream(windows, name))
     reader = zstandard.ZstdDecompressor(max_window_size=_DECODER_MEMORY).stream_reader(source, read_across_frames=True)
     # Most callers want only a table at the start.
     size = 8192
-    while chunk := reader.read(size):
-        yield chunk
-        size = WINDOW
+    try:
+        while chunk := reader.read(size):
+            yield chunk
+            size = WINDOW
+    except zstandard.ZstdError as error:
+        raise BadInputError(name, f"damaged zstd data: {error}") from error
 
 
-def _buffered_chunks(span: Span, codec: str) -> Iterator[bytes]:
+def _buffered_chunks(windows: Iterator[bytes], codec: str, name: str) -> Iterator[bytes]:
     decoder = bz2.BZ2Decompressor() if codec == "bzip2" else lzma.LZMADecompressor(memlimit=_DECODER_MEMORY)
-    windows = span.windows()
     while not decoder.eof:
         window = next(windows, None) if decoder.needs_input else b""
         if window is None:
-            raise span.error(f"truncated {codec} data")
+            raise BadInputError(name, f"truncated {codec} data")
         try:
             yield decoder.decompress(window, WINDOW)
-        except OSError as error:  # How bz2 reports damage.
-            raise span.error(f"damaged {codec} data: {error}") from error
+        except (OSError, lzma.LZMAError) as error:  # bz2 reports damage as the first.
+            raise BadInputError(name, f"damaged {codec} data: {error}") from error
 
 
 class Inflater:
     """Decodes one deflate stream. Afterwards `consumed` is its compressed length."""
 
-    def __init__(self, span: Span, codec: str) -> None:
-        self._span = span
+    def __init__(self, windows: Iterator[bytes], codec: str, name: str) -> None:
+        self._windows = windows
+        self._name = name
         self._codec = codec
         self.consumed = 0
 
     def __iter__(self) -> Iterator[bytes]:
         decoder = zlib.decompressobj({"zlib": 15, "gzip": 31, "deflate": -15}[self._codec])
         try:
-            for window in self._span.windows():
+            for window in self._windows:
                 self.consumed += len(window)
                 while (chunk := decoder.decompress(window, WINDOW)) or decoder.eof:
                     yield chunk
@@ -112,7 +122,7 @@ class Inflater:
                         return
                     window = decoder.unconsumed_tail
         except zlib.error as error:
-            raise self._span.error(f"damaged {self._codec} data: {error}") from error
+            raise BadInputError(self._name, f"damaged {self._codec} data: {error}") from error
         # Raw pieces are made to be continued, so they have no final block.
         if self._codec != "deflate":
-            raise self._span.error(f"truncated {self._codec} data")
+            raise BadInputError(self._name, f"truncated {self._codec} data")

@@ -1,11 +1,13 @@
-"""A thread pool whose tasks all stop promptly when one fails or the user interrupts."""
+"""Threads whose tasks all stop promptly when one fails or the user interrupts."""
 
+import itertools
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -13,28 +15,50 @@ Result = TypeVar("Result")
 # Called with the stage's name, the work done and the work in all.
 ProgressListener = Callable[[str, int, int], None]
 
-_thread = threading.local()
+# So many xz encoders fit in 2 GiB.
+_MOST_DEFAULT_JOBS = 14
+_MEMORY_PER_JOB = 512 << 20
+
+
+class _Thread(threading.local):
+    # One for each pool that this thread works for, directly or through another thread.
+    cancellations: tuple[threading.Event, ...] = ()
+
+
+_thread = _Thread()
 
 
 def stop_if_cancelled() -> None:
-    cancelled: threading.Event | None = getattr(_thread, "cancelled", None)
-    if cancelled and cancelled.is_set():
-        raise CancelledError
+    for cancellation in _thread.cancellations:
+        if cancellation.is_set():
+            raise CancelledError
 
 
 def default_jobs() -> int:
     asked = re.search(r"(?:^|[\s,])parallel=([1-9][0-9]{0,3})\b", os.environ.get("DEB_BUILD_OPTIONS", ""))
     if asked:
         return int(asked[1])
-    # An xz encoder takes most of a gigabyte, and must leave room for the rest of the machine.
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return max(1, min(len(os.sched_getaffinity(0)), memory >> 31))
+    return max(1, min(len(os.sched_getaffinity(0)), memory // _MEMORY_PER_JOB, _MOST_DEFAULT_JOBS))
 
 
-@dataclass(frozen=True)
+@contextmanager
+def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """No task is still running when the block ends."""
+    cancellations = (*_thread.cancellations, threading.Event())
+    pool = ThreadPoolExecutor(threads, initializer=lambda: setattr(_thread, "cancellations", cancellations))
+    try:
+        yield pool
+    finally:
+        cancellations[-1].set()
+        pool.shutdown(cancel_futures=True)
+
+
 class Workers:
-    jobs: int = 1
-    progress: ProgressListener = lambda stage, done, total: None
+    def __init__(self, jobs: int = 1, progress: ProgressListener = lambda stage, done, total: None) -> None:
+        self.jobs = jobs
+        self.progress = progress
+        self._cores = threading.Semaphore(jobs)
 
     def map(
         self,
@@ -43,19 +67,45 @@ class Workers:
         items: Iterable[Item],
         weight: Callable[[Item], int] = lambda item: 1,
     ) -> list[Result]:
-        """Results in the order of `items`. No task is still running when this returns or raises."""
+        """Results in the order of `items`. The heaviest start first, so that no thread is left with one at the end."""
         items = list(items)
-        total, done = sum(map(weight, items)), 0
-        cancelled = threading.Event()
-        pool = ThreadPoolExecutor(self.jobs, initializer=lambda: setattr(_thread, "cancelled", cancelled))
-        try:
-            self.progress(stage, done, total)
-            futures = {pool.submit(work, item): item for item in items}
-            for future in as_completed(futures):
+        weights = list(map(weight, items))
+        total, done = sum(weights), 0
+        self.progress(stage, done, total)
+        if len(items) < 2:
+            return list(map(work, items))
+        with _pool(self.jobs) as pool:
+            order = sorted(range(len(items)), key=lambda index: -weights[index])
+            indexes = {pool.submit(work, items[index]): index for index in order}
+            for future in as_completed(indexes):
                 future.result()
-                done += weight(futures[future])
+                done += weights[indexes[future]]
                 self.progress(stage, done, total)
-            return [future.result() for future in futures]
-        finally:
-            cancelled.set()
-            pool.shutdown(cancel_futures=True)
+            return [future.result() for future in sorted(indexes, key=indexes.__getitem__)]
+
+    @contextmanager
+    def ahead(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Iterator[Result]]:
+        """Results in order, each made shortly before it is wanted. Callers in several threads share the cores."""
+
+        def on_a_core(item: Item) -> Result:
+            with self._cores:
+                return work(item)
+
+        def results(pool: ThreadPoolExecutor) -> Iterator[Result]:
+            futures = (pool.submit(on_a_core, item) for item in items)
+            pending = deque(itertools.islice(futures, 2 * self.jobs))
+            while pending:
+                yield pending.popleft().result()
+                pending.extend(itertools.islice(futures, 1))
+
+        with _pool(self.jobs) as pool:
+            yield results(pool)
+
+    @contextmanager
+    def meanwhile(self, work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
+        """Starts work that mostly waits for another process. Yields a function that waits for its result."""
+        with _pool(1) as pool:
+            future = pool.submit(work)
+            if self.jobs == 1:
+                future.exception()
+            yield future.result

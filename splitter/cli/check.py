@@ -1,5 +1,6 @@
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -7,6 +8,10 @@ from splitter.base.choices import Profile
 from splitter.base.errors import BadInputError
 from splitter.cli import console
 from splitter.cli.options import AsJson, ConfigFile, HtmlFile, Paths, required_gpus
+
+if TYPE_CHECKING:
+    from splitter.deb.package import Package
+    from splitter.operations.check import CheckResult
 
 
 def check(
@@ -29,17 +34,12 @@ def check(
     html: HtmlFile = None,
 ) -> None:
     """Say whether files and packages will run on the expected GPUs."""
-    from contextlib import suppress
-
     from splitter.base.output import scratch_space, write_reports
     from splitter.operations.check import CheckOptions, check
-    from splitter.operations.inspect import inspect
     from splitter.plan.config import load_config
     from splitter.plan.config_check import parse_verdicts
     from splitter.plan.settings import Settings
-    from splitter.report import ci
     from splitter.report.check import check_json, check_lines
-    from splitter.report.page import page
     from splitter.scan.inputs import open_inputs
 
     gpus = tuple(required_gpus(gpu)) if gpu else ()
@@ -51,20 +51,30 @@ def check(
         with console.working() as workers:
             packages = open_inputs(paths, scratch, workers)
             result = check(packages, options, scratch)
-        reports = {path: render(result) for path, render in ((junit, ci.junit), (markdown, ci.markdown)) if path}
+        reports = {}
+        if junit or markdown:
+            from splitter.report import ci
+
+            reports = {path: render(result) for path, render in ((junit, ci.junit), (markdown, ci.markdown)) if path}
         if write_baseline and result.baseline:
             reports[write_baseline] = result.baseline.encode()
         if html:
-            summaries = []
-            # Damage is among the findings, and the page must still show them.
-            with suppress(BadInputError):
-                summaries = inspect(packages)
-            reports[html] = page(summaries, result)
+            reports[html] = _page(packages, result)
         write_reports(reports, paths)
-        for warning in result.warnings:
-            console.tell("warning", warning)
+        console.warn(result.warnings)
         if as_json:
             console.print_json(check_json(result))
         else:
             console.print_lines(check_lines(result))
     raise typer.Exit(0 if result.passed else 1)
+
+
+def _page(packages: list["Package"], result: "CheckResult") -> str:
+    from splitter.operations.inspect import inspect
+    from splitter.report.page import page
+
+    summaries = []
+    # Damage is among the findings, and the page must still show them.
+    with suppress(BadInputError):
+        summaries = inspect(packages)
+    return page(summaries, result)

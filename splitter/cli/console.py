@@ -21,6 +21,11 @@ def print_json(document: dict[str, Any]) -> None:
     _print(json.dumps(document, indent=2) + "\n")
 
 
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        tell("warning", warning)
+
+
 def _print(text: str) -> None:
     try:
         print(text, end="", flush=True)

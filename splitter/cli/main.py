@@ -1,5 +1,6 @@
 """The `archsplit` command. Each command imports its work only when it runs, which keeps start-up short."""
 
+import gc
 import io
 import os
 import signal
@@ -90,6 +91,8 @@ def _fail(message: str, hint: str | None = None) -> NoReturn:
 
 
 def main() -> None:
+    # Few objects here form cycles, and at the usual rate looking for them takes a tenth of a short command.
+    gc.set_threshold(200_000)
     for stop in _STOP_SIGNALS:
         # Under nohup, a hangup stays ignored.
         if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:
@@ -106,3 +109,5 @@ def main() -> None:
         _fail("out of memory", "fewer --jobs need less")
     except _Interrupted:
         _fail("interrupted; nothing was written")
+    finally:
+        gc.freeze()  # Python would look once more at exit.

@@ -27,8 +27,7 @@ def prune(
         result = prune(
             source, required_gpus(gpu), output, load_config(config, Settings(compression=compression)), workers
         )
-    for warning in result.warnings:
-        console.tell("warning", warning)
+    console.warn(result.warnings)
     removed = f", without {plural(result.removed_files, 'data file')}" if result.removed_files else ""
     console.print_lines(
         [f"Wrote {result.path}: {human_size(result.size_after)} of {human_size(result.size_before)}{removed}"]

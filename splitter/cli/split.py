@@ -1,11 +1,11 @@
 """`split` and `merge`, which take the same options and write the same packages."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from splitter.base.choices import OutputFormat
+from splitter.base.choices import By, Compression, OutputFormat
 from splitter.base.errors import ArchsplitError
 from splitter.cli import console, options
 
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 
 def split(
-    context: typer.Context,
     inputs: Annotated[
         list[Path],
         typer.Argument(metavar="INPUT...", help="Libraries, directories, .deb or .changes files.", show_default=False),
@@ -40,7 +39,10 @@ def split(
     """Make a common package and one package per GPU family."""
     from splitter.operations import split as operation
 
-    chosen = _split_options(context.params)
+    naming = (name, package_version, maintainer)
+    chosen = _split_options(
+        output_format, by, config, compression, no_loader, exclude, version_suffix, templates, naming
+    )
     with console.working(jobs) as workers:
         if dry_run:
             result = operation.dry_run(inputs, output, chosen, workers)
@@ -52,7 +54,6 @@ def split(
 
 
 def merge(
-    context: typer.Context,
     builds: Annotated[
         list[Path],
         typer.Argument(
@@ -77,40 +78,43 @@ def merge(
     """Make the same packages from separate builds for different GPUs."""
     from splitter.operations.merge import merge
 
+    naming = (name, package_version, maintainer)
+    chosen = _split_options(
+        output_format, by, config, compression, no_loader, exclude, version_suffix, templates, naming
+    )
     with console.working(jobs) as workers:
-        result = merge(builds, output, _split_options(context.params), workers)
+        result = merge(builds, output, chosen, workers)
     _report(result, as_json)
 
 
-def _split_options(given: dict[str, Any]) -> "SplitOptions":
-    """`given` has the values as they were typed, before typer converts them."""
-    from splitter.base.choices import By, Compression
+def _split_options(
+    output_format: OutputFormat,
+    by: By | None,
+    config: Path | None,
+    compression: Compression | None,
+    no_loader: bool,
+    exclude: list[str] | None,
+    version_suffix: str | None,
+    templates: Path | None,
+    naming: tuple[str | None, str | None, str | None],
+) -> "SplitOptions":
     from splitter.deb.templates import find_templates
     from splitter.operations.identify import Naming
     from splitter.operations.split import SplitOptions
     from splitter.plan.config import load_config
     from splitter.plan.settings import Settings
 
-    flags = Settings(
-        by=given["by"] and By(given["by"]),
-        compression=given["compression"] and Compression(given["compression"]),
-        version_suffix=given["version_suffix"],
-        exclusions=tuple((pattern, True) for pattern in given["exclude"] or ()),
-    )
+    exclusions = tuple((pattern, True) for pattern in exclude or ())
+    flags = Settings(by=by, compression=compression, version_suffix=version_suffix, exclusions=exclusions)
     return SplitOptions(
-        load_config(given["config"] and Path(given["config"]), flags),
-        OutputFormat(given["output_format"]),
-        not given["no_loader"],
-        Naming(given["name"], given["package_version"], given["maintainer"]),
-        find_templates(given["templates"] and Path(given["templates"])),
+        load_config(config, flags), output_format, not no_loader, Naming(*naming), find_templates(templates)
     )
 
 
 def _report(result: "SplitResult", as_json: bool) -> None:
     from splitter.report.split import split_json, split_lines
 
-    for warning in result.warnings:
-        console.tell("warning", warning)
+    console.warn(result.warnings)
     if as_json:
         console.print_json(split_json(result))
     else:

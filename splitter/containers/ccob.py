@@ -42,9 +42,7 @@ def read_compressed_bundle(span: Span) -> Container:
 
 def plain_chunks(span: Span, compression: Compression) -> Iterator[bytes]:
     stream = Stream(decompress(span.after(compression.header_size), compression.codec), span.name)
-    yield from stream.take(compression.plain_size, "the compressed bundle")
-    if stream.read(1):
-        raise span.error("damaged compressed bundle: it holds more than its header says")
+    yield from stream.whole(compression.plain_size, "the compressed bundle")
 
 
 def header(model: Compression, payload: Span, plain_size: int, plain_hash: bytes) -> bytes:
@@ -66,7 +64,7 @@ def _stream_size(payload: Span, compression: Compression) -> int:
     """Version 1 does not say where it ends."""
     if compression.codec == "zstd":
         return _zstd_frame_size(payload)
-    inflater = Inflater(payload, "zlib")
+    inflater = Inflater(payload.windows(), "zlib", payload.name)
     plain_size = 0
     for chunk in inflater:
         plain_size += len(chunk)

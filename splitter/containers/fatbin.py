@@ -61,10 +61,7 @@ def plain_payload(entry: Span, details: FatbinHeader) -> Iterator[bytes]:
         return
     compressed = payload.part(0, details.compressed_size)
     chunks = decompress(compressed, "zstd") if details.codec == "zstd" else [_lz4(compressed, details.plain_size)]
-    stream = Stream(chunks, entry.name)
-    yield from stream.take(details.plain_size, "a compressed fatbin entry")
-    if stream.read(1):
-        raise entry.error("damaged fatbin entry: it holds more than its header says")
+    yield from Stream(chunks, entry.name).whole(details.plain_size, "a compressed fatbin entry")
 
 
 def _lz4(compressed: Span, plain_size: int) -> bytes:

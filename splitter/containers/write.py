@@ -2,54 +2,56 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 
 from splitter.base.output import Scratch
-from splitter.base.span import Span, align_up, zeros
+from splitter.base.span import Span, align_up, total_size, windows_of
 from splitter.containers import bundle, ccob, fatbin, recompress
-from splitter.containers.contents import stored_entries
 from splitter.containers.model import Container, Entry, Format
 
 Choice = tuple[Container, Entry]
+_Code = Sequence[tuple[Entry, Span]]
 
 
 def write_container(model: Container, chosen: Sequence[Choice], scratch: Scratch) -> Span:
+    return scratch.concatenate(container_parts(model, chosen, scratch), model.span.name)
+
+
+def container_parts(model: Container, chosen: Sequence[Choice], scratch: Scratch) -> list[Span]:
     """A container in the model's format, version and method. Entries are copied, and never recompressed alone."""
-    if model.format is Format.FATBIN:
-        return scratch.store(_fatbin(chosen), model.span.name)
     if not model.compression:
-        return scratch.store(_bundle(chosen), model.span.name)
-    codec = model.compression.codec
-    with scratch.holding(_bundle(chosen), model.span.name) as plain:
+        code = [(entry, container.span.part(entry.offset, entry.size)) for container, entry in chosen]
+        return _fatbin(code) if model.format is Format.FATBIN else list(_bundle(code))
+    with ExitStack() as stack:
+        sources = {container.span: container.compression for container, _ in chosen}
+        plain = {
+            span: stack.enter_context(scratch.holding(ccob.plain_chunks(span, compression), span.name))
+            for span, compression in sources.items()
+            if compression
+        }
+        code = [(entry, plain[container.span].part(entry.offset, entry.size)) for container, entry in chosen]
+        whole = stack.enter_context(scratch.holding(windows_of(_bundle(code)), model.span.name))
         digest = hashlib.md5(usedforsecurity=False)
-        for window in plain.windows():
+        for window in whole.windows():
             digest.update(window)
-        with scratch.holding(recompress.compressed(plain, codec), plain.name) as payload:
-            header = ccob.header(model.compression, payload, plain.size, digest.digest()[:8])
-            return scratch.store(
-                (chunk for span in (Span.of_bytes(header), payload) for chunk in span.windows()), plain.name
-            )
+        payload = scratch.store(recompress.compressed(whole, model.compression.codec), whole.name)
+        return [Span.of_bytes(ccob.header(model.compression, payload, whole.size, digest.digest()[:8])), payload]
 
 
-def _code(container: Container, entry: Entry) -> Iterator[bytes]:
-    return next(stored_entries(container, [entry]))[1]
+def _fatbin(code: _Code) -> list[Span]:
+    spans = [span for _, span in code]
+    return [Span.of_bytes(fatbin.header(total_size(spans))), *spans]
 
 
-def _fatbin(chosen: Sequence[Choice]) -> Iterator[bytes]:
-    yield fatbin.header(sum(entry.size for _, entry in chosen))
-    for container, entry in chosen:
-        yield from _code(container, entry)
-
-
-def _bundle(chosen: Sequence[Choice]) -> Iterator[bytes]:
-    start = end = align_up(len(bundle.table([(0, entry) for _, entry in chosen])), bundle.CODE_ALIGNMENT)
-    offsets = []
-    for _, entry in chosen:
-        offsets.append(align_up(end, bundle.CODE_ALIGNMENT) if entry.size else start)
-        end = max(end, offsets[-1] + entry.size)
-    yield bundle.table(list(zip(offsets, (entry for _, entry in chosen), strict=True))).ljust(start, b"\0")
+def _bundle(code: _Code) -> Iterator[Span]:
+    start = end = align_up(len(bundle.table([(0, entry) for entry, _ in code])), bundle.CODE_ALIGNMENT)
+    rows = []
+    for entry, _ in code:
+        rows.append((align_up(end, bundle.CODE_ALIGNMENT) if entry.size else start, entry))
+        end = max(end, rows[-1][0] + entry.size)
+    yield Span.of_bytes(bundle.table(rows).ljust(start, b"\0"))
     position = start
-    for offset, (container, entry) in zip(offsets, chosen, strict=True):
-        if entry.size:
-            yield from zeros(offset - position)
-            yield from _code(container, entry)
-            position = offset + entry.size
+    for (offset, _), (_, span) in zip(rows, code, strict=True):
+        if span.size:
+            yield from (Span.of_bytes(bytes(offset - position)), span)
+            position = offset + span.size

@@ -2,6 +2,7 @@
 
 import tarfile
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import IO, cast
 
@@ -11,6 +12,8 @@ from splitter.base.output import Scratch
 from splitter.base.span import WINDOW, Span
 from splitter.base.stream import Stream, decompress
 from splitter.base.text import read_text
+from splitter.base.workers import Workers
+from splitter.deb import xz
 from splitter.deb.control import parse_control
 from splitter.deb.package import Member, MemberType, Owner, Package, safe_path
 
@@ -22,15 +25,17 @@ def is_deb(span: Span) -> bool:
     return span.head(len(archive.MAGIC) + 13) == archive.MAGIC + b"debian-binary"
 
 
-def read_deb(deb: Span, scratch: Scratch) -> Package:
+def read_deb(deb: Span, scratch: Scratch, workers: Workers) -> Package:
     parts = dict(archive.members(deb))
     if parts.get("debian-binary", deb).head(2) != b"2.":
         raise deb.error("unknown .deb format version")
     control = Package(deb.name)
-    _read_tar(_tar_stream(deb, parts, "control.tar"), control, scratch, limits.METADATA_SIZE)
+    with _tar_stream(deb, parts, "control.tar", scratch, workers) as stream:
+        _read_tar(stream, control, scratch, limits.METADATA_SIZE)
     package = Package(deb.name, download_size=deb.size)
     set_control_files(package, control)
-    _read_tar(_tar_stream(deb, parts, "data.tar"), package, scratch, limits.PACKAGE_SIZE)
+    with _tar_stream(deb, parts, "data.tar", scratch, workers) as stream:
+        _read_tar(stream, package, scratch, limits.PACKAGE_SIZE)
     return package
 
 
@@ -47,11 +52,17 @@ def set_control_files(package: Package, control: Package) -> None:
     package.fields = parse_control(read_text(main.content), main.content.name)
 
 
-def _tar_stream(deb: Span, parts: dict[str, Span], stem: str) -> Stream:
-    for suffix, codec in _CODECS.items():
-        if part := parts.get(stem + suffix):
-            return Stream(decompress(part, codec) if codec else part.windows(), part.name)
-    raise deb.error(f"truncated or damaged package: it has no {stem} in a known compression")
+@contextmanager
+def _tar_stream(deb: Span, parts: dict[str, Span], stem: str, scratch: Scratch, workers: Workers) -> Iterator[Stream]:
+    suffix = next((suffix for suffix in _CODECS if stem + suffix in parts), None)
+    if suffix is None:
+        raise deb.error(f"truncated or damaged package: it has no {stem} in a known compression")
+    part, codec = parts[stem + suffix], _CODECS[suffix]
+    if codec == "xz":
+        with closing(xz.plain_chunks(part, scratch, workers)) as chunks:
+            yield Stream(chunks, part.name)
+    else:
+        yield Stream(decompress(part, codec) if codec else part.windows(), part.name)
 
 
 class _HeaderSource:

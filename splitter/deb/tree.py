@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from splitter.base.errors import BadInputError
-from splitter.base.output import Scratch, write_file
+from splitter.base.files import concatenate
+from splitter.base.output import Scratch
 from splitter.base.span import Span
 from splitter.base.workers import Workers
 from splitter.deb.package import CONTROL_DIRECTORY, Member, MemberType, Owner, Package, in_archive_order, safe_path
@@ -92,7 +93,7 @@ def write_trees(trees: Sequence[tuple[Package, Path]], scratch: Scratch, workers
                 moves[own] = root / member.path
             else:
                 copies.append((member.content, root / member.path))
-    workers.map("Writing files", lambda copy: write_file(copy[1], copy[0].windows()), copies, lambda copy: copy[0].size)
+    workers.map("Writing files", lambda copy: concatenate(copy[1], [copy[0]]), copies, lambda copy: copy[0].size)
     for source, destination in moves.items():
         source.rename(destination)
     for member, root in placed:

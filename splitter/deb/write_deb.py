@@ -11,8 +11,9 @@ import zstandard
 from splitter.base import archive
 from splitter.base.choices import Compression
 from splitter.base.errors import BadInputError
-from splitter.base.output import Scratch, write_file
-from splitter.base.span import Span, windows_of
+from splitter.base.files import write_file
+from splitter.base.output import Scratch
+from splitter.base.span import Span, total_size, windows_of
 from splitter.base.workers import Workers
 from splitter.deb import xz
 from splitter.deb.package import Member, MemberType, Package, in_archive_order, new_file
@@ -83,38 +84,26 @@ def _tar(members: Iterable[Member]) -> Tar:
         spans.append(Span.of_bytes(info.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")))
         spans += [content, Span.of_bytes(bytes(-info.size % tarfile.BLOCKSIZE))] if content else []
     end = 2 * tarfile.BLOCKSIZE
-    return [*spans, Span.of_bytes(bytes(end + -(_size(spans) + end) % tarfile.RECORDSIZE))]
+    return [*spans, Span.of_bytes(bytes(end + -(total_size(spans) + end) % tarfile.RECORDSIZE))]
 
 
-def _size(spans: Iterable[Span]) -> int:
-    return sum(span.size for span in spans)
-
-
-def _compress(tars: list[tuple[Tar, Compression]], scratch: Scratch, workers: Workers) -> list[list[Span]]:
-    tasks = [
-        (number, order, block)
-        for number, (tar, compression) in enumerate(tars)
-        if compression is Compression.XZ
-        for order, block in enumerate(_blocks(tar))
-    ]
-    # The longest first, so that no thread is left with one at the end.
-    tasks.sort(key=lambda task: -_size(task[2]))
-    done = workers.map("Compressing", lambda t: (t[:2], xz.compress_block(t[2], scratch)), tasks, lambda t: _size(t[2]))
-    done.sort(key=lambda result: result[0])
-
-    def finish(number: int) -> list[Span]:
-        tar, compression = tars[number]
-        if compression is Compression.XZ:
-            return xz.stream([block for (owner, _), block in done if owner == number])
-        return [scratch.store(_zstd(tar))] if compression is Compression.ZSTD else tar
-
-    return workers.map("Packing", finish, range(len(tars)), lambda number: _size(tars[number][0]))
+def _compress(tars: list[tuple[Tar, Compression]], scratch: Scratch, workers: Workers) -> list[Tar]:
+    divided = [_blocks(tar) if compression is Compression.XZ else [] for tar, compression in tars]
+    plain_blocks = [block for blocks in divided for block in blocks]
+    done = iter(workers.map("Compressing", lambda block: xz.compress_block(block, scratch), plain_blocks, total_size))
+    results = []
+    for (tar, compression), blocks in zip(tars, divided, strict=True):
+        if compression is Compression.ZSTD:
+            results.append([scratch.store(_zstd(tar, workers))])
+        else:
+            results.append(xz.stream([next(done) for _ in blocks]) if blocks else tar)
+    return results
 
 
 def _blocks(tar: Tar) -> list[Tar]:
     """Divides a tar into equal blocks of at most xz.BLOCK_SIZE."""
-    count = -(-_size(tar) // xz.BLOCK_SIZE)
-    room = block_size = -(-_size(tar) // count)
+    count = -(-total_size(tar) // xz.BLOCK_SIZE)
+    room = block_size = -(-total_size(tar) // count)
     blocks: list[Tar] = [[]]
     for span in tar:
         while span.size > room:
@@ -126,13 +115,17 @@ def _blocks(tar: Tar) -> list[Tar]:
     return blocks
 
 
-def _zstd(tar: Tar) -> Iterator[bytes]:
-    # 128 MiB is the longest window that dpkg accepts.
+def _zstd(tar: Tar, workers: Workers) -> Iterator[bytes]:
+    # 128 MiB is the longest window that dpkg accepts. zstd gives the same bytes for any number of threads above 0.
     parameters = zstandard.ZstdCompressionParameters(
-        compression_level=9, window_log=27, enable_ldm=True, write_checksum=1
+        compression_level=9, window_log=27, enable_ldm=True, write_checksum=1, threads=workers.jobs
     )
-    encoder = zstandard.ZstdCompressor(compression_params=parameters).compressobj(_size(tar))
-    yield from map(encoder.compress, windows_of(tar))
+    total, done = total_size(tar), 0
+    encoder = zstandard.ZstdCompressor(compression_params=parameters).compressobj(total)
+    for window in windows_of(tar):
+        workers.progress("Compressing", done, total)
+        done += len(window)
+        yield encoder.compress(window)
     yield encoder.flush()
 
 
@@ -140,7 +133,7 @@ def _archive(package: Package, parts: dict[str, list[Span]]) -> Iterator[bytes]:
     mtime = max(member.mtime for member in in_archive_order(package.members.values()))
     yield archive.MAGIC
     for name, spans in parts.items():
-        size = _size(spans)
+        size = total_size(spans)
         if size > _LARGEST_MEMBER:
             raise BadInputError(package.name, f"{name} is too large for a .deb", "compress it, or use --by target")
         yield archive.member_header(name, size, mtime)

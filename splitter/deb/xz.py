@@ -1,22 +1,33 @@
-"""An xz stream made of blocks that are compressed apart, so any number of threads gives the same bytes.
+"""xz streams of blocks that are coded apart, so any number of threads gives the same bytes.
 
-dpkg reads one stream only, and Python's lzma writes one block only, so the framing is written here.
+dpkg reads one stream only, and Python's lzma codes whole streams only, so the framing is done here.
 """
 
 import lzma
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 
+from splitter.base.errors import BadInputError
 from splitter.base.limits import MIB
 from splitter.base.output import Scratch
-from splitter.base.span import Span, windows_of
+from splitter.base.span import Span, align_up, windows_of
+from splitter.base.stream import Stream, decode, decompress
+from splitter.base.workers import Workers
 
-# Sibling targets are nearly the same bytes, and lie up to tens of megabytes apart.
-DICTIONARY_SIZE = 64 * MIB
-BLOCK_SIZE = 4 * DICTIONARY_SIZE
-_FLAGS = b"\x00\x01"  # Each block ends in a CRC-32.
+# Small enough that a gigabyte keeps many cores busy.
+BLOCK_SIZE = 64 * MIB
+# A small package is largely host code, and gets what dpkg-deb would use.
+_SMALL_BLOCK = {"preset": 6, "dict_size": 8 * MIB}
+# GPU code repeats itself: a shallow search finds as much in half the time, and the dictionary reaches a sibling target.
+_LARGE_BLOCK = {"preset": 6, "dict_size": 16 * MIB, "mf": lzma.MF_HC4, "depth": 6}
+_CRC32_FLAGS = b"\x00\x01"
+_HEADER_SIZE = 12
+_FOOTER = struct.Struct("<4xI2s2x")
+_LARGEST_INDEX = MIB
+# Decoded blocks wait in scratch space.
+_LARGEST_PARALLEL_BLOCK = 256 * MIB
 
 
 @dataclass(frozen=True)
@@ -28,8 +39,9 @@ class Block:
 
 def compress_block(plain: Sequence[Span], scratch: Scratch) -> Block:
     plain_size = sum(span.size for span in plain)
-    dictionary_bits = min(max(plain_size - 1, 4096).bit_length(), DICTIONARY_SIZE.bit_length() - 1)
-    options = {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 1 << dictionary_bits}
+    setting = _LARGE_BLOCK if plain_size >= BLOCK_SIZE // 2 else _SMALL_BLOCK
+    dictionary_bits = min(max(plain_size - 1, 4096), setting["dict_size"] - 1).bit_length()
+    options = setting | {"id": lzma.FILTER_LZMA2, "dict_size": 1 << dictionary_bits}
     crc = 0
 
     def chunks() -> Iterator[bytes]:
@@ -49,14 +61,51 @@ def compress_block(plain: Sequence[Span], scratch: Scratch) -> Block:
     return Block([Span.of_bytes(header), data, Span.of_bytes(trailer)], len(header) + data.size + 4, plain_size)
 
 
-def stream(blocks: Sequence[Block]) -> list[Span]:
+def stream(blocks: Sequence[Block], flags: bytes = _CRC32_FLAGS) -> list[Span]:
+    """`flags` say which checksum ends each block."""
     index = b"\0" + _number(len(blocks))
     index += b"".join(_number(block.unpadded_size) + _number(block.plain_size) for block in blocks)
     index = _with_crc(index + bytes(-len(index) % 4))
-    footer = struct.pack("<I", len(index) // 4 - 1) + _FLAGS
-    start = b"\xfd7zXZ\0" + _with_crc(_FLAGS)
+    footer = struct.pack("<I", len(index) // 4 - 1) + flags
+    start = b"\xfd7zXZ\0" + _with_crc(flags)
     end = index + struct.pack("<I", zlib.crc32(footer)) + footer + b"YZ"
     return [Span.of_bytes(start), *(part for block in blocks for part in block.parts), Span.of_bytes(end)]
+
+
+def plain_chunks(xz: Span, scratch: Scratch, workers: Workers) -> Generator[bytes, None, None]:
+    """Decodes the blocks in parallel where it can. Close the iterator to stop the threads."""
+    blocks, flags = _blocks_of(xz)
+    if workers.jobs == 1 or len(blocks) < 2 or max(b.plain_size for b in blocks) > _LARGEST_PARALLEL_BLOCK:
+        yield from decompress(xz, "xz")
+        return
+
+    def decoded(block: Block) -> Span:
+        # As a stream of its own, so that liblzma checks the block's sizes and checksum.
+        chunks = Stream(decode(windows_of(stream([block], flags)), "xz", xz.name), xz.name)
+        return scratch.store(chunks.whole(block.plain_size, "an xz block"), xz.name)
+
+    with workers.ahead(decoded, blocks) as plain_blocks:
+        for plain in plain_blocks:
+            yield from plain.windows()
+            scratch.discard(plain)
+
+
+def _blocks_of(xz: Span) -> tuple[list[Block], bytes]:
+    """No blocks unless this is one stream with sound framing. What is wrong otherwise is for liblzma to say."""
+    try:
+        words, flags = xz.unpack(_FOOTER, xz.size - _FOOTER.size, "the footer")
+        end = xz.after(xz.size - _FOOTER.size - min(4 * (words + 1), _LARGEST_INDEX))
+        index = iter(end.after(1).read())
+        blocks, position = [], _HEADER_SIZE
+        for _ in range(_take_number(index)):
+            unpadded_size, plain_size = _take_number(index), _take_number(index)
+            blocks.append(Block([xz.part(position, align_up(unpadded_size, 4))], unpadded_size, plain_size))
+            position += blocks[-1].parts[0].size
+    except (BadInputError, ValueError):
+        return [], b""
+    first, *_, last = stream(blocks, flags)
+    sound = first.read() == xz.head(_HEADER_SIZE) and position + end.size == xz.size and last.read() == end.read()
+    return (blocks if sound else []), flags
 
 
 def _with_crc(data: bytes) -> bytes:
@@ -69,3 +118,12 @@ def _number(value: int) -> bytes:
         encoded.append(value & 0x7F | 0x80)
         value >>= 7
     return bytes([*encoded, value])
+
+
+def _take_number(encoded: Iterator[int]) -> int:
+    value = 0
+    for shift, byte in zip(range(0, 63, 7), encoded, strict=False):
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return value
+    raise ValueError("the number has no end")

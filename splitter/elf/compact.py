@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from splitter.base.errors import UnsplittableError
-from splitter.base.span import Span, align_up
+from splitter.base.span import align_up, total_size
 from splitter.containers import bundle, fatbin
 from splitter.containers.model import Format
 from splitter.elf.editor import Editor
-from splitter.elf.hollow import Rewrite
+from splitter.elf.hollow import Contents, Rewrite
 from splitter.elf.host import GpuSection
 from splitter.elf.reader import RELOCATION, SECTION_HEADER_SIZE, SYMBOL, WORD, Elf, Section, Symbol, build_header
 from splitter.elf.survey import Survey
@@ -18,28 +18,26 @@ from splitter.elf.wrappers import Wrapper
 _SECTION_SYMBOL = 3
 
 
-def _pack_together(
-    gpu: Mapping[int, Format], contents: Mapping[int, Span], section: Section
-) -> tuple[dict[int, int], int]:
+def _pack_together(gpu: Mapping[int, Format], contents: Contents, section: Section) -> tuple[dict[int, int], int]:
     """The new address for each old one, and where the last container ends."""
     moves, end = {}, min(contents)
     for address, content in contents.items():
         wanted = fatbin.ALIGNMENT if gpu[address] is Format.FATBIN else bundle.CODE_ALIGNMENT
         # No more than it had, so that it never moves up.
         moves[address] = align_up(end, min(wanted, address & -address or wanted))
-        end = moves[address] + content.size
+        end = moves[address] + total_size(content)
     if end > section.end_address:
         raise UnsplittableError(f"what is left would not fit in {section.name}")
     return moves, end
 
 
-def compact_linked(survey: Survey, wrappers: list[Wrapper], contents: Mapping[int, Span]) -> Editor:
+def compact_linked(survey: Survey, wrappers: list[Wrapper], contents: Contents) -> Editor:
     """`contents` has the new container for each of the survey's."""
     return _Compact(survey, wrappers, contents).run()
 
 
 class _Compact(Rewrite):
-    def __init__(self, survey: Survey, wrappers: list[Wrapper], contents: Mapping[int, Span]) -> None:
+    def __init__(self, survey: Survey, wrappers: list[Wrapper], contents: Contents) -> None:
         formats = {address: container.format for address, container in survey.containers.items()}
         self._moves, end = _pack_together(formats, contents, survey.section)
         self._contents = contents
@@ -69,11 +67,11 @@ class _Compact(Rewrite):
         if symbol.value not in self._moves:
             return symbol._replace(value=min(symbol.value, self.strings_address), size=0)
         return symbol._replace(
-            value=self._moves[symbol.value], size=min(symbol.size, self._contents[symbol.value].size)
+            value=self._moves[symbol.value], size=min(symbol.size, total_size(self._contents[symbol.value]))
         )
 
 
-def compact_object(elf: Elf, gpu: GpuSection, contents: Mapping[int, Span]) -> Editor:
+def compact_object(elf: Elf, gpu: GpuSection, contents: Contents) -> Editor:
     """An object file reaches its containers through symbols and relocations only, so all of them can move."""
     section, editor = gpu.section, Editor(elf.span)
     if gpu.unknown_bytes or section.sh_addr:
@@ -81,7 +79,7 @@ def compact_object(elf: Elf, gpu: GpuSection, contents: Mapping[int, Span]) -> E
     moves, end = _pack_together({address: c.format for address, c in gpu.containers.items()}, contents, section)
     editor.zero(section.sh_offset, section.sh_size)
     for address, content in contents.items():
-        editor.place(section.sh_offset + moves[address], content)
+        editor.place(section.sh_offset + moves[address], *content)
 
     def moved(offset: int) -> int:
         if offset not in moves:
@@ -95,7 +93,7 @@ def compact_object(elf: Elf, gpu: GpuSection, contents: Mapping[int, Span]) -> E
                 own[table.index, index] = symbol.value
                 if symbol.info & 0xF != _SECTION_SYMBOL:
                     value = moved(symbol.value)
-                    new = symbol._replace(value=value, size=min(symbol.size, contents[symbol.value].size))
+                    new = symbol._replace(value=value, size=min(symbol.size, total_size(contents[symbol.value])))
                     editor.write(table.sh_offset + index * SYMBOL.size, SYMBOL.pack(*new))
     for table in elf.of_type("SHT_RELA"):
         for index, (place, kind, number, addend) in enumerate(elf.content(table).rows(RELOCATION)):

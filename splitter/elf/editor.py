@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from splitter.base.span import Span, zeros
+from splitter.base.span import Span, windows_of, zeros
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,8 +31,10 @@ class Editor:
     def write(self, offset: int, data: bytes) -> None:
         self.place(offset, Span.of_bytes(data))
 
-    def place(self, offset: int, content: Span) -> None:
-        self._put(offset, Piece(content.size, content))
+    def place(self, offset: int, *contents: Span) -> None:
+        for content in contents:
+            self._put(offset, Piece(content.size, content))
+            offset += content.size
 
     def copy(self, offset: int, source: int, size: int) -> None:
         """Puts the original's bytes from `source` at `offset`."""
@@ -48,12 +50,15 @@ class Editor:
         first, last = self._divide(self._cut.start), self._divide(self._cut.stop)
         return self._pieces[:first] + self._pieces[last:]
 
-    def chunks(self) -> Iterator[bytes]:
+    def spans(self) -> Iterator[Span]:
         for piece in self.pieces():
             if isinstance(piece.source, int):
-                yield from self._original.part(piece.source, piece.size).windows()
+                yield self._original.part(piece.source, piece.size)
             else:
-                yield from piece.source.windows() if piece.source else zeros(piece.size)
+                yield from [piece.source] if piece.source else map(Span.of_bytes, zeros(piece.size))
+
+    def chunks(self) -> Iterator[bytes]:
+        return windows_of(self.spans())
 
     def _put(self, offset: int, piece: Piece) -> None:
         self._original.part(offset, piece.size, "a table")

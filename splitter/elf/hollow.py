@@ -1,7 +1,7 @@
 """Rewriting a host file without its GPU code. docs/elf.md gives the recipe and the reason for each step."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from elftools.elf.constants import P_FLAGS, SH_FLAGS
@@ -23,6 +23,9 @@ from splitter.elf.reader import (
 )
 from splitter.elf.survey import Survey, pointers
 
+# What is to lie at each address, in parts.
+Contents = Mapping[int, Sequence[Span]]
+
 _ATTACH = b"archsplit_attach"
 _GLOBAL_BINDING = 1 << 4
 _SLIDING_TYPES = (
@@ -36,14 +39,14 @@ _SLIDING_TAGS = {TAGS[f"DT_{name}"] for name in ("HASH", "GNU_HASH", "SYMTAB", "
 def hollow(survey: Survey, descriptor: Descriptor) -> tuple[Editor, list[Segment]]:
     """The edits that make the split file, and its segments. Raises UnsplittableError where the recipe fails."""
     content = Span.of_bytes(descriptor.encode())
-    rewrite = Rewrite(survey, {survey.start: content}, survey.start + content.size, with_loader=True)
+    rewrite = Rewrite(survey, {survey.start: [content]}, survey.start + content.size, with_loader=True)
     return rewrite.run(), rewrite.segments
 
 
 class Rewrite:
     """Fills the start of the GPU section with `contents`, by address, which reach to `end`, and cuts the rest."""
 
-    def __init__(self, survey: Survey, contents: Mapping[int, Span], end: int, with_loader: bool = False) -> None:
+    def __init__(self, survey: Survey, contents: Contents, end: int, with_loader: bool = False) -> None:
         self.survey = survey
         self.elf = elf = survey.elf
         assert elf.dynamic_section and elf.dynamic_symbols
@@ -111,7 +114,7 @@ class Rewrite:
         first = self._offset(min(self.survey.containers))
         self.editor.zero(first, gpu.end_offset - first)
         for address, content in self.contents.items():
-            self.editor.place(self._offset(address), content)
+            self.editor.place(self._offset(address), *content)
         self.sections[gpu.index].sh_size = self.strings_address - gpu.sh_addr
 
     def _move_strings(self) -> None:

@@ -1,15 +1,19 @@
 """A split file as LIEF or GNU readelf sees it, so that `verify` need not trust the code that wrote it."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from splitter.base.errors import ArchsplitError, BadInputError
+from splitter.base.errors import ArchsplitError
+from splitter.base.span import Span
 from splitter.elf.reader import Elf, string_at
 
 
@@ -33,11 +37,11 @@ def reader_name() -> str:
     raise ArchsplitError("verify needs a second ELF reader", "install LIEF with pip, or readelf from binutils")
 
 
-def second_view(path: Path, name: str) -> View:
-    view = _by_lief(path) if reader_name() == "LIEF" else _by_readelf(path)
-    if not view:
-        raise BadInputError(name, f"{reader_name()} cannot read the file")
-    return view
+def second_views(files: Sequence[Span]) -> dict[Span, View | None]:
+    """None for a file that the reader refuses."""
+    paths = [str(file.source.absolute()) for file in files if isinstance(file.source, Path)]
+    views = _by_lief(paths) if reader_name() == "LIEF" else map(_by_readelf, paths)
+    return dict(zip(files, views, strict=True))
 
 
 def own_view(elf: Elf) -> View:
@@ -52,29 +56,29 @@ def own_view(elf: Elf) -> View:
     )
 
 
-def _by_lief(path: Path) -> View | None:
-    import lief
-
-    lief.logging.disable()
-    wanted = lief.ELF.ParserConfig()
-    wanted.parse_relocations = wanted.parse_symtab_symbols = wanted.parse_notes = wanted.parse_overlay = False
-    wanted.count_mtd = lief.ELF.ParserConfig.DYNSYM_COUNT.SECTION
-    with path.open("rb") as file:
-        binary: Any = lief.ELF.parse(file, wanted)
-    if binary is None:
-        return None
-    tag = lief.ELF.DynamicEntry.TAG
-    return View(
-        {os.fsdecode(s.name): (s.virtual_address, s.offset, s.size) for s in binary.sections if s.flags & 2},
-        [(s.virtual_address, s.file_offset, s.physical_size) for s in binary.segments if s.type == s.TYPE.LOAD],
-        next((os.fsdecode(entry.name) for entry in binary.dynamic_entries if entry.tag == tag.SONAME), None),
-        list(map(os.fsdecode, binary.libraries)),
-        {(os.fsdecode(symbol.name), symbol.value) for symbol in binary.dynamic_symbols if symbol.shndx and symbol.name},
-    )
+def _by_lief(paths: list[str]) -> list[View | None]:
+    views: list[View | None] = []
+    while rest := paths[len(views) :]:
+        # -P: the modules beside the program must not hide those of the standard library.
+        command = [sys.executable, "-P", str(Path(__file__).with_name("lief_view.py")), *rest]
+        result = subprocess.run(command, capture_output=True, check=False)
+        if result.returncode > 0:
+            cause = os.fsdecode(result.stderr).strip().rpartition("\n")[2]
+            raise ArchsplitError(f"LIEF failed: {cause}", "without LIEF installed, verify uses readelf")
+        lines = result.stdout.split(b"\n")[:-1]
+        views += [fields and _view_from(**fields) for fields in map(json.loads, lines)]
+        # A damaged file can crash it.
+        views += [None] * (len(lines) < len(rest))
+    return views
 
 
-def _by_readelf(path: Path) -> View | None:
-    command = ["readelf", "--wide", "--sections", "--segments", "--dynamic", "--dyn-syms", str(path.absolute())]
+def _view_from(sections: Any, loads: Any, soname: str | None, needed: list[str], exports: Any) -> View:
+    places = {name: tuple(place) for name, place in sections.items()}
+    return View(places, list(map(tuple, loads)), soname, needed, set(map(tuple, exports)))
+
+
+def _by_readelf(path: str) -> View | None:
+    command = ["readelf", "--wide", "--sections", "--segments", "--dynamic", "--dyn-syms", path]
     result = subprocess.run(command, capture_output=True, env={**os.environ, "LC_ALL": "C"}, check=False)
     text = os.fsdecode(result.stdout)
     if result.returncode:

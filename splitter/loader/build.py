@@ -19,8 +19,9 @@ SOURCE_DIRECTORY = Path(__file__).resolve().parent
 REQUIRED_VERSION = "0.1.0"
 # nodelete: the list of mappings must outlive the libraries that it describes.
 LIBRARY_FLAGS = ("-shared", "-fPIC", "-fvisibility=hidden", f"-Wl,-soname,{LOADER_SONAME}", "-Wl,-z,nodelete")
+# The loader mostly waits for the kernel, so -O2 would only make every `split` wait longer for the compiler.
 _RELEASE_FLAGS = (
-    *("-std=gnu11", "-O2", "-s", "-fstack-protector-strong", "-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=2"),
+    *("-std=gnu11", "-O1", "-pipe", "-s", "-fstack-protector-strong", "-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=2"),
     "-Wl,-z,relro,-z,now,-z,defs,-z,noexecstack,--build-id=sha1",
 )
 
@@ -46,12 +47,15 @@ def find_compiler(machine: Machine) -> list[str]:
 def build_loader(machine: Machine, scratch: Scratch) -> Span:
     compiler = find_compiler(machine)
     output = scratch.new_path()
-    # Relative names keep the place where archsplit is installed out of the result.
-    command = [*compiler, *_RELEASE_FLAGS, *LIBRARY_FLAGS, *(path.name for path in sources()), "-o", str(output)]
+    # As one unit, so that the headers are read once. Relative names keep archsplit's own place out of the result.
+    unit = "".join(f'#include "{path.name}"\n' for path in sources()).encode()
+    command = [*compiler, *_RELEASE_FLAGS, *LIBRARY_FLAGS, "-xc", "-", "-o", str(output)]
     environment = {**os.environ, "TMPDIR": str(scratch.directory), "LC_ALL": "C"}
     # The linker would write this into the loader as its run path.
     environment.pop("LD_RUN_PATH", None)
-    result = subprocess.run(command, cwd=SOURCE_DIRECTORY, env=environment, capture_output=True, check=False)
+    result = subprocess.run(
+        command, input=unit, cwd=SOURCE_DIRECTORY, env=environment, capture_output=True, check=False
+    )
     if result.returncode:
         lines = result.stderr.decode(errors="replace").splitlines()
         raise ArchsplitError(f"{compiler[0]} could not build the loader: {' '.join(lines[:3])}")

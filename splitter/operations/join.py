@@ -11,7 +11,7 @@ from splitter.base.output import Scratch, staged_output
 from splitter.base.span import Span
 from splitter.base.workers import Workers
 from splitter.deb.manifest import Manifest
-from splitter.deb.package import Member, Package
+from splitter.deb.package import Package
 from splitter.deb.tree import write_trees
 from splitter.packs.restore import MERGED, Restoration
 from splitter.scan.inputs import open_inputs
@@ -33,7 +33,7 @@ def join(paths: Sequence[Path], output: Path, workers: Workers) -> list[Joined]:
     with staged_output(output, paths) as (stage, scratch):
         parts = SplitOutput(open_inputs(paths, scratch, workers))
         results = [_join_package(manifest, common, parts, scratch, workers) for common, manifest in parts.manifests()]
-        results = results or _join_loose_files(parts, scratch)
+        results = results or _join_loose_files(parts, scratch, workers)
         if not results:
             raise BadInputError(", ".join(map(str, paths)), "no split library or common package found")
         if len({result.name for result in results}) < len(results):
@@ -51,16 +51,18 @@ def _join_package(
         raise BadInputError(manifest.name, MERGED)
     joined = Joined(manifest.name, Package(manifest.name, control_files=manifest.original.control_files))
 
-    def content_of(member: Member) -> Span:
-        content = _shipped_file(member.path, manifest, parts)
-        if directory := manifest.pack_directories.get(member.path):
-            return _restore(joined, member.path, content, parts.pack_directory(posixpath.basename(directory)), scratch)
-        if checksum_of(content.windows()) != manifest.checksums[member.path]:
-            raise content.error("the file was changed after the split")
-        return content
+    contents = {member.path: _shipped_file(member.path, manifest, parts) for member, _ in manifest.original.files()}
 
-    files = [member for member, _ in manifest.original.files()]
-    contents = dict(zip((member.path for member in files), workers.map("Joining", content_of, files), strict=True))
+    def require_unchanged(path: str) -> None:
+        if checksum_of(contents[path].windows()) != manifest.checksums[path]:
+            raise contents[path].error("the file was changed after the split")
+
+    whole = [path for path in contents if path not in manifest.pack_directories]
+    workers.map("Checking files", require_unchanged, whole, lambda path: contents[path].size)
+    for path, content in contents.items():
+        if path in manifest.pack_directories:
+            directory = parts.pack_directory(posixpath.basename(manifest.pack_directories[path]))
+            contents[path] = _restore(joined, path, content, directory, scratch, workers)
     for member in manifest.original.members.values():
         joined.package.add(replace(member, content=contents[member.inode]) if member.content else member)
     for path, member in common.members.items() if common.name == manifest.name else ():
@@ -76,16 +78,18 @@ def _shipped_file(path: str, manifest: Manifest, parts: SplitOutput) -> Span:
     return parts.files[path]
 
 
-def _restore(joined: Joined, path: str, split: Span, directory: PackDirectory, scratch: Scratch) -> Span:
+def _restore(
+    joined: Joined, path: str, split: Span, directory: PackDirectory, scratch: Scratch, workers: Workers
+) -> Span:
     if not directory.record:
         raise split.error("its record is missing, so it cannot be joined", "give the whole common package")
     restoration = Restoration(split, directory.record, directory.packs, scratch)
-    content = scratch.store(restoration, split.name)
+    content = restoration.store(workers)
     joined.restored[path] = len(restoration.recompressed)
     return content
 
 
-def _join_loose_files(parts: SplitOutput, scratch: Scratch) -> list[Joined]:
+def _join_loose_files(parts: SplitOutput, scratch: Scratch, workers: Workers) -> list[Joined]:
     """Without a manifest there is no tree to rebuild, but each split file can still be joined."""
     joined = Joined("files", Package("files"))
     for package in parts.packages:
@@ -93,6 +97,6 @@ def _join_loose_files(parts: SplitOutput, scratch: Scratch) -> list[Joined]:
             host, span = file.inventory.host, file.inventory.span
             if host and host.descriptor:
                 directory = parts.pack_directory_of(host.descriptor, span if package.bare else None)
-                content = _restore(joined, file.path, span, directory, scratch)
+                content = _restore(joined, file.path, span, directory, scratch, workers)
                 joined.package.add(replace(package.members[file.path], content=content))
     return [joined] if joined.restored else []

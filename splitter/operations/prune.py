@@ -37,14 +37,14 @@ class PruneResult:
 def prune(source: Path, gpus: Sequence[Gpu], output: Path, config: Config, workers: Workers) -> PruneResult:
     if source.is_dir():
         with staged_output(output, [source]) as (stage, scratch):
-            package, result = _pruned(open_input(source, scratch), gpus, config, scratch)
+            package, result = _pruned(open_input(source, scratch, workers), gpus, config, scratch)
             package.control_files.pop("md5sums", None)
             write_trees([(package, stage)], scratch, workers)
         return replace(result, path=output)
 
     output = output / source.name if output.is_dir() else output
     with staged_file(output) as (path, scratch):
-        original = open_input(source, scratch)
+        original = open_input(source, scratch, workers)
         package, result = _pruned(original, gpus, config, scratch)
         directory = scratch.new_path()
         directory.mkdir()

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from splitter.base import archive
 from splitter.base.errors import UnsplittableError
 from splitter.base.output import Scratch
-from splitter.base.span import Span, align_up, windows_of
+from splitter.base.span import Span, align_up, total_size
 from splitter.base.text import plural
 from splitter.containers import bundle, fatbin
 from splitter.containers.model import Container, Entry, Format, Kind
-from splitter.containers.write import write_container
+from splitter.containers.write import container_parts
 from splitter.elf.compact import compact_linked, compact_object
 from splitter.elf.descriptor import FORMATS
 from splitter.elf.host import Host, read_host
@@ -50,14 +50,14 @@ class Pruner:
             self.warnings.append(f"{span.name} stays whole: {refusal}")
             return span
 
-    def _rewritten(self, container: Container) -> Span:
+    def _rewritten(self, container: Container) -> list[Span]:
         if container.format not in FORMATS.values():
             raise UnsplittableError(f"its {container.format.value} cannot be pruned")
         if not self._shrinks([container]):
-            return container.span
-        return write_container(container, [(container, entry) for entry in self.kept(container)], self.scratch)
+            return [container.span]
+        return container_parts(container, [(container, entry) for entry in self.kept(container)], self.scratch)
 
-    def _contents(self, containers: Mapping[int, Container]) -> dict[int, Span]:
+    def _contents(self, containers: Mapping[int, Container]) -> dict[int, list[Span]]:
         return {address: self._rewritten(container) for address, container in containers.items()}
 
     def _host(self, host: Host) -> Span:
@@ -73,7 +73,7 @@ class Pruner:
                 editor = compact_linked(found, host.wrappers, self._contents(found.containers))
             else:
                 editor = compact_object(host.elf, gpu, self._contents(gpu.containers))
-            span = self.scratch.store(editor.chunks(), span.name)
+            span = self.scratch.concatenate(editor.spans(), span.name)
             host = read_host(span)
         remaining = [*(c for gpu in host.gpu_sections for c in gpu.containers.values()), *(c for _, c in host.embedded)]
         if left := self._shrinks(remaining):
@@ -93,10 +93,10 @@ class Pruner:
                     position, fatbin.ALIGNMENT if container.format is Format.FATBIN else bundle.CODE_ALIGNMENT
                 )
                 content = self._rewritten(container)
-                yield from (Span.of_bytes(bytes(start - position)), content)
-                position = start + content.size
+                yield from (Span.of_bytes(bytes(start - position)), *content)
+                position = start + total_size(content)
 
-        return self.scratch.store(windows_of(list(parts())), inventory.span.name)
+        return self.scratch.concatenate(parts(), inventory.span.name)
 
     def _archive(self, span: Span) -> Span:
         def member(content: Span) -> Span:
@@ -104,4 +104,4 @@ class Pruner:
             return self.prune(inventory) if inventory else content
 
         replaced = {content.offset: member(content) for _, content in archive.members(span)}
-        return self.scratch.store(windows_of(archive.with_contents(span, replaced)), span.name)
+        return self.scratch.concatenate(archive.with_contents(span, replaced), span.name)

@@ -69,12 +69,12 @@ def split(inputs: Sequence[Path], output: Path, options: SplitOptions, workers: 
 def carry_out(
     plans: list[PackagePlan], stage: Path, options: SplitOptions, scratch: Scratch, workers: Workers
 ) -> SplitResult:
-    # First, so that a missing compiler is found before the long work.
-    loaders = [loader_package(machine, scratch) for machine in (_loader_machines(plans) if options.with_loader else [])]
+    machines = _loader_machines(plans, options)
     built: list[Built] = []
-    for plan, packages in zip(plans, _build(plans, options, scratch, workers), strict=True):
-        built += [(plan, package, row) for package, row in zip(packages, _outline(plan, plans), strict=True)]
-    built += [(None, loader, Output(loader.name, loader.version, "loader")) for loader in loaders]
+    with workers.meanwhile(lambda: [loader_package(machine, scratch) for machine in machines]) as loaders:
+        for plan, packages in zip(plans, _build(plans, options, scratch, workers), strict=True):
+            built += [(plan, package, row) for package, row in zip(packages, _outline(plan, plans), strict=True)]
+        built += [(None, loader, Output(loader.name, loader.version, "loader")) for loader in loaders()]
     return SplitResult(
         plans, write_packages(built, stage, options.format, scratch, workers), _warnings(plans), dry_run=False
     )
@@ -113,8 +113,7 @@ def dry_run(inputs: Sequence[Path], output: Path | None, options: SplitOptions, 
         check_output(output, inputs)
     with scratch_space() as scratch:
         plans = _plan(inputs, options, scratch, workers)
-    for machine in _loader_machines(plans) if options.with_loader else []:
-        find_compiler(machine)
+    _loader_machines(plans, options)
     outputs: list[tuple[PackagePlan | None, Output]] = [(plan, row) for plan in plans for row in _outline(plan, plans)]
     return SplitResult(plans, outputs, _warnings(plans), dry_run=True)
 
@@ -140,8 +139,12 @@ def _siblings(plan: PackagePlan, plans: Sequence[PackagePlan]) -> list[PackagePl
     return [other for other in plans if source_of(other.package.fields) == source_of(plan.package.fields)]
 
 
-def _loader_machines(plans: Sequence[PackagePlan]) -> list[Machine]:
-    return list(dict.fromkeys(library.survey.machine for plan in plans for library in plan.libraries))
+def _loader_machines(plans: Sequence[PackagePlan], options: SplitOptions) -> list[Machine]:
+    """Raises if one of them has no compiler, so that this is found before the long work."""
+    machines = [library.survey.machine for plan in plans for library in plan.libraries if options.with_loader]
+    for machine in dict.fromkeys(machines):
+        find_compiler(machine)
+    return list(dict.fromkeys(machines))
 
 
 def _suffix(plan: PackagePlan, plans: Sequence[PackagePlan]) -> str:

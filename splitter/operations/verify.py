@@ -15,8 +15,9 @@ from splitter.deb.control import RELATION_FIELDS, ROCM_GPUS_FIELD, relation_item
 from splitter.deb.package import Member, MemberType, Package
 from splitter.deb.write_deb import md5_of
 from splitter.elf.debug_file import with_first_segment_size
+from splitter.elf.host import Host
 from splitter.elf.reader import MAGIC, Elf
-from splitter.elf.second_opinion import reader_name
+from splitter.elf.second_opinion import reader_name, second_views
 from splitter.operations import verify_library
 from splitter.packs import hints
 from splitter.plan import split_rules
@@ -24,7 +25,14 @@ from splitter.plan.package import already_split
 from splitter.scan.inputs import expand_inputs, open_input, open_inputs
 from splitter.scan.inventory import scan_file
 from splitter.scan.split_output import is_manifest
-from splitter.scan.split_package import Finding, SplitPackage, find_split_packages, noting_damage, read_split_library
+from splitter.scan.split_package import (
+    Finding,
+    SplitLibrary,
+    SplitPackage,
+    find_split_packages,
+    noting_damage,
+    read_split_library,
+)
 
 _SCRIPTS = {"preinst", "postinst", "prerm", "postrm", "config"}
 _CHANGED_FIELDS = {"version", "source", "installed-size"}
@@ -49,7 +57,7 @@ def verify(original: Path, split_paths: Sequence[Path], workers: Workers) -> Ver
 
         def open_part(path: Path) -> Package | None:
             with noting_damage(result.findings):
-                return open_input(path, scratch)
+                return open_input(path, scratch, workers)
             return None
 
         originals = open_inputs([original], scratch, workers)
@@ -96,45 +104,69 @@ def _placed(original: Package, split: SplitPackage) -> Package:
 def verify_package(
     original: Package, split: SplitPackage, scratch: Scratch, workers: Workers, result: VerifyResult
 ) -> None:
-    findings, manifest = result.findings, split.manifest
+    findings = result.findings
     result.packages.append(split.name)
     result.files += len(list(original.files()))
     result.gpus.update(gpu.name for gpus in split.claims().values() for gpu in gpus)
-    hollowed = {original.members[path].inode for path in manifest.pack_directories if path in original.members}
+    libraries = {
+        path: (member.content, split.parts.files[path])
+        for path in split.manifest.pack_directories
+        if (member := original.members.get(path)) and member.content and path in split.parts.files
+    }
+    to_view = [] if split.has_other_builds else [after for _, after in libraries.values()]
+    with workers.meanwhile(lambda: second_views(to_view)) as views:
+        findings += _package_findings(original, split, workers)
+        for path, (before, after) in libraries.items():
+            with noting_damage(findings):
+                host, hollowed, library = _read_library(path, before, after, split, findings)
+                if split.has_other_builds:
+                    result.code_objects += sum(
+                        len(c.code) for gpu in host.gpu_sections for c in gpu.containers.values()
+                    )
+                    findings += verify_library.build_findings(path, host, hollowed, library, split.claims(), workers)
+                    continue
+                with noting_damage(findings):
+                    _verify_code(path, host, after, library, split, scratch, workers, result)
+                findings += verify_library.host_findings(host, after, views()[after])
 
-    findings += _member_findings(original, split.parts.packages, hollowed, workers)
-    findings += _stray_findings(original, split)
-    findings += split_rules.claim_findings(split)
+
+def _package_findings(original: Package, split: SplitPackage, workers: Workers) -> Iterator[Finding]:
+    manifest = split.manifest
+    hollowed = {original.members[path].inode for path in manifest.pack_directories if path in original.members}
+    yield from _member_findings(original, split.parts.packages, hollowed, workers)
+    yield from _stray_findings(original, split)
+    yield from split_rules.claim_findings(split)
     if split.common.name == split.name:
         given = {package.name for package in split.parts.packages}
         for name in (*(row.package for row in manifest.families), f"{split.name}-all"):
-            findings += [Finding("missing", name, "the package is not among the inputs")] * (name not in given)
-        findings += split_rules.relation_findings(split)
-        findings += _control_findings(original, split)
-    for package in split.parts.packages:
-        findings += _md5_findings(package, workers)
-    for path in manifest.pack_directories:
-        before, after = original.members.get(path), split.parts.files.get(path)
-        if before and before.content and after:
-            with noting_damage(findings):
-                _verify_library(path, before.content, after, split, scratch, workers, result)
+            yield from [Finding("missing", name, "the package is not among the inputs")] * (name not in given)
+        yield from split_rules.relation_findings(split)
+        yield from _control_findings(original, split)
+    yield from _md5_findings(split.parts.packages, workers)
 
 
-def _verify_library(
-    path: str, before: Span, after: Span, split: SplitPackage, scratch: Scratch, workers: Workers, result: VerifyResult
-) -> None:
-    findings, directory = result.findings, split.pack_directory(path)
+def _read_library(
+    path: str, before: Span, after: Span, split: SplitPackage, findings: list[Finding]
+) -> tuple[Host, Host, SplitLibrary]:
     if checksum_of(after.windows()) != split.manifest.checksums.get(path):
         findings.append(Finding("host", after.name, "the file was changed after the split"))
     original, hollowed = (inventory and inventory.host for inventory in map(scan_file, (before, after)))
     if not original or not hollowed or not hollowed.descriptor:
         raise after.error(f"it is not a split form of {before.name}")
-    library = read_split_library(after, hollowed.descriptor, directory, findings)
-    if split.has_other_builds:
-        result.code_objects += sum(len(c.code) for gpu in original.gpu_sections for c in gpu.containers.values())
-        findings += verify_library.build_findings(path, original, hollowed, library, split.claims(), workers)
-        return
-    findings += verify_library.host_findings(original, after)
+    return original, hollowed, read_split_library(after, hollowed.descriptor, split.pack_directory(path), findings)
+
+
+def _verify_code(
+    path: str,
+    original: Host,
+    after: Span,
+    library: SplitLibrary,
+    split: SplitPackage,
+    scratch: Scratch,
+    workers: Workers,
+    result: VerifyResult,
+) -> None:
+    findings, before = result.findings, original.elf.span
     containers = verify_library.moved_containers(original, library)
     if containers is None:
         raise after.error(f"its containers are not those of {before.name}")
@@ -150,7 +182,8 @@ def _verify_library(
     if library.record and set(library.record.packs) <= set(library.packs):
         if not table or table.head(len(expected) + 1) != expected:
             findings.append(Finding("damage", table.name if table else table_path, "the table of packages is wrong"))
-        findings += verify_library.join_findings(before, after, directory, scratch, result.notes)
+        directory = split.pack_directory(path)
+        findings += verify_library.join_findings(before, after, directory, scratch, workers, result.notes)
 
 
 def _member_findings(
@@ -235,12 +268,14 @@ def _control_findings(original: Package, split: SplitPackage) -> Iterator[Findin
             yield Finding("stray", package.origin, f"it has a {script} script, which the original did not")
 
 
-def _md5_findings(package: Package, workers: Workers) -> Iterator[Finding]:
-    listing = package.control_files.get("md5sums")
-    if not listing or not listing.content:
-        return
-    listed = {line[34:]: line[:32] for line in os.fsdecode(listing.content.read()).split("\n") if line}
-    files = [(member.path, content) for member, content in package.files() if member.path not in package.conffiles()]
-    for (path, content), md5 in zip(files, workers.map("Checking md5sums", lambda f: md5_of(f[1]), files), strict=True):
-        if listed.get(path) != md5:
+def _md5_findings(packages: Sequence[Package], workers: Workers) -> Iterator[Finding]:
+    expected: list[tuple[Span, str | None]] = []
+    for package in packages:
+        if (listing := package.control_files.get("md5sums")) and listing.content:
+            listed = {line[34:]: line[:32] for line in os.fsdecode(listing.content.read()).split("\n") if line}
+            conffiles = package.conffiles()
+            expected += [(content, listed.get(m.path)) for m, content in package.files() if m.path not in conffiles]
+    actual = workers.map("Checking md5sums", md5_of, (content for content, _ in expected), lambda span: span.size)
+    for (content, wanted), md5 in zip(expected, actual, strict=True):
+        if wanted != md5:
             yield Finding("damage", content.name, "it does not match the package's md5sums")

@@ -1,7 +1,6 @@
 """Proving that one split file and its packs are the original, divided."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from splitter.base.checksum import checksum_of
 from splitter.base.errors import ArchsplitError
@@ -14,12 +13,12 @@ from splitter.containers.contents import stored_entries
 from splitter.containers.model import Container, EntryKey, Format
 from splitter.elf.descriptor import LOADER_SONAME
 from splitter.elf.host import Host
-from splitter.elf.second_opinion import View, own_view, second_view
+from splitter.elf.second_opinion import View, own_view, reader_name
 from splitter.gpu.devices import KNOWN_GPUS, Gpu, gpus_named_by
 from splitter.gpu.picks import fits
 from splitter.packs.format import Piece
 from splitter.packs.reader import Pack
-from splitter.packs.restore import Restoration
+from splitter.packs.restore import Part, Restoration
 from splitter.plan.merging import require_same_host
 from splitter.plan.split_rules import pick_findings
 from splitter.scan.split_output import PackDirectory
@@ -30,6 +29,8 @@ _REWRITTEN = (".dynstr", ".dynsym", ".dynamic")
 _SLIDING = (".interp", ".note", ".hash", ".gnu.hash", ".gnu.version")
 
 Checksums = dict[EntryKey, tuple[int, str]]
+# A pack's share of one container, by its index and as it was read.
+_Copy = tuple[Pack, Piece, Container]
 
 
 def moved_containers(original: Host, library: SplitLibrary) -> list[Container] | None:
@@ -72,13 +73,18 @@ def build_findings(
 def _copy_findings(
     path: str, containers: list[Container], library: SplitLibrary, workers: Workers, sole_build: bool
 ) -> Iterator[Finding]:
+    copies: list[list[_Copy]] = [[] for _ in containers]
+    for pack, own in library.packs.values():
+        for piece in pack.index.pieces:
+            copies[piece.container].append((pack, piece, own[piece.container]))
+
     def examine(number: int) -> list[Finding]:
-        return list(_container_findings(path, number, containers[number], library, sole_build))
+        return list(_container_findings(path, number, containers[number], copies[number], sole_build))
 
     for findings in workers.map("Comparing code", examine, range(len(containers)), lambda n: containers[n].span.size):
         yield from findings
-    for pack, _ in library.packs.values():
-        yield from _padding_findings(pack)
+    for pack, own in library.packs.values():
+        yield from _padding_findings(pack, own)
 
 
 def _checksums(container: Container) -> Checksums:
@@ -88,19 +94,16 @@ def _checksums(container: Container) -> Checksums:
 
 
 def _container_findings(
-    path: str, number: int, original: Container, library: SplitLibrary, sole_build: bool
+    path: str, number: int, original: Container, copies: list[_Copy], sole_build: bool
 ) -> Iterator[Finding]:
     expected = _checksums(original)
     unseen = set(expected)
     order: list[tuple[int, int]] = []
-    for pack, own in library.packs.values():
-        if number not in own:
-            continue
-        piece = next(piece for piece in pack.index.pieces if piece.container == number)
-        if own[number].compression and piece.size and checksum_of(own[number].span.windows()) != piece.checksum:
+    for pack, piece, container in copies:
+        if container.compression and piece.size and checksum_of(container.span.windows()) != piece.checksum:
             yield Finding("damage", pack.span.name, f"container {number} does not match its checksum")
             continue
-        actual = sorted(_checksums(own[number]).values())
+        actual = sorted(_checksums(container).values())
         for entry, (_, checksum) in zip(piece.entries, actual, strict=True):
             position, wanted = expected.get(entry.key, (None, None if sole_build else checksum))
             unseen.discard(entry.key)
@@ -114,9 +117,9 @@ def _container_findings(
         yield Finding("pick", path, f"the packs change the order of container {number}")
 
 
-def _padding_findings(pack: Pack) -> Iterator[Finding]:
+def _padding_findings(pack: Pack, containers: dict[int, Container]) -> Iterator[Finding]:
     def used(piece: Piece) -> list[tuple[int, int]]:
-        plain_bundle = pack.container(piece).format is Format.BUNDLE
+        plain_bundle = containers[piece.container].format is Format.BUNDLE
         return (
             [(piece.offset + e.offset, e.size) for e in piece.entries] if plain_bundle else [(piece.offset, piece.size)]
         )
@@ -130,15 +133,21 @@ def _padding_findings(pack: Pack) -> Iterator[Finding]:
 
 
 def join_findings(
-    original: Span, split: Span, directory: PackDirectory, scratch: Scratch, notes: list[str]
+    original: Span, split: Span, directory: PackDirectory, scratch: Scratch, workers: Workers, notes: list[str]
 ) -> Iterator[Finding]:
+    def matching_size(part: Part) -> int:
+        expected = Stream(original.after(min(part.offset, original.size)).windows(), original.name)
+        differences = sum(expected.read(len(chunk)) != chunk for chunk in part.chunks())
+        return -1 if differences else part.size
+
     assert directory.record
     restoration = Restoration(split, directory.record, directory.packs, scratch)
-    expected = Stream(original.windows(), original.name)
-    same = all([expected.read(len(chunk)) == chunk for chunk in restoration]) and expected.position == original.size  # noqa: C419
+    sizes = restoration.map(matching_size, workers)
+    same = -1 not in sizes and sum(sizes) == original.size
     if not same and restoration.recompressed:
-        with scratch.holding(restoration, split.name) as joined:
-            same = _same_when_decompressed(original, joined, restoration.recompressed)
+        joined = restoration.store(workers)
+        same = _same_when_decompressed(original, joined, restoration.recompressed)
+        scratch.discard(joined)
         notes.append(f"{split.name}: join gives other compressed bytes, so the decompressed bundles were compared")
     if not same:
         yield Finding("join", split.name, f"join does not give back {original.name}")
@@ -158,10 +167,11 @@ def _same_when_decompressed(original: Span, joined: Span, bundles: list[range]) 
     return list(checksums(original)) == list(checksums(joined))
 
 
-def host_findings(original: Host, split: Span) -> Iterator[Finding]:
-    """The host code is the same, by a reader that did not write it."""
-    assert isinstance(split.source, Path)
-    before, after = own_view(original.elf), second_view(split.source, split.name)
+def host_findings(original: Host, split: Span, after: View | None) -> Iterator[Finding]:
+    """The host code is the same, by the view of a reader that did not write it."""
+    if not after:
+        raise split.error(f"{reader_name()} cannot read the file")
+    before = own_view(original.elf)
     gpu_sections = {gpu.section.name for gpu in original.gpu_sections}
     in_file = {section.name for section in original.elf.sections if section.in_file}
     for name, (address, offset, size) in before.sections.items():

@@ -1,15 +1,19 @@
 """Putting a split file together again, and proving the result against the record's checksums."""
 
 import itertools
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
 
 from splitter.base import limits
 from splitter.base.checksum import Checksum, checksum_of
 from splitter.base.errors import BadInputError
+from splitter.base.files import create_zeroed, write_at, write_file
 from splitter.base.output import Scratch
 from splitter.base.span import Span, zeros
 from splitter.base.stream import Stream
+from splitter.base.workers import Workers
 from splitter.containers import ccob, recompress
 from splitter.containers.model import EntryKey
 from splitter.packs.format import PackEntry, Piece
@@ -17,19 +21,36 @@ from splitter.packs.reader import Pack
 from splitter.packs.record import RECORD, Step
 
 MERGED = "it was merged from several builds, so there is no original to join"
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Part:
+    """A range of the original. Its chunks raise before they end if they cannot be proved right."""
+
+    offset: int
+    size: int
+    chunks: Callable[[], Iterator[bytes]]
+    is_host: bool = False
 
 
 class Restoration:
-    """Iterating gives the original's bytes, and raises before the end if they cannot be proved right."""
-
     def __init__(self, split: Span, record: Span, packs: Mapping[str, Span], scratch: Scratch) -> None:
         self._split, self._record, self._packs, self._scratch = split, record, packs, scratch
         # The ranges of the bundles that hold the same code as before in other compressed bytes.
         self.recompressed: list[range] = []
 
-    def __iter__(self) -> Iterator[bytes]:
+    def store(self, workers: Workers) -> Span:
+        """The original, in scratch space."""
+        path = self._scratch.new_path()
+        create_zeroed(path, 0)
+        self.map(lambda part: write_at([(path, part.offset)], part.chunks()), workers)
+        return Span.of_file(path, self._split.name)
+
+    def map(self, use: Callable[[Part], Result], workers: Workers) -> list[Result]:
+        """Hands out every part of the original, in parallel. `use` must read each one's chunks to the end."""
         split, record = self._split, self._record
-        with RECORD.reading(record) as (fields, literals):
+        with RECORD.reading(record) as (fields, tail):
             if "layout" not in fields:
                 raise split.error(MERGED)
             limits.PACKAGE_SIZE.check(fields["size"], record.name)
@@ -37,27 +58,31 @@ class Restoration:
                 raise split.error(
                     "the file was changed after the split (by strip or patchelf?), so it cannot be joined"
                 )
-            restorer = _Restorer(split, fields, literals, list(map(Pack, self._packs.values())), self._scratch)
-            # One byte more than is due shows a layout that is too long, without following it to its end.
-            stream = Stream(restorer.file_chunks(), record.name)
-            yield from stream.up_to(fields["size"] + 1)
-            if (stream.position, restorer.host_checksum()) != (
-                fields["size"],
-                fields["host_checksum"],
-            ) or literals.read(1):
+            literals = self._scratch.new_path()
+            room = Span(literals, 0, limits.PACKAGE_SIZE.most, record.name)
+            layout = _Layout(split, fields, room, list(map(Pack, self._packs.values())), self._scratch)
+            parts = layout.parts(fields["layout"])
+            if sum(part.size for part in parts) != fields["size"]:
+                raise record.error("damaged record: its layout does not add up to the original's size")
+            write_file(literals, tail.whole(layout.literals_size, "the record"))
+            if checksum_of(c for part in parts if part.is_host for c in part.chunks()) != fields["host_checksum"]:
                 raise record.error("damaged record: the joined host code does not match its checksum")
-            self.recompressed = restorer.recompressed
+            results = workers.map("Joining", use, parts, lambda part: part.size)
+            literals.unlink()
+            self.recompressed = sorted(layout.recompressed, key=lambda place: place.start)
+            return results
 
 
-class _Restorer:
-    def __init__(self, split: Span, fields: Any, literals: Stream, packs: list[Pack], scratch: Scratch) -> None:
+class _Layout:
+    """Turns the record's steps into parts that do not depend on each other."""
+
+    def __init__(self, split: Span, fields: Any, literals: Span, packs: list[Pack], scratch: Scratch) -> None:
         self._split = split
         self._fields = fields
         self._literals = literals
         self._scratch = scratch
-        self._host = Checksum()
         self._found: dict[tuple[int, EntryKey], tuple[Pack, Piece, PackEntry]] = {}
-        self._position = 0
+        self.literals_size = 0
         self.recompressed: list[range] = []
         for pack in packs:
             if pack.index.identity.hex() != fields["identity"]:
@@ -66,44 +91,54 @@ class _Restorer:
                 for entry in piece.entries:
                     self._found.setdefault((piece.container, entry.key), (pack, piece, entry))
 
-    def host_checksum(self) -> str:
-        return self._host.hex
+    def parts(self, steps: list[Step]) -> list[Part]:
+        parts, offset = [], 0
+        for step in steps:
+            parts.append(self._part(step, offset))
+            offset += parts[-1].size
+        return parts
 
-    def file_chunks(self) -> Iterator[bytes]:
-        for step in self._fields["layout"]:
-            chunks = self._chunks(step)
-            for chunk in self._host.watch(chunks) if step[0] in ("host", "literal") else chunks:
-                self._position += len(chunk)
-                yield chunk
-
-    def _chunks(self, step: Step) -> Iterator[bytes]:
+    def _part(self, step: Step, offset: int) -> Part:
         match step:
-            case ["host", offset, size]:
-                return self._split.part(offset, size).windows()
-            case ["literal", size]:
-                return self._literals.take(size, "the record")
+            case ["host", int(start), int(size)]:
+                return Part(offset, size, self._split.part(start, size).windows, is_host=True)
+            case ["literal", int(size)]:
+                literal = self._literals.part(self.literals_size, size)
+                self.literals_size += size
+                return Part(offset, size, literal.windows, is_host=True)
             case ["entry", number, index]:
-                return self._entry(number, self._fields["containers"][number]["entries"][index])
+                return self._entry(offset, number, self._fields["containers"][number]["entries"][index])
             case ["compressed", number]:
-                return self._compressed(self._fields["containers"][number]["compressed"])
+                return self._compressed(offset, self._fields["containers"][number]["compressed"])
         raise ValueError(f"unknown step {step}")
 
-    def _entry(self, number: int, wanted: Any) -> Iterator[bytes]:
+    def _entry(self, offset: int, number: int, wanted: Any) -> Part:
         kind, name, occurrence = wanted["key"]
         if (number, (kind, name, occurrence)) not in self._found:
             families = [family for family, targets in self._fields["packs"].items() if wanted["target"] in targets]
             hint = f"give the package of the family {' or '.join(families)} too" if families else None
             raise BadInputError(self._split.name, f"no pack has {name} of container {number}", hint)
         pack, piece, entry = self._found[number, (kind, name, occurrence)]
-        checksum = Checksum()
-        yield from checksum.watch(pack.entry_chunks(piece, entry))
-        if checksum.hex != wanted["checksum"]:
-            raise pack.span.error(f"damaged pack: {name} of container {number} does not match its checksum")
 
-    def _compressed(self, wanted: Any) -> Iterator[bytes]:
-        header, room = bytes.fromhex(wanted["header"]), wanted["room"]
+        def chunks() -> Iterator[bytes]:
+            checksum = Checksum()
+            yield from checksum.watch(pack.entry_chunks(piece, entry))
+            if checksum.hex != wanted["checksum"]:
+                raise pack.span.error(f"damaged pack: {name} of container {number} does not match its checksum")
+
+        return Part(offset, entry.size, chunks)
+
+    def _compressed(self, offset: int, wanted: Any) -> Part:
+        place = range(offset, offset + wanted["room"])
+        inner = self.parts([step for step in wanted["layout"] if step[0] != "compressed"])
+        limits.DECOMPRESSED_SIZE.check(sum(part.size for part in inner), self._literals.name)
+        encoded = Stream(self._encoded(wanted, inner, place), self._literals.name)
+        return Part(offset, len(place), partial(encoded.whole, len(place), "a compressed bundle"))
+
+    def _encoded(self, wanted: Any, inner: list[Part], place: range) -> Iterator[bytes]:
+        header, room = bytes.fromhex(wanted["header"]), len(place)
         checksum = Checksum()
-        chunks = (chunk for step in wanted["layout"] if step[0] != "compressed" for chunk in self._chunks(step))
+        chunks = (chunk for part in inner for chunk in part.chunks())
         with self._scratch.holding(checksum.watch(chunks), self._split.name) as plain:
             if checksum.hex != wanted["plain_checksum"]:
                 raise self._split.error("damaged record: a joined bundle does not match its checksum")
@@ -117,7 +152,7 @@ class _Restorer:
             fitting = recompress.fitting(plain, wanted["codec"], room - len(header))
             if fitting is None:
                 raise self._split.error("this machine's compressor cannot fit a bundle into its old place")
-            self.recompressed.append(range(self._position, self._position + room))
+            self.recompressed.append(place)
             with self._scratch.holding(fitting, plain.name) as payload:
                 total = len(header) + payload.size
                 yield from itertools.chain(

@@ -1,15 +1,15 @@
 """Writing the packs of one library."""
 
 import itertools
-import os
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import zstandard
 
 from splitter.base.checksum import Checksum
+from splitter.base.files import Place, create_zeroed, write_at
 from splitter.base.limits import KIB
 from splitter.base.output import Scratch
 from splitter.base.span import Span, align_up, zeros
@@ -76,7 +76,7 @@ class PackWriter:
             for piece, picks in zip(draft.index.pieces, draft.plan.picks, strict=True):
                 for entry, index in zip(piece.entries, picks, strict=True):
                     entry.checksum = self.checksums[piece.container][index]
-            _write([(draft.path, 0)], [draft.index.encode()])
+            write_at([(draft.path, 0)], [draft.index.encode()])
         return {family: Span.of_file(draft.path) for family, draft in self._drafts.items()}
 
     def _place_pieces(self, draft: _Draft) -> None:
@@ -90,30 +90,29 @@ class PackWriter:
             piece.offset = position
             position += piece.size
         draft.index.file_size = position
-        with draft.path.open("xb") as file:
-            file.truncate(position)
+        create_zeroed(draft.path, position)
 
     def _copy(self, number: int) -> None:
         container = self._containers[number]
-        places: list[list[tuple[Path, int]]] = [[] for _ in container.entries]
+        places: list[list[Place]] = [[] for _ in container.entries]
         for draft in self._drafts.values():
             piece = draft.index.pieces[number]
             if frame := draft.frames.get(number):
                 checksum = Checksum()
-                _write([(draft.path, piece.offset)], checksum.watch(frame.windows()))
+                write_at([(draft.path, piece.offset)], checksum.watch(frame.windows()))
                 piece.checksum = checksum.hex
                 self._scratch.discard(frame)
             elif container.format is Format.FATBIN:
-                _write([(draft.path, piece.offset)], [fatbin.header(piece.size - fatbin.HEADER.size)])
+                write_at([(draft.path, piece.offset)], [fatbin.header(piece.size - fatbin.HEADER.size)])
             for entry, index in zip(piece.entries, draft.plan.picks[number], strict=True):
                 places[index].append((draft.path, piece.offset + entry.offset))
         if not container.compression:
             for index, original in enumerate(container.entries):
                 self._pass_entry(number, index, container.span.part(original.offset, original.size), places[index])
 
-    def _pass_entry(self, number: int, index: int, code: Span, places: list[tuple[Path, int]]) -> None:
+    def _pass_entry(self, number: int, index: int, code: Span, places: list[Place]) -> None:
         checksum = Checksum()
-        _write(places, checksum.watch(code.windows()))
+        write_at(places, checksum.watch(code.windows()))
         self.checksums[number][index] = checksum.hex
 
     def _compress(self, number: int) -> None:
@@ -187,19 +186,3 @@ def _encode(chunks: Iterator[bytes], piece: Piece, codec: str) -> Iterator[bytes
         piece.adler32 = zlib.adler32(chunk, piece.adler32)
         yield deflater.compress(chunk)
     yield deflater.flush(zlib.Z_FULL_FLUSH)
-
-
-def _write(places: list[tuple[Path, int]], chunks: Iterable[bytes]) -> None:
-    descriptors: list[int] = []
-    try:
-        for path, offset in places:
-            descriptors.append(os.open(path, os.O_WRONLY))
-            os.lseek(descriptors[-1], offset, os.SEEK_SET)
-        for chunk in chunks:
-            for descriptor in descriptors:
-                written = 0
-                while written < len(chunk):
-                    written += os.write(descriptor, chunk[written:])
-    finally:
-        for descriptor in descriptors:
-            os.close(descriptor)

@@ -16,7 +16,7 @@ from splitter.elf import reader
 
 
 def open_inputs(paths: Sequence[Path], scratch: Scratch, workers: Workers) -> list[Package]:
-    return workers.map("Reading", lambda path: open_input(path, scratch), expand_inputs(paths))
+    return workers.map("Reading", lambda path: open_input(path, scratch, workers), expand_inputs(paths))
 
 
 def expand_inputs(paths: Sequence[Path]) -> list[Path]:
@@ -38,14 +38,14 @@ def _packages_in(path: Path) -> list[Path]:
     return packages
 
 
-def open_input(path: Path, scratch: Scratch) -> Package:
+def open_input(path: Path, scratch: Scratch, workers: Workers) -> Package:
     if path.is_dir():
         return read_tree(path)
     span = Span.of_file(path)
     if not path.is_file():
         raise BadInputError(str(path), "not a regular file or a directory")
     if is_deb(span):
-        return read_deb(span, scratch)
+        return read_deb(span, scratch, workers)
     package = Package(str(path), bare=True)
     # Through a symlink such as libfoo.so, the file's own name is the one that belongs in a package.
     name = Path(os.path.realpath(path)).name if ".so" in path.name else path.name

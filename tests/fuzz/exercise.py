@@ -73,7 +73,7 @@ def _read_documents(span):
     with suppress(ArchsplitError):
         read_manifest(span)
     with suppress(ArchsplitError), scratch_space() as scratch:
-        list(Restoration(span, span, {}, scratch))
+        Restoration(span, span, {}, scratch).store(WORKERS)
 
 
 def _check_join(directory, data, result):

@@ -1,8 +1,9 @@
-/* opener [-c CYCLES] [-w ADDRESS,COUNT] [-s] [-t] LIBRARY...
+/* opener [-c CYCLES] [-w ADDRESS,COUNT] [-s] [-t] [-p] LIBRARY...
  *
  * Opens the libraries and prints what their sample_answer returns.
  *   -c  first open and close them this often, and print the process's mappings and descriptors
  *   -w  save the containers of the wrappers at this address, for runtimes that are linked statically
+ *   -p  at the end, close stdout and wait for the end of stdin
  *   -s  print /proc/self/smaps
  *   -t  call archsplit_attach again, as the library's _init does
  */
@@ -56,11 +57,12 @@ static void run_init_again(const struct link_map *library)
 
 int main(int argc, char **argv)
 {
-    unsigned long cycles = 0, wrappers = 0, wrapper_count = 0, smaps = 0, twice = 0;
-    for (int option; (option = getopt(argc, argv, "c:w:st")) != -1;) {
+    unsigned long cycles = 0, wrappers = 0, wrapper_count = 0, smaps = 0, twice = 0, waits = 0;
+    for (int option; (option = getopt(argc, argv, "c:w:stp")) != -1;) {
         cycles = option == 'c' ? strtoul(optarg, NULL, 10) : cycles;
         smaps |= option == 's';
         twice |= option == 't';
+        waits |= option == 'p';
         if (option == 'w')
             sscanf(optarg, "%lu,%lu", &wrappers, &wrapper_count);
     }
@@ -82,5 +84,8 @@ int main(int argc, char **argv)
     }
     if (smaps)
         read_lines("/proc/self/smaps", stdout);
+    if (waits && !fclose(stdout))
+        while (getchar() != EOF)
+            continue;
     return 0;
 }

@@ -112,6 +112,10 @@ def opener(arch="amd64", sanitized=False):
     return _gcc("opener", arch, *flags, PROGRAMS / "opener.c", *with_mock_runtime(arch))
 
 
+def timed_dlopen():
+    return _gcc("timed_dlopen", "amd64", PROGRAMS / "timed_dlopen.c")
+
+
 def simgpu():
     """A directory with the simulated GPU and its probe."""
 

@@ -1,7 +1,10 @@
 """Installing split trees, and seeing what a runtime gets from them."""
 
+import re
 import shutil
+import subprocess
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 from tests.support import build, formats, mirror
@@ -68,6 +71,21 @@ def load_cublas(library):
         script.write("libcublasLt.so.12 { global: *; };")
     run("gcc", "-shared", "-xc", "-", "-Wl,--version-script=versions", "-o", "libcublasLt.so.12", input=stubs)
     return load_cuda(library, libraries=["."]).containers
+
+
+def pack_pages_of_two_processes(library, *arguments):
+    """Both read all of the library's code and stay. Returns the KiB of packs that the first shares, and does not."""
+    with ExitStack() as stack:
+        processes = []
+        for _ in range(2):
+            dump = stack.enter_context(tempfile.TemporaryDirectory(dir="."))
+            environment = {"DUMP_DIR": dump, "LD_LIBRARY_PATH": build.loader().parent, **NO_GPUS}
+            command, pipe = [build.opener(), "-p", *arguments, library], subprocess.PIPE
+            processes.append(stack.enter_context(subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe)))
+            processes[-1].stdout.read()
+        smaps = Path(f"/proc/{processes[0].pid}/smaps").read_text()
+    packs = "".join(re.findall(r"\.pack\n((?:[A-Z].*\n)+)", smaps))
+    return [sum(map(int, re.findall(rf"{kind}_(?:Clean|Dirty): +(\d+)", packs))) for kind in ("Shared", "Private")]
 
 
 def bundles(result):

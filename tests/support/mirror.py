@@ -55,6 +55,11 @@ def unpacked(suite, package):
     return made_once(CACHE / suite / f"{package}.tree", lambda into: run("dpkg-deb", "-R", deb(suite, package), into))
 
 
+def library(suite, package):
+    """The package's largest library."""
+    return max(unpacked(suite, package).rglob("lib*.so.*"), key=lambda path: path.lstat().st_size)
+
+
 def with_dependencies(suite, *packages):
     """The packages and all that they need, unpacked into one directory."""
 

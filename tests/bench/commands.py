@@ -1,0 +1,97 @@
+"""archsplit on real libraries and packages, beside the tools that it should keep up with."""
+
+import os
+import re
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+
+from tests.bench.measure import ARCHSPLIT, MIB, OUT, Row, cost_of, costs_of, ratio_row
+from tests.support import build, mirror
+from tests.support.packages import control_of
+from tests.support.shell import CACHE, made_once, run
+
+
+def library():
+    fat = mirror.library("bookworm", "librocsparse0")
+    run(ARCHSPLIT, "split", fat, "-o", "split", "--format", "tree")
+    to_trees = ["split", fat, "-o", OUT, "--format", "tree"]
+    works = [
+        ("`split` of librocsparse0's library to trees", to_trees, 1.5, 200),
+        ("the same with `--no-loader`", [*to_trees, "--no-loader"], 1.5, 200),
+        ("`check` of it", ["check", fat], 1, None),
+        ("`check` of its trees", ["check", "split"], 1, None),
+        ("`verify`", ["verify", fat, "split"], 3, None),
+        ("`join`", ["join", "split", "-o", OUT], 2, None),
+        ("`prune` to gfx1030", ["prune", fat, "--gpu", "gfx1030", "-o", OUT], 1, None),
+    ]
+    for work, arguments, most, most_mib in works:
+        ours, copying = costs_of([ARCHSPLIT, *arguments], ["cp", "--reflink=never", fat, OUT])
+        yield ratio_row(work, "`cp --reflink=never`", ours, copying, most, most_mib)
+
+
+def _cuobjdump():
+    """12.9 is on conda-forge only. Without micromamba, Debian's stands in, and the table says which ran."""
+    if not shutil.which("micromamba"):
+        return build.cuda12_tool("cuobjdump")
+    create = ["micromamba", "create", "-y", "-c", "conda-forge", "cuda-cuobjdump=12.9", "-p"]
+    return made_once(CACHE / "cuobjdump-12.9", lambda into: run(*create, into / "env")) / "env/bin/cuobjdump"
+
+
+def inspect():
+    fat = mirror.library("bookworm", "librocsparse0")
+    costs = costs_of([ARCHSPLIT, "inspect", fat], ["roc-obj-ls", fat])
+    yield ratio_row("`inspect` of librocsparse0's library", "`roc-obj-ls`", *costs, 1)
+    tool = _cuobjdump()
+    version = re.search(r"release ([\d.]+)", run(tool, "--version").stdout)[1]
+    for suite, package in (("trixie", "libcublas12"), ("sid", "libcublaslt12")):
+        fat = mirror.library(suite, package)
+        ours, theirs = costs_of([ARCHSPLIT, "inspect", fat], [tool, "-lelf", "-lptx", fat])
+        work, beside = f"`inspect` of {package}'s library", f"`cuobjdump -lelf -lptx` {version}"
+        yield ratio_row(work, beside, ours, theirs, 0.2 if theirs.seconds > 2 else 1)
+
+
+def start():
+    costs = costs_of([ARCHSPLIT, "--help"], [sys.executable, "-c", "import typer"], rounds=21)
+    yield ratio_row("`archsplit --help`", '`python -c "import typer"`', *costs, 2)
+
+
+def packages():
+    for suite, package in (("bookworm", "librocsparse0"), ("trixie", "librocblas0")):
+        deb = mirror.deb(suite, package)
+        theirs = cost_of(["sh", "-ec", 'dpkg-deb -R "$1" "$2"; dpkg-deb -Zxz -b "$2"', "sh", deb, OUT / "tree"])
+        ours = cost_of([ARCHSPLIT, "split", deb, "-o", OUT])
+        yield ratio_row(f"{package}, `.deb` to `.deb`s", "`dpkg-deb -R`, then `-Zxz -b`", ours, theirs, 1, 2048)
+        yield _size_row(deb)
+
+
+def _size_row(deb):
+    total, fat = sum(path.stat().st_size for path in OUT.iterdir()), deb.stat().st_size
+    measured = f"**{total / fat:.2f}** ({total / MIB:.1f} MiB / {fat / MIB:.1f} MiB)"
+    return Row("their total size", "the fat `.deb`", measured, "1", total <= fat)
+
+
+def largest():
+    deb, most_used = mirror.deb("sid", "librocblas4"), 0
+    with ThreadPoolExecutor(1) as pool:
+        splitting = pool.submit(cost_of, [ARCHSPLIT, "split", deb, "-o", OUT])
+        while wait([splitting], timeout=0.5).not_done:
+            most_used = max(most_used, _disk_use(OUT))
+    cost, installed = splitting.result(), 1024 * int(control_of(deb)["Installed-Size"])
+    measured = f"{cost.peak_mib:,.0f} MiB, in {cost.seconds:.0f} s"
+    yield Row("librocblas4, `.deb` to `.deb`s", "", measured, "2,048 MiB", cost.peak_mib <= 2048)
+    yield _size_row(deb)
+    measured = f"**{most_used / installed:.2f}** ({most_used / MIB:,.0f} MiB / {installed / MIB:,.0f} MiB)"
+    yield Row("its scratch space and output, at the peak", "its installed size", measured)
+
+
+def _disk_use(directory):
+    used = 0
+    for parent, _, names in os.walk(directory):
+        for name in names:
+            try:
+                used += 512 * Path(parent, name).lstat().st_blocks
+            except FileNotFoundError:
+                continue
+    return used
