@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import xxhash
 
+from splitter.base.span import Span
+
 ALGORITHM = "xxh3-128"
 ALGORITHM_NUMBER = 1
 
@@ -21,6 +23,20 @@ class Checksum:
     @property
     def hex(self) -> str:
         return self._state.hexdigest()
+
+
+class KnownChecksums:
+    """Lets two checks of the same bytes read them once."""
+
+    def __init__(self) -> None:
+        self._known: dict[Span, str] = {}
+
+    def note(self, span: Span, checksum: str) -> None:
+        """Only for a checksum that these very bytes were just found to have."""
+        self._known[span.named("")] = checksum
+
+    def of(self, span: Span) -> str:
+        return self._known.get(span.named("")) or checksum_of(span.windows())
 
 
 def checksum_of(chunks: Iterable[bytes]) -> str:

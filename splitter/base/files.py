@@ -13,7 +13,7 @@ from splitter.base.workers import stop_if_cancelled
 Place = tuple[Path, int]
 
 _COPY_STEP = 32 * MIB
-_CANNOT_COPY = (errno.EXDEV, errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno.EPERM)
+_UNSUPPORTED = (errno.EXDEV, errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno.EPERM)
 
 
 def write_file(path: Path, chunks: Iterable[bytes]) -> None:
@@ -25,6 +25,12 @@ def create_zeroed(path: Path, size: int) -> None:
     """A file that several threads can then fill with `write_at`."""
     with path.open("xb") as file:
         file.truncate(size)
+        # With the blocks in place, threads hold the file's lock for less time. Not every file system can do that.
+        try:
+            os.posix_fallocate(file.fileno(), 0, size)
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
 
 
 def write_at(places: Sequence[Place], chunks: Iterable[bytes]) -> None:
@@ -62,7 +68,7 @@ def _copy_in_kernel(span: Span, destination: int) -> int:
                     break
                 done += copied
         except OSError as error:
-            if error.errno not in _CANNOT_COPY:
+            if error.errno not in _UNSUPPORTED:
                 raise
     return done
 

@@ -1,5 +1,7 @@
 """`split` and `merge`, which take the same options and write the same packages."""
 
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -37,19 +39,25 @@ def split(
     maintainer: options.Maintainer = None,
 ) -> None:
     """Make a common package and one package per GPU family."""
-    from splitter.operations import split as operation
+    from splitter.loader.build import build_loader, building_ahead
 
-    naming = (name, package_version, maintainer)
-    chosen = _split_options(
-        output_format, by, config, compression, no_loader, exclude, version_suffix, templates, naming
-    )
-    with console.working(jobs) as workers:
-        if dry_run:
-            result = operation.dry_run(inputs, output, chosen, workers)
-        elif output:
-            result = operation.split(inputs, output, chosen, workers)
+    if not output and not dry_run:
+        raise ArchsplitError("split needs an output directory", "give one with -o DIR, or use --dry-run")
+    with (
+        console.working(jobs) as workers,
+        nullcontext(build_loader) if no_loader or dry_run else building_ahead(workers) as builder,
+    ):
+        # Only now, so that the compiler has a core to itself while Python imports.
+        from splitter.operations import split as operation
+
+        naming = (name, package_version, maintainer)
+        chosen = _split_options(
+            output_format, by, config, compression, no_loader, exclude, version_suffix, templates, naming
+        )
+        if output and not dry_run:
+            result = operation.split(inputs, output, replace(chosen, build_loader=builder), workers)
         else:
-            raise ArchsplitError("split needs an output directory", "give one with -o DIR, or use --dry-run")
+            result = operation.dry_run(inputs, output, chosen, workers)
     _report(result, as_json)
 
 

@@ -1,27 +1,25 @@
 """libarchsplit1. Nothing in it depends on what was split."""
 
 from splitter import __version__
-from splitter.base.output import Scratch
 from splitter.base.resources import shipped
 from splitter.deb.bare import LDCONFIG_TRIGGER, MAINTAINER
 from splitter.deb.documents import add_changelog, doc_directory
 from splitter.deb.package import FIXED_TIME, Package, new_file
 from splitter.deb.templates import Templates
-from splitter.elf.descriptor import LOADER_SONAME
-from splitter.elf.machines import Machine
-from splitter.loader.build import REQUIRED_VERSION, build_loader
+from splitter.elf.machines import LOADER_SONAME, Machine
+from splitter.loader.build import REQUIRED_VERSION
 
 LOADER_PACKAGE = "libarchsplit1"
 # The tilde lets the local build satisfy it.
 LOADER_RELATION = f"{LOADER_PACKAGE} (>= {REQUIRED_VERSION}~)"
 
 
-def loader_package(machine: Machine, scratch: Scratch) -> Package:
+def loader_package(machine: Machine, loader: bytes) -> Package:
     templates = Templates()
     # Sorts before any distribution's build of the same release.
     values = {"version": f"{__version__}~local", "architecture": machine.debian_name, "maintainer": MAINTAINER}
     package = Package(LOADER_PACKAGE, fields=templates.fields("loader.control", values))
-    package.add(new_file(f"usr/lib/{machine.triplet}/{LOADER_SONAME}", build_loader(machine, scratch), FIXED_TIME))
+    package.add(new_file(f"usr/lib/{machine.triplet}/{LOADER_SONAME}", loader, FIXED_TIME))
     package.add(new_file(f"{doc_directory(LOADER_PACKAGE)}/copyright", shipped("LICENSE").read_bytes(), FIXED_TIME))
     add_changelog(package, "Local build of the loader, made by archsplit.", templates, FIXED_TIME)
     control_files = {

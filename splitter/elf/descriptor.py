@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from splitter.base import limits
 from splitter.containers import ccob
 from splitter.containers.model import Container, Format
+from splitter.elf.machines import LOADER_SONAME
 from splitter.elf.reader import Elf, string_at
 
 MAGIC = b"ASPLDESC"
 VERSION = 1
-LOADER_SONAME = "libarchsplit.so.1"
 _HEADER = struct.Struct("<8sH2xI16sQQIIII")
 _SLOT = struct.Struct("<QBBB5x")
 _FORMAT_NUMBERS = {Format.BUNDLE: 1, Format.COMPRESSED_BUNDLE: 2, Format.FATBIN: 3}

@@ -9,8 +9,9 @@ from elftools.elf.enums import ENUM_D_TAG_COMMON as TAGS
 
 from splitter.base.errors import UnsplittableError
 from splitter.base.span import Span
-from splitter.elf.descriptor import LOADER_SONAME, Descriptor, marker
+from splitter.elf.descriptor import Descriptor, marker
 from splitter.elf.editor import Editor
+from splitter.elf.machines import LOADER_SONAME
 from splitter.elf.reader import (
     DYNAMIC_ENTRY,
     SECTION_HEADER_SIZE,

@@ -5,14 +5,16 @@ import platform
 import shlex
 import shutil
 import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from splitter.base.errors import ArchsplitError
-from splitter.base.output import Scratch
-from splitter.base.span import Span
-from splitter.elf.descriptor import LOADER_SONAME
-from splitter.elf.machines import Machine
-from splitter.elf.reader import MAGIC, Elf
+from splitter.base.output import scratch_space
+from splitter.base.workers import Workers
+from splitter.elf.machines import LOADER_SONAME, MACHINES, Machine
+
+LoaderBuilder = Callable[[Machine], bytes]
 
 SOURCE_DIRECTORY = Path(__file__).resolve().parent
 # The first release whose loader reads all that this one writes.
@@ -32,7 +34,7 @@ def sources() -> list[Path]:
 
 def find_compiler(machine: Machine) -> list[str]:
     cross = f"{machine.triplet}-gcc"
-    native = machine.triplet.startswith(f"{platform.machine()}-")
+    native = _is_native(machine)
     choices = [os.environ.get("CC", ""), "cc", "gcc", "clang", cross] if native else [cross]
     for command in map(shlex.split, choices):
         if command and shutil.which(command[0]):
@@ -44,22 +46,35 @@ def find_compiler(machine: Machine) -> list[str]:
     )
 
 
-def build_loader(machine: Machine, scratch: Scratch) -> Span:
+def build_loader(machine: Machine) -> bytes:
     compiler = find_compiler(machine)
-    output = scratch.new_path()
     # As one unit, so that the headers are read once. Relative names keep archsplit's own place out of the result.
     unit = "".join(f'#include "{path.name}"\n' for path in sources()).encode()
-    command = [*compiler, *_RELEASE_FLAGS, *LIBRARY_FLAGS, "-xc", "-", "-o", str(output)]
-    environment = {**os.environ, "TMPDIR": str(scratch.directory), "LC_ALL": "C"}
-    # The linker would write this into the loader as its run path.
-    environment.pop("LD_RUN_PATH", None)
-    result = subprocess.run(
-        command, input=unit, cwd=SOURCE_DIRECTORY, env=environment, capture_output=True, check=False
-    )
-    if result.returncode:
-        lines = result.stderr.decode(errors="replace").splitlines()
-        raise ArchsplitError(f"{compiler[0]} could not build the loader: {' '.join(lines[:3])}")
-    loader = Span.of_file(output, LOADER_SONAME)
-    if loader.head(len(MAGIC)) != MAGIC or Elf(loader).machine != machine:
+    with scratch_space() as scratch:
+        output = scratch.new_path()
+        command = [*compiler, *_RELEASE_FLAGS, *LIBRARY_FLAGS, "-xc", "-", "-o", str(output.absolute())]
+        environment = {**os.environ, "TMPDIR": str(scratch.directory.absolute()), "LC_ALL": "C"}
+        # The linker would write this into the loader as its run path.
+        environment.pop("LD_RUN_PATH", None)
+        result = subprocess.run(
+            command, input=unit, cwd=SOURCE_DIRECTORY, env=environment, capture_output=True, check=False
+        )
+        if result.returncode:
+            lines = result.stderr.decode(errors="replace").splitlines()
+            raise ArchsplitError(f"{compiler[0]} could not build the loader: {' '.join(lines[:3])}")
+        loader = output.read_bytes()
+    if not machine.is_that_of(loader):
         raise ArchsplitError(f"{compiler[0]} does not build for {machine.debian_name}", "set CC to one that does")
     return loader
+
+
+@contextmanager
+def building_ahead(workers: Workers) -> Iterator[LoaderBuilder]:
+    """Like `build_loader`, but this machine's is begun at once: that takes as long as splitting a gigabyte."""
+    native = next(filter(_is_native, MACHINES.values()), None)
+    with workers.meanwhile(lambda: build_loader(native) if native else b"") as native_loader:
+        yield lambda machine: native_loader() if machine == native else build_loader(machine)
+
+
+def _is_native(machine: Machine) -> bool:
+    return machine.triplet.startswith(f"{platform.machine()}-")

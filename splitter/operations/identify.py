@@ -3,14 +3,16 @@
 import posixpath
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from splitter.base.errors import ArchsplitError, BadInputError
+from splitter.containers.loose import read_loose
 from splitter.deb import bare
 from splitter.deb.control import RELATION_FIELDS, Fields, check_name, check_version, source_of
 from splitter.deb.package import Package
 from splitter.deb.templates import Templates
-from splitter.elf.reader import Elf
+from splitter.elf.reader import MAGIC, Elf
 from splitter.scan.inventory import scan_file
 
 
@@ -45,6 +47,8 @@ def with_control(package: Package, naming: Naming, templates: Templates) -> Pack
 
 def _main_file(package: Package) -> tuple[str, Elf | None]:
     """The host file that the package is named after: a library with GPU code before others, then the largest."""
+    if package.bare:
+        return _lone_file(package)
     ranked = []
     for member, content in package.files():
         try:
@@ -58,6 +62,15 @@ def _main_file(package: Package) -> tuple[str, Elf | None]:
         return "", None
     rank, elf = max(ranked, key=lambda pair: pair[0])
     return rank[-1], elf
+
+
+def _lone_file(package: Package) -> tuple[str, Elf | None]:
+    """With nothing to rank, the headers are enough."""
+    ((member, content),) = package.files()
+    with suppress(BadInputError):
+        if content.head(len(MAGIC)) == MAGIC and not read_loose(content) and (elf := Elf(content)).is_linked:
+            return member.path, elf
+    return "", None
 
 
 def _directory_name(package: Package) -> str:

@@ -16,7 +16,7 @@ from splitter.deb.templates import Templates
 from splitter.deb.tree import write_trees
 from splitter.deb.write_deb import file_name, write_debs
 from splitter.elf.machines import Machine
-from splitter.loader.build import find_compiler
+from splitter.loader.build import LoaderBuilder, build_loader, find_compiler
 from splitter.operations.assemble import divide_files, finish_packages
 from splitter.operations.identify import Naming, repacked_fields, with_control
 from splitter.plan.families import Family
@@ -33,6 +33,7 @@ class SplitOptions:
     with_loader: bool = True
     naming: Naming = field(default_factory=Naming)
     templates: Templates = field(default_factory=Templates)
+    build_loader: LoaderBuilder = build_loader
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,11 @@ def carry_out(
 ) -> SplitResult:
     machines = _loader_machines(plans, options)
     built: list[Built] = []
-    with workers.meanwhile(lambda: [loader_package(machine, scratch) for machine in machines]) as loaders:
-        for plan, packages in zip(plans, _build(plans, options, scratch, workers), strict=True):
-            built += [(plan, package, row) for package, row in zip(packages, _outline(plan, plans), strict=True)]
-        built += [(None, loader, Output(loader.name, loader.version, "loader")) for loader in loaders()]
+    for plan, packages in zip(plans, _build(plans, options, scratch, workers), strict=True):
+        built += [(plan, package, row) for package, row in zip(packages, _outline(plan, plans), strict=True)]
+    for machine in machines:
+        loader = loader_package(machine, options.build_loader(machine))
+        built.append((None, loader, Output(loader.name, loader.version, "loader")))
     return SplitResult(
         plans, write_packages(built, stage, options.format, scratch, workers), _warnings(plans), dry_run=False
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from splitter.base.checksum import checksum_of
+from splitter.base.checksum import KnownChecksums, checksum_of
 from splitter.base.errors import BadInputError
 from splitter.base.output import Scratch, scratch_space
 from splitter.base.span import Span, same_bytes
@@ -166,13 +166,12 @@ def _verify_code(
     workers: Workers,
     result: VerifyResult,
 ) -> None:
-    findings, before = result.findings, original.elf.span
+    findings, before, known = result.findings, original.elf.span, KnownChecksums()
     containers = verify_library.moved_containers(original, library)
     if containers is None:
         raise after.error(f"its containers are not those of {before.name}")
     result.split_files += 1
     result.code_objects += sum(len(container.code) for container in containers)
-    findings += verify_library.code_findings(path, containers, library, split.claims(), workers)
 
     rows = [row for row in split.manifest.families if row.name in library.packs]
     table = split.parts.files.get(table_path := f"{split.manifest.pack_directories[path]}/{hints.FILE_NAME}")
@@ -183,7 +182,9 @@ def _verify_code(
         if not table or table.head(len(expected) + 1) != expected:
             findings.append(Finding("damage", table.name if table else table_path, "the table of packages is wrong"))
         directory = split.pack_directory(path)
-        findings += verify_library.join_findings(before, after, directory, scratch, workers, result.notes)
+        with noting_damage(findings):
+            findings += verify_library.join_findings(before, after, directory, known, scratch, workers, result.notes)
+    findings += verify_library.code_findings(path, containers, library, split.claims(), known, workers)
 
 
 def _member_findings(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from splitter.base.checksum import checksum_of
+from splitter.base.checksum import KnownChecksums, checksum_of
 from splitter.base.errors import ArchsplitError
 from splitter.base.output import Scratch
 from splitter.base.span import Span
@@ -11,8 +11,8 @@ from splitter.base.workers import Workers
 from splitter.containers import ccob
 from splitter.containers.contents import stored_entries
 from splitter.containers.model import Container, EntryKey, Format
-from splitter.elf.descriptor import LOADER_SONAME
 from splitter.elf.host import Host
+from splitter.elf.machines import LOADER_SONAME
 from splitter.elf.second_opinion import View, own_view, reader_name
 from splitter.gpu.devices import KNOWN_GPUS, Gpu, gpus_named_by
 from splitter.gpu.picks import fits
@@ -40,10 +40,15 @@ def moved_containers(original: Host, library: SplitLibrary) -> list[Container] |
 
 
 def code_findings(
-    path: str, containers: list[Container], library: SplitLibrary, claims: dict[str, list[Gpu]], workers: Workers
+    path: str,
+    containers: list[Container],
+    library: SplitLibrary,
+    claims: dict[str, list[Gpu]],
+    known: KnownChecksums,
+    workers: Workers,
 ) -> Iterator[Finding]:
     """Every code object is in a pack, every copy of it is intact and in order, and each GPU has its picks."""
-    yield from _copy_findings(path, containers, library, workers, sole_build=True)
+    yield from _copy_findings(path, containers, library, known, workers, sole_build=True)
     targets = [container.targets for container in containers]
     yield from pick_findings(path, library, targets, claims)
     served = {gpu for family in library.packs for gpu in claims.get(family, ())}
@@ -60,7 +65,7 @@ def build_findings(
     except ArchsplitError as error:
         yield Finding("host", hollowed.elf.span.name, str(error))
         return
-    yield from _copy_findings(path, containers, library, workers, sole_build=False)
+    yield from _copy_findings(path, containers, library, KnownChecksums(), workers, sole_build=False)
     targets = [container.targets for container in containers]
     merged = library.record.containers if library.record else targets
     united = [ours | theirs for ours, theirs in zip(targets, merged, strict=True)]
@@ -71,7 +76,12 @@ def build_findings(
 
 
 def _copy_findings(
-    path: str, containers: list[Container], library: SplitLibrary, workers: Workers, sole_build: bool
+    path: str,
+    containers: list[Container],
+    library: SplitLibrary,
+    known: KnownChecksums,
+    workers: Workers,
+    sole_build: bool,
 ) -> Iterator[Finding]:
     copies: list[list[_Copy]] = [[] for _ in containers]
     for pack, own in library.packs.values():
@@ -79,7 +89,7 @@ def _copy_findings(
             copies[piece.container].append((pack, piece, own[piece.container]))
 
     def examine(number: int) -> list[Finding]:
-        return list(_container_findings(path, number, containers[number], copies[number], sole_build))
+        return list(_container_findings(path, number, containers[number], copies[number], known, sole_build))
 
     for findings in workers.map("Comparing code", examine, range(len(containers)), lambda n: containers[n].span.size):
         yield from findings
@@ -87,23 +97,28 @@ def _copy_findings(
         yield from _padding_findings(pack, own)
 
 
-def _checksums(container: Container) -> Checksums:
+def _checksums(container: Container, known: KnownChecksums) -> Checksums:
     """Each entry's position and checksum."""
-    sums = {id(entry): checksum_of(chunks) for entry, chunks in stored_entries(container, container.entries)}
+    sums = {
+        id(entry): checksum_of(chunks)
+        if container.compression
+        else known.of(container.span.part(entry.offset, entry.size))
+        for entry, chunks in stored_entries(container, container.entries)
+    }
     return {key: (n, sums[id(e)]) for n, (key, e) in enumerate(zip(container.keys(), container.entries, strict=True))}
 
 
 def _container_findings(
-    path: str, number: int, original: Container, copies: list[_Copy], sole_build: bool
+    path: str, number: int, original: Container, copies: list[_Copy], known: KnownChecksums, sole_build: bool
 ) -> Iterator[Finding]:
-    expected = _checksums(original)
+    expected = _checksums(original, known)
     unseen = set(expected)
     order: list[tuple[int, int]] = []
     for pack, piece, container in copies:
         if container.compression and piece.size and checksum_of(container.span.windows()) != piece.checksum:
             yield Finding("damage", pack.span.name, f"container {number} does not match its checksum")
             continue
-        actual = sorted(_checksums(container).values())
+        actual = sorted(_checksums(container, known).values())
         for entry, (_, checksum) in zip(piece.entries, actual, strict=True):
             position, wanted = expected.get(entry.key, (None, None if sole_build else checksum))
             unseen.discard(entry.key)
@@ -133,17 +148,28 @@ def _padding_findings(pack: Pack, containers: dict[int, Container]) -> Iterator[
 
 
 def join_findings(
-    original: Span, split: Span, directory: PackDirectory, scratch: Scratch, workers: Workers, notes: list[str]
+    original: Span,
+    split: Span,
+    directory: PackDirectory,
+    known: KnownChecksums,
+    scratch: Scratch,
+    workers: Workers,
+    notes: list[str],
 ) -> Iterator[Finding]:
-    def matching_size(part: Part) -> int:
+    def matches(part: Part) -> bool:
         expected = Stream(original.after(min(part.offset, original.size)).windows(), original.name)
-        differences = sum(expected.read(len(chunk)) != chunk for chunk in part.chunks())
-        return -1 if differences else part.size
+        # To the end even after a difference, which is where a damaged pack gets named.
+        same = not sum(expected.read(len(chunk)) != chunk for chunk in part.chunks())
+        if same and part.stored:
+            known.note(*part.stored)
+            known.note(original.part(part.offset, part.size), part.stored[1])
+        return same
 
     assert directory.record
     restoration = Restoration(split, directory.record, directory.packs, scratch)
-    sizes = restoration.map(matching_size, workers)
-    same = -1 not in sizes and sum(sizes) == original.size
+    with restoration.parts() as parts:
+        same = all(workers.map("Joining", matches, parts, lambda part: part.size))
+        same &= sum(part.size for part in parts) == original.size
     if not same and restoration.recompressed:
         joined = restoration.store(workers)
         same = _same_when_decompressed(original, joined, restoration.recompressed)

@@ -36,6 +36,10 @@ class Pack:
             entries.append(bundle.make_entry(entry.key[1], entry.offset, entry.size, head))
         return Container(format, span, tuple(entries), compression)
 
+    def plain_entry(self, piece: Piece, entry: PackEntry) -> Span | None:
+        """None if the piece is compressed."""
+        return None if _compression(piece) else self._stored(piece).part(entry.offset, entry.size)
+
     def entry_chunks(self, piece: Piece, entry: PackEntry) -> Iterator[bytes]:
         span, compression = self._stored(piece), _compression(piece)
         if not compression:

@@ -2,9 +2,10 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from splitter.base import limits
 from splitter.base.checksum import Checksum, checksum_of
@@ -21,7 +22,6 @@ from splitter.packs.reader import Pack
 from splitter.packs.record import RECORD, Step
 
 MERGED = "it was merged from several builds, so there is no original to join"
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Part:
     size: int
     chunks: Callable[[], Iterator[bytes]]
     is_host: bool = False
+    # For a code object that a pack holds as it is: its bytes there, and the checksum that its chunks are held to.
+    stored: tuple[Span, str] | None = None
 
 
 class Restoration:
@@ -43,12 +45,14 @@ class Restoration:
     def store(self, workers: Workers) -> Span:
         """The original, in scratch space."""
         path = self._scratch.new_path()
-        create_zeroed(path, 0)
-        self.map(lambda part: write_at([(path, part.offset)], part.chunks()), workers)
+        with self.parts() as parts:
+            create_zeroed(path, sum(part.size for part in parts))
+            workers.map("Joining", lambda p: write_at([(path, p.offset)], p.chunks()), parts, lambda p: p.size)
         return Span.of_file(path, self._split.name)
 
-    def map(self, use: Callable[[Part], Result], workers: Workers) -> list[Result]:
-        """Hands out every part of the original, in parallel. `use` must read each one's chunks to the end."""
+    @contextmanager
+    def parts(self) -> Iterator[list[Part]]:
+        """All of the original. Within the block each part can be read once, in any order and any thread."""
         split, record = self._split, self._record
         with RECORD.reading(record) as (fields, tail):
             if "layout" not in fields:
@@ -67,10 +71,9 @@ class Restoration:
             write_file(literals, tail.whole(layout.literals_size, "the record"))
             if checksum_of(c for part in parts if part.is_host for c in part.chunks()) != fields["host_checksum"]:
                 raise record.error("damaged record: the joined host code does not match its checksum")
-            results = workers.map("Joining", use, parts, lambda part: part.size)
+            yield parts
             literals.unlink()
             self.recompressed = sorted(layout.recompressed, key=lambda place: place.start)
-            return results
 
 
 class _Layout:
@@ -126,7 +129,8 @@ class _Layout:
             if checksum.hex != wanted["checksum"]:
                 raise pack.span.error(f"damaged pack: {name} of container {number} does not match its checksum")
 
-        return Part(offset, entry.size, chunks)
+        stored = pack.plain_entry(piece, entry)
+        return Part(offset, entry.size, chunks, stored=(stored, wanted["checksum"]) if stored else None)
 
     def _compressed(self, offset: int, wanted: Any) -> Part:
         place = range(offset, offset + wanted["room"])

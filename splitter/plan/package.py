@@ -192,7 +192,7 @@ class _Planner:
                 pairs.append((path, target))
                 if target in self._members and self._members[target].type is MemberType.DIRECTORY:
                     pairs += [(path, inner) for inner in self._movable if inner.startswith(f"{target}/")]
-        changed = True
+        changed = any(target in self._movable for _, target in pairs)
         while changed:
             changed = False
             homes = self._homes()

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 
 from elftools.elf.enums import ENUM_D_TAG_COMMON as TAGS
 
-from splitter.elf.descriptor import LOADER_SONAME
+from splitter.elf.machines import LOADER_SONAME
 from splitter.elf.reader import WORD, Symbol, string_at
 from splitter.sameness.layout import Layout
 
