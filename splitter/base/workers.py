@@ -72,8 +72,13 @@ class Workers:
         weights = list(map(weight, items))
         total, done = sum(weights), 0
         self.progress(stage, done, total)
-        if len(items) < 2:
-            return list(map(work, items))
+        if self.jobs == 1 or len(items) < 2:
+            results = []
+            for item, item_weight in zip(items, weights, strict=True):
+                results.append(work(item))
+                done += item_weight
+                self.progress(stage, done, total)
+            return results
         with _pool(self.jobs) as pool:
             order = sorted(range(len(items)), key=lambda index: -weights[index])
             indexes = {pool.submit(work, items[index]): index for index in order}
@@ -109,3 +114,6 @@ class Workers:
             if self.jobs == 1:
                 future.exception()
             yield future.result
+
+
+ONE_THREAD = Workers()

@@ -132,7 +132,7 @@ class _Split:
         self._builds = [tree, *(_gpu_files(read_tree(other), tree, settings) for other in build.other_builds)]
         if build.other_builds:
             tree, merged = merge_builds(self._builds, self._scratch, keep_first=True)
-        plan = plan_package(tree, settings, self._scratch, merged=merged)
+        plan = plan_package(tree, settings, self._scratch, merged=merged, workers=self._workers)
         if not plan.families:
             raise nothing_to_split(plan)
         plan.unrecorded = _COMPRESSED_LATER

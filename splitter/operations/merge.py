@@ -44,7 +44,8 @@ def merge(inputs: Sequence[Path], output: Path, options: SplitOptions, workers: 
         for builds in _by_package(packages, options):
             merged, containers = merge_builds(builds, scratch)
             settings = options.config.for_package(merged.name)
-            plans.append(plan_package(merged, settings, scratch, merged=containers if len(builds) > 1 else None))
+            united = containers if len(builds) > 1 else None
+            plans.append(plan_package(merged, settings, scratch, merged=united, workers=workers))
         require_something(plans)
         return carry_out(plans, stage, options, scratch, workers)
 

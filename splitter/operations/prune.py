@@ -37,7 +37,7 @@ class PruneResult:
 def prune(source: Path, gpus: Sequence[Gpu], output: Path, config: Config, workers: Workers) -> PruneResult:
     if source.is_dir():
         with staged_output(output, [source]) as (stage, scratch):
-            package, result = _pruned(open_input(source, scratch, workers), gpus, config, scratch)
+            package, result = _pruned(open_input(source, scratch, workers), gpus, config, scratch, workers)
             package.control_files.pop("md5sums", None)
             write_trees([(package, stage)], scratch, workers)
         return replace(result, path=output)
@@ -45,7 +45,7 @@ def prune(source: Path, gpus: Sequence[Gpu], output: Path, config: Config, worke
     output = output / source.name if output.is_dir() else output
     with staged_file(output) as (path, scratch):
         original = open_input(source, scratch, workers)
-        package, result = _pruned(original, gpus, config, scratch)
+        package, result = _pruned(original, gpus, config, scratch, workers)
         directory = scratch.new_path()
         directory.mkdir()
         if original.bare:
@@ -61,12 +61,14 @@ def prune(source: Path, gpus: Sequence[Gpu], output: Path, config: Config, worke
     return replace(result, path=output)
 
 
-def _pruned(original: Package, gpus: Sequence[Gpu], config: Config, scratch: Scratch) -> tuple[Package, PruneResult]:
+def _pruned(
+    original: Package, gpus: Sequence[Gpu], config: Config, scratch: Scratch, workers: Workers
+) -> tuple[Package, PruneResult]:
     if PACKAGE_FIELD in original.fields or any(map(is_manifest, original.members)):
         raise already_split(original.origin)
     settings = config.for_package(original.name)
     (subject,) = read_subjects([original], lambda name: (settings.data, settings.excludes), scratch, [])
-    pruner = Pruner(gpus, scratch, _coverage_warnings(subject, gpus))
+    pruner = Pruner(gpus, scratch, _coverage_warnings(subject, gpus), workers)
     contents = {file.inventory.span: pruner.prune(file.inventory) for file in subject.files}
     removed = _unwanted_data(subject, gpus)
     if (

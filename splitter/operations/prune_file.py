@@ -8,6 +8,7 @@ from splitter.base.errors import UnsplittableError
 from splitter.base.output import Scratch
 from splitter.base.span import Span, align_up, total_size
 from splitter.base.text import plural
+from splitter.base.workers import ONE_THREAD, Workers
 from splitter.containers import bundle, fatbin
 from splitter.containers.model import Container, Entry, Format, Kind
 from splitter.containers.write import container_parts
@@ -26,6 +27,7 @@ class Pruner:
     gpus: Sequence[Gpu]
     scratch: Scratch
     warnings: list[str] = field(default_factory=list)
+    workers: Workers = ONE_THREAD
 
     def kept(self, container: Container) -> list[Entry]:
         wanted = frozenset().union(*(candidates(container.targets, gpu) for gpu in self.gpus))
@@ -58,7 +60,9 @@ class Pruner:
         return container_parts(container, [(container, entry) for entry in self.kept(container)], self.scratch)
 
     def _contents(self, containers: Mapping[int, Container]) -> dict[int, list[Span]]:
-        return {address: self._rewritten(container) for address, container in containers.items()}
+        # Only compressing is worth a thread.
+        workers = self.workers if any(container.compression for container in containers.values()) else ONE_THREAD
+        return dict(zip(containers, workers.map("Pruning", self._rewritten, containers.values()), strict=True))
 
     def _host(self, host: Host) -> Span:
         span = host.elf.span

@@ -125,7 +125,7 @@ def _plan(inputs: Sequence[Path], options: SplitOptions, scratch: Scratch, worke
     if options.naming.name and len(packages) > 1:
         raise ArchsplitError("--name needs a single input", "put the files of one package in a directory")
     packages = [with_control(package, options.naming, options.templates) for package in packages]
-    plans = workers.map("Planning", lambda p: plan_package(p, options.config.for_package(p.name), scratch), packages)
+    plans = [plan_package(p, options.config.for_package(p.name), scratch, workers=workers) for p in packages]
     require_something(plans)
     return plans
 

@@ -51,9 +51,9 @@ def split_library(
     plans = pack_plans(plan.path, containers, families)
     packs = PackWriter(containers, plans, scratch)
     packs.copy_code(workers)
-    record = None if plan.merged else RecordWriter(plan.survey, packs.checksums, plan.recipes)
+    record = None if plan.merged else RecordWriter(plan.survey, packs.checksums, plan.recipes, scratch, workers)
     host = (
-        [record.host_checksum, *record.compressed_checksums.values()]
+        [record.host_checksum, *record.compressed_checksums]
         if record
         else [checksum_of(plan.survey.elf.span.windows())]
     )

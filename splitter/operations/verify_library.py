@@ -157,12 +157,13 @@ def join_findings(
     notes: list[str],
 ) -> Iterator[Finding]:
     def matches(part: Part) -> bool:
-        expected = Stream(original.after(min(part.offset, original.size)).windows(), original.name)
+        there = original.after(min(part.offset, original.size))
+        expected = Stream(there.part(0, min(part.size, there.size)).windows(), original.name)
         # To the end even after a difference, which is where a damaged pack gets named.
         same = not sum(expected.read(len(chunk)) != chunk for chunk in part.chunks())
         if same and part.stored:
             known.note(*part.stored)
-            known.note(original.part(part.offset, part.size), part.stored[1])
+            known.note(there.part(0, part.size), part.stored[1])
         return same
 
     assert directory.record

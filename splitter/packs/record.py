@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from splitter.base.checksum import checksum_of
+from splitter.base.checksum import Checksum, checksum_of
 from splitter.base.document import DocumentFormat
+from splitter.base.output import Scratch
 from splitter.base.span import Span
 from splitter.base.stream import Stream
+from splitter.base.workers import Workers
 from splitter.containers import ccob
 from splitter.containers.model import Container, Kind
 from splitter.containers.recompress import Recipe
@@ -30,6 +32,14 @@ class _Range:
     offset: int
     size: int
     step: Step
+
+
+@dataclass(frozen=True)
+class _BundleNote:
+    checksum: str
+    plain_checksum: str
+    # The plain bytes outside the code objects.
+    literals: Span
 
 
 @dataclass(frozen=True)
@@ -70,7 +80,14 @@ def _describe_entries(container: Container, checksums: Sequence[str]) -> dict[st
 
 
 class RecordWriter:
-    def __init__(self, survey: Survey, checksums: Sequence[Sequence[str]], recipes: Sequence[Recipe | None]) -> None:
+    def __init__(
+        self,
+        survey: Survey,
+        checksums: Sequence[Sequence[str]],
+        recipes: Sequence[Recipe | None],
+        scratch: Scratch,
+        workers: Workers,
+    ) -> None:
         self._survey = survey
         self._original = original = survey.elf.span
         self._containers = containers = list(survey.containers.values())
@@ -79,11 +96,10 @@ class RecordWriter:
         self._code = sorted(self._code_ranges(), key=lambda code: code.offset)
         between = _gaps(self._code, original.size)
         self.host_checksum = checksum_of(chunk for gap in between for chunk in original.part(*gap).windows())
-        self.compressed_checksums = {
-            number: checksum_of(container.span.windows())
-            for number, container in enumerate(containers)
-            if container.compression
-        }
+        compressed = {number: container for number, container in enumerate(containers) if container.compression}
+        notes = workers.map("Recording", lambda container: _note(container, scratch), compressed.values())
+        self._notes = dict(zip(compressed, notes, strict=True))
+        self.compressed_checksums = [note.checksum for note in notes]
 
     def encode(
         self, identity: bytes, editor: Editor, split_checksum: str, packs: dict[str, list[str]]
@@ -119,8 +135,8 @@ class RecordWriter:
                 "header": container.span.head(compression.header_size).hex(),
                 "codec": compression.codec,
                 "room": room_for(self._survey, container),
-                "checksum": self.compressed_checksums[number],
-                "plain_checksum": checksum_of(ccob.plain_chunks(container.span, compression)),
+                "checksum": self._notes[number].checksum,
+                "plain_checksum": self._notes[number].plain_checksum,
                 "recipe": asdict(recipe) if recipe else None,
                 "layout": _steps(_entry_ranges(number, container, 0), compression.plain_size),
             }
@@ -133,13 +149,22 @@ class RecordWriter:
             yield from self._original.part(position, found.offset - position).windows()
             position = found.offset + found.size
             if found.step[0] == "compressed":
-                container = self._containers[found.step[1]]
-                assert container.compression
-                plain = Stream(ccob.plain_chunks(container.span, container.compression), container.span.name)
-                for offset, size in _gaps(_entry_ranges(0, container, 0), container.compression.plain_size):
-                    plain.skip_to(offset)
-                    yield from plain.take(size)
+                yield from self._notes[found.step[1]].literals.windows()
         yield from self._original.after(position).windows()
+
+
+def _note(container: Container, scratch: Scratch) -> _BundleNote:
+    assert container.compression
+    checksum, plain_size = Checksum(), container.compression.plain_size
+    plain = Stream(checksum.watch(ccob.plain_chunks(container.span, container.compression)), container.span.name)
+
+    def literals() -> Iterator[bytes]:
+        for offset, size in _gaps(_entry_ranges(0, container, 0), plain_size):
+            plain.skip_to(offset)
+            yield from plain.take(size)
+
+    stored = scratch.store(literals())
+    return _BundleNote(checksum_of(container.span.windows()), checksum.hex, stored)
 
 
 def room_for(survey: Survey, container: Container) -> int:

@@ -1,12 +1,16 @@
 """The plan for one library or program: what leaves it, and under which names."""
 
 import posixpath
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
 
 from splitter.base.errors import UnsplittableError
 from splitter.base.output import Scratch
+from splitter.base.span import Span
+from splitter.base.workers import Workers
 from splitter.containers import ccob, recompress
-from splitter.containers.model import Container
+from splitter.containers.model import Compression, Container
 from splitter.containers.recompress import Recipe
 from splitter.elf.descriptor import Descriptor, shape_of
 from splitter.elf.hollow import hollow
@@ -39,16 +43,15 @@ class LibraryPlan:
         return sum(bool(c.compression and not recipe) for c, recipe in zip(self.containers, self.recipes, strict=True))
 
 
-def plan_library(path: str, host: Host, scratch: Scratch | None, merged: list[Container] | None = None) -> LibraryPlan:
-    """Raises UnsplittableError if the file must stay whole. Recipes are sought only if there is scratch space."""
+def plan_library(path: str, host: Host, merged: list[Container] | None = None) -> LibraryPlan:
+    """Raises UnsplittableError if the file must stay whole."""
     found = survey(host)
     if not any(container.code for container in merged or found.containers.values()):
         raise UnsplittableError("its containers are empty")
     # The identity does not change the layout, so a trial without it meets every obstacle.
     trial, _ = hollow(found, describe(path, found, bytes(16)))
     unknown: list[Recipe | None] = [None] * len(found.containers)
-    recipes = _find_recipes(found, scratch) if scratch and not merged else unknown
-    return LibraryPlan(path, found, recipes, sum(piece.size for piece in trial.pieces()), merged)
+    return LibraryPlan(path, found, unknown, sum(piece.size for piece in trial.pieces()), merged)
 
 
 def describe(path: str, found: Survey, identity: bytes) -> Descriptor:
@@ -65,24 +68,42 @@ def describe(path: str, found: Survey, identity: bytes) -> Descriptor:
     )
 
 
-def _find_recipes(found: Survey, scratch: Scratch) -> list[Recipe | None]:
-    recipes: list[Recipe | None] = []
-    # One build has one setting: what worked is tried first, and a search that failed is not repeated.
-    likely: list[Recipe] = []
-    worth_searching = True
-    for container in found.containers.values():
-        compression = container.compression
-        if not compression:
-            recipes.append(None)
-            continue
-        choices = [*likely, recompress.default_recipe(compression.codec)]
-        choices += recompress.all_recipes(compression.codec, compression.plain_size) if worth_searching else []
-        payload = container.span.after(compression.header_size)
-        with scratch.holding(ccob.plain_chunks(container.span, compression), container.span.name) as plain:
-            recipe = next((r for r in dict.fromkeys(choices) if recompress.reproduces(plain, r, payload)), None)
-            room = room_for(found, container) - compression.header_size
-            if not recipe and not recompress.fitting(plain, compression.codec, room):
-                raise UnsplittableError("a compressed bundle cannot be compressed to fit again, so join would fail")
-        likely, worth_searching = ([recipe], worth_searching) if recipe else (likely, False)
-        recipes.append(recipe)
-    return recipes
+def with_recipes(plan: LibraryPlan, scratch: Scratch, workers: Workers) -> LibraryPlan:
+    """Raises UnsplittableError if `join` could not put a compressed bundle back."""
+    bundles = [_Bundle(c, c.compression, scratch) for c in plan.survey.containers.values() if c.compression]
+    recipes: dict[Span, Recipe | None] = {}
+    likely = list(map(recompress.default_recipe, ccob.CODECS))
+    # One build has one setting: what a search finds is tried on the rest, and a search that failed is not repeated.
+    while bundles and likely:
+        found = workers.map("Trying compression settings", partial(_Bundle.recipe_among, choices=likely), bundles)
+        recipes |= {bundle.container.span: recipe for bundle, recipe in zip(bundles, found, strict=True)}
+        bundles = [bundle for bundle in bundles if not recipes[bundle.container.span]]
+        likely = [recipe for bundle in bundles[:1] if (recipe := bundle.search())]
+    if not all(workers.map("Trying compression settings", lambda bundle: bundle.fits_again(plan.survey), bundles)):
+        raise UnsplittableError("a compressed bundle cannot be compressed to fit again, so join would fail")
+    return replace(plan, recipes=[recipes.get(container.span) for container in plan.survey.containers.values()])
+
+
+@dataclass(frozen=True)
+class _Bundle:
+    container: Container
+    compression: Compression
+    scratch: Scratch
+
+    def _plain(self) -> AbstractContextManager[Span]:
+        span = self.container.span
+        return self.scratch.holding(ccob.plain_chunks(span, self.compression), span.name)
+
+    def recipe_among(self, choices: list[Recipe]) -> Recipe | None:
+        payload = self.container.span.after(self.compression.header_size)
+        with self._plain() as plain:
+            own = (recipe for recipe in choices if recipe.codec == self.compression.codec)
+            return next((recipe for recipe in own if recompress.reproduces(plain, recipe, payload)), None)
+
+    def search(self) -> Recipe | None:
+        return self.recipe_among(recompress.all_recipes(self.compression.codec, self.compression.plain_size))
+
+    def fits_again(self, found: Survey) -> bool:
+        room = room_for(found, self.container) - self.compression.header_size
+        with self._plain() as plain:
+            return recompress.fitting(plain, self.compression.codec, room) is not None

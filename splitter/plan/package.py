@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from splitter.base.errors import BadInputError, UnsplittableError
 from splitter.base.output import Scratch
 from splitter.base.text import plural
+from splitter.base.workers import ONE_THREAD, Workers
 from splitter.containers.model import Container
 from splitter.deb.control import PACKAGE_FIELD
 from splitter.deb.package import MemberType, Package
 from splitter.plan.families import Family, plan_families
-from splitter.plan.library import LibraryPlan, plan_library
+from splitter.plan.library import LibraryPlan, plan_library, with_recipes
 from splitter.plan.settings import Settings
 from splitter.scan.data_files import DataFile, by_content, by_name
 from splitter.scan.inventory import Inventory, scan_file
@@ -65,11 +66,12 @@ def plan_package(
     scratch: Scratch,
     find_recipes: bool = True,
     merged: Mapping[str, list[Container]] | None = None,
+    workers: Workers = ONE_THREAD,
 ) -> PackagePlan:
     """Without `find_recipes` the plan is quicker to make, and good only for its sizes."""
     if PACKAGE_FIELD in package.fields or any(map(is_manifest, package.members)):
         raise already_split(package.origin)
-    planner = _Planner(PackagePlan(package, settings, merged), scratch if find_recipes else None)
+    planner = _Planner(PackagePlan(package, settings, merged), scratch if find_recipes else None, workers)
     planner.sort_files()
     planner.keep_links_whole()
     planner.choose_families()
@@ -93,9 +95,10 @@ def _code_size(containers: Iterable[Container]) -> int:
 
 
 class _Planner:
-    def __init__(self, plan: PackagePlan, scratch: Scratch | None) -> None:
+    def __init__(self, plan: PackagePlan, scratch: Scratch | None, workers: Workers) -> None:
         self.plan = plan
         self._scratch = scratch
+        self._workers = workers
         self._members = plan.package.members
         # Data files that could move, by each of their names.
         self._movable: dict[str, DataFile] = {}
@@ -159,7 +162,9 @@ class _Planner:
             if not host:
                 archive = inventory.kind == "archive"
                 raise UnsplittableError("it is a static archive" if archive else "no rule ties its name to a GPU")
-            library = plan_library(path, host, self._scratch, merged)
+            library = plan_library(path, host, merged)
+            if self._scratch and not merged:
+                library = with_recipes(library, self._scratch, self._workers)
         except UnsplittableError as refusal:
             if merged:
                 raise inventory.span.error(f"cannot be merged, because {refusal}") from refusal

@@ -7,7 +7,7 @@ from pathlib import Path
 from splitter.base.errors import BadInputError
 from splitter.base.output import Scratch
 from splitter.base.span import Span
-from splitter.base.workers import Workers
+from splitter.base.workers import ONE_THREAD, Workers
 from splitter.deb.changes import is_changes, listed_packages
 from splitter.deb.package import FIXED_TIME, Package, new_file, safe_path
 from splitter.deb.read_deb import is_deb, read_deb
@@ -38,7 +38,7 @@ def _packages_in(path: Path) -> list[Path]:
     return packages
 
 
-def open_input(path: Path, scratch: Scratch, workers: Workers) -> Package:
+def open_input(path: Path, scratch: Scratch, workers: Workers = ONE_THREAD) -> Package:
     if path.is_dir():
         return read_tree(path)
     span = Span.of_file(path)
