@@ -1,6 +1,7 @@
 """The loader, under AddressSanitizer and UBSan."""
 
 import os
+import random
 import re
 import shutil
 import struct
@@ -11,7 +12,17 @@ import pytest
 
 from tests.support import build, formats
 from tests.support.hosts import library_around
-from tests.support.loading import bundles, execute, fake_sysfs, install, load, load_cuda, only, split_trees
+from tests.support.loading import (
+    bundles,
+    execute,
+    fake_sysfs,
+    install,
+    load,
+    load_cuda,
+    only,
+    pack_pages_of_two_processes,
+    split_trees,
+)
 from tests.support.shell import archsplit, run
 
 
@@ -207,6 +218,22 @@ def test_libraries_that_stay_loaded_keep_their_code(library, tmp_path):
     other = install(split_trees(build.two(name="libother.so.1"), tmp_path / "out"), tmp_path / "other")
     mappings = checked(library, "-s", other).stdout
     assert {"libsample.so.1", "libother.so.1"} == set(re.findall(r"/(lib\w+.so.1)-\w+/gfx9.pack", mappings))
+
+
+@pytest.mark.parametrize("kind", ["bundle", "compressed", "fatbin"])
+def test_two_processes_share_the_code_pages(tmp_path, kind):
+    """With two families, so that the loader has to piece a compressed bundle or a fatbin together."""
+    code = [random.Random(seed).randbytes(1 << 20) for seed in range(2)]
+    container = formats.make_bundle(dict(zip(map(formats.hip_id, ("gfx900", "gfx1030")), code, strict=True)))
+    if kind == "compressed":
+        container = formats.make_ccob(container, 2, "zstd")
+    elif kind == "fatbin":
+        container = formats.make_fatbin([(2, 80, 0, code[0]), (2, 90, 0, code[1])])
+    fat = library_around(tmp_path, [container], cuda=kind == "fatbin")
+    shared, private = pack_pages_of_two_processes(install(split_trees(fat, tmp_path / "out"), tmp_path / "root"))
+    assert shared >= 0.99 * 2048
+    # The kernel maps some neighbours of a page that is read, and not the same ones in each process.
+    assert private <= 64
 
 
 def test_attaching_twice_is_harmless(tmp_path):

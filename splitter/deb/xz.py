@@ -10,7 +10,7 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 
 from splitter.base.errors import BadInputError
-from splitter.base.limits import MIB
+from splitter.base.limits import KIB, MIB
 from splitter.base.output import Scratch
 from splitter.base.span import Span, align_up, windows_of
 from splitter.base.stream import Stream, decode, decompress
@@ -25,7 +25,8 @@ _LARGE_BLOCK = {"preset": 6, "dict_size": 16 * MIB, "mf": lzma.MF_HC4, "depth": 
 _CRC32_FLAGS = b"\x00\x01"
 _HEADER_SIZE = 12
 _FOOTER = struct.Struct("<4xI2s2x")
-_LARGEST_INDEX = MIB
+# Room for thousands of blocks. With more, they would be too small to be worth a thread each.
+_LARGEST_INDEX = 64 * KIB
 # Decoded blocks wait in scratch space.
 _LARGEST_PARALLEL_BLOCK = 256 * MIB
 

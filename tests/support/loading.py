@@ -73,14 +73,14 @@ def load_cublas(library):
     return load_cuda(library, libraries=["."]).containers
 
 
-def pack_pages_of_two_processes(library, *arguments):
+def pack_pages_of_two_processes(library):
     """Both read all of the library's code and stay. Returns the KiB of packs that the first shares, and does not."""
     with ExitStack() as stack:
         processes = []
         for _ in range(2):
             dump = stack.enter_context(tempfile.TemporaryDirectory(dir="."))
             environment = {"DUMP_DIR": dump, "LD_LIBRARY_PATH": build.loader().parent, **NO_GPUS}
-            command, pipe = [build.opener(), "-p", *arguments, library], subprocess.PIPE
+            command, pipe = [build.opener(), "-p", library], subprocess.PIPE
             processes.append(stack.enter_context(subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe)))
             processes[-1].stdout.read()
         smaps = Path(f"/proc/{processes[0].pid}/smaps").read_text()
