@@ -11,7 +11,7 @@ def compile_(
     ],
     gpu: Gpus,
 ) -> None:
-    """Run a compiler or linker for some GPUs only, so that such builds can be merged."""
+    """Run a compiler or linker for some GPUs only. Such builds can be merged."""
     from splitter.operations.compile import run_compiler
 
     raise typer.Exit(run_compiler(command, required_gpus(gpu)))

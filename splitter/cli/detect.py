@@ -4,7 +4,7 @@ from splitter.cli.options import AsJson, Root
 
 def detect(as_json: AsJson = False, root: Root = None) -> None:
     """Find this machine's GPUs, and say which packages they need."""
-    from splitter.operations.select import detect
+    from splitter.operations.detect import detect
     from splitter.report.detect import detect_json, detect_lines
 
     detection = detect(root)

@@ -3,9 +3,9 @@ from splitter.cli.options import Jobs, OutputDirectory, Paths
 
 
 def join(paths: Paths, output: OutputDirectory, jobs: Jobs = None) -> None:
-    """Give back the original tree from a common package and its families."""
+    """Give back the original from its split packages."""
     from splitter.operations.join import join
-    from splitter.report.split import join_lines
+    from splitter.report.join import join_lines
 
     with console.working(jobs) as workers:
         results = join(paths, output, workers)

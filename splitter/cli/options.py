@@ -25,7 +25,7 @@ Jobs = Annotated[
         "-j",
         min=1,
         metavar="N",
-        help="Threads to use. Default: parallel=N in DEB_BUILD_OPTIONS, or all cores.",
+        help="Threads to use. Default: parallel=N in DEB_BUILD_OPTIONS, or all cores up to 14.",
     ),
 ]
 ConfigFile = Annotated[
@@ -60,9 +60,15 @@ Excluded = Annotated[
     list[str] | None, typer.Option("--exclude", metavar="PATTERN", help="Leave matching files untouched.")
 ]
 VersionSuffix = Annotated[str | None, typer.Option(metavar="TEXT", help="Added to the version. Default: +archsplit1.")]
-Name = Annotated[str | None, typer.Option(help="The package name, for an input that is not a package.")]
-PackageVersion = Annotated[str | None, typer.Option(help="The version, for an input that is not a package.")]
-Maintainer = Annotated[str | None, typer.Option(help="The maintainer, for an input that is not a package.")]
+Name = Annotated[
+    str | None, typer.Option(metavar="PACKAGE", help="The package name, for an input that is not a package.")
+]
+PackageVersion = Annotated[
+    str | None, typer.Option(metavar="VERSION", help="The version, for an input that is not a package.")
+]
+Maintainer = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="The maintainer, for an input that is not a package.")
+]
 
 
 def required_gpus(texts: list[str]) -> list["Gpu"]:

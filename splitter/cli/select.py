@@ -16,7 +16,10 @@ def select(
     none: Annotated[bool, typer.Option("--none", help="No GPU code at all, for build chroots and images.")] = False,
     root: Root = None,
 ) -> None:
-    """Build a local package that makes every split library follow one choice of GPUs."""
+    """Choose the GPUs for every split library on this machine.
+
+    The choice is a small package, to be installed with apt.
+    """
     from splitter.operations.select import write_selector
     from splitter.plan.selection import select_devices, select_named
     from splitter.scan.installed import installed_libraries

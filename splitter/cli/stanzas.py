@@ -15,7 +15,9 @@ def stanzas(
     target: Annotated[
         list[str] | None, typer.Option("--target", "--gpu", metavar="T[,T...]", help="Targets, in place of a build.")
     ] = None,
-    name: Annotated[str | None, typer.Option(help="The library's package, if the input does not say.")] = None,
+    name: Annotated[
+        str | None, typer.Option(metavar="PACKAGE", help="The library's package, if the input does not say.")
+    ] = None,
     by: Grouping = None,
     config: ConfigFile = None,
     templates: TemplateDirectory = None,

@@ -1,7 +1,6 @@
-"""`archsplit detect` and `archsplit select`: which families this machine needs."""
+"""`archsplit select`: a package that makes every split library follow one choice of GPUs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from splitter import __version__
@@ -12,59 +11,12 @@ from splitter.deb.bare import MAINTAINER
 from splitter.deb.package import FIXED_TIME, Package, new_file
 from splitter.deb.templates import Templates
 from splitter.deb.write_deb import file_name, write_debs
-from splitter.plan.selection import Selection, select_devices
-from splitter.scan.installed import InstalledFamily, InstalledLibrary, installed_libraries
-from splitter.scan.machine import Device, find_devices
+from splitter.plan.selection import Selection
+from splitter.scan.installed import InstalledLibrary
 
 # The loader changes its advice when this exists. See loader/hint.c.
 SELECTION_FILE = "usr/share/archsplit/selection"
 _LONGEST_NAME = 100
-
-
-@dataclass(frozen=True)
-class Advice:
-    library: InstalledLibrary
-    wanted: list[InstalledFamily]
-    # Installed, and of no use here.
-    surplus: list[InstalledFamily]
-    # The GPUs for which the library has no code in any family.
-    unserved: list[Device]
-
-    @property
-    def lacking(self) -> list[InstalledFamily]:
-        return [family for family in self.wanted if family.size is None]
-
-
-@dataclass(frozen=True)
-class Detection:
-    devices: list[Device]
-    advice: list[Advice]
-    has_selector: bool
-
-    @property
-    def apt_arguments(self) -> list[str]:
-        """A name that ends in `-` is removed. Empty if nothing needs to change."""
-        changing = [advice for advice in self.advice if advice.lacking or advice.surplus]
-        wanted = [family.package for advice in changing for family in advice.wanted]
-        return wanted + [f"{family.package}-" for advice in changing for family in advice.surplus]
-
-    @property
-    def saved_bytes(self) -> int:
-        return sum(family.size or 0 for advice in self.advice for family in advice.surplus)
-
-
-def detect(root: Path | None = None) -> Detection:
-    devices = find_devices(root)
-    selection = select_devices(devices)
-    advice = []
-    for library in installed_libraries(root):
-        wanted = [family for family in library.families if selection.wants(family.name, family.gpus)]
-        # apt would answer the removal of the last family by installing another.
-        surplus = [family for family in library.families if wanted and family not in wanted and family.size is not None]
-        served = {gpu for family in library.families for gpu in family.gpus}
-        unserved = [d for d in devices if d.gpu and d.gpu not in served and type(d.gpu) in set(map(type, served))]
-        advice.append(Advice(library, wanted, surplus, unserved))
-    return Detection(devices, advice, ((root or Path("/")) / SELECTION_FILE).exists())
 
 
 def write_selector(selection: Selection, libraries: Sequence[InstalledLibrary], output: Path, workers: Workers) -> Path:

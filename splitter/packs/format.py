@@ -101,7 +101,8 @@ def read_index(pack: Span) -> PackIndex:
             tables[entries_start:strings_start]
         )
     ]
-    pieces, taken = [], 0
+    pieces: list[Piece] = []
+    taken = 0
     for row in _PIECE.iter_unpack(tables[:entries_start]):
         container, number, ccob_version, method, count, adler32, offset, size, plain_size, digest = row
         own = entries[taken : taken + count]
@@ -110,6 +111,8 @@ def read_index(pack: Span) -> PackIndex:
         limits.DECOMPRESSED_SIZE.check(plain_size, pack.name)
         if number not in FORMATS or method > 1 or any(entry.offset + entry.size > plain_size for entry in own):
             raise pack.error(f"damaged pack: container {container} is malformed")
+        if pieces and container <= pieces[-1].container:
+            raise pack.error("damaged pack: its containers are out of order")
         shape = (number, ccob_version, method)
         pieces.append(Piece(container, shape, own, offset, size, plain_size, adler32, digest.hex()))
     if taken != len(entries):

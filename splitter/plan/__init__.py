@@ -1,1 +1,1 @@
-"""Decides what goes where. Nothing here writes a file."""
+"""Decides what goes where. Nothing here writes output."""

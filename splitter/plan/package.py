@@ -12,7 +12,8 @@ from splitter.containers.model import Container
 from splitter.deb.control import PACKAGE_FIELD
 from splitter.deb.package import MemberType, Package
 from splitter.plan.families import Family, plan_families
-from splitter.plan.library import LibraryPlan, plan_library, with_recipes
+from splitter.plan.library import LibraryPlan, plan_library
+from splitter.plan.recipes import with_recipes
 from splitter.plan.settings import Settings
 from splitter.scan.data_files import DataFile, by_content, by_name
 from splitter.scan.inventory import Inventory, scan_file

@@ -1,1 +1,1 @@
-"""Tables and JSON documents."""
+"""What the commands print: text, JSON, HTML, JUnit and Markdown."""

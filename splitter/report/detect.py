@@ -6,7 +6,7 @@ from typing import Any
 from splitter.base.text import human_size
 from splitter.gpu.devices import KNOWN_GPUS
 from splitter.gpu.verdicts import workarounds
-from splitter.operations.select import Detection
+from splitter.operations.detect import Detection
 from splitter.report.table import format_table
 from splitter.scan.machine import Device
 

@@ -1,11 +1,9 @@
-"""What `split` and `join` print."""
+"""What `split` and `merge` print."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
-from splitter.base.text import human_size, plural
-from splitter.operations.join import Joined
+from splitter.base.text import human_size
 from splitter.operations.split import Output, SplitResult
 from splitter.plan.package import PackagePlan
 from splitter.report.table import format_table, percent
@@ -92,13 +90,3 @@ def split_lines(result: SplitResult) -> Iterator[str]:
         gpus = gpus if len(gpus) <= 10 else [*gpus[:8], f"and {len(gpus) - 8} more"]
         rows.append([output.name, size(output.download_size), size(output.installed_size), share, " ".join(gpus)])
     yield from format_table(["Package", "Download", "Installed", "Share", "GPUs"], rows, "lrrrl")
-
-
-def join_lines(results: Sequence[Joined], output: Path) -> Iterator[str]:
-    for result in results:
-        for path, recompressed in sorted(result.restored.items()):
-            if recompressed:
-                yield f"{path}: the same code objects, but {plural(recompressed, 'bundle')} in other compressed bytes"
-            else:
-                yield f"{path}: joined, byte for byte"
-        yield f"Wrote {plural(len(list(result.package.files())), 'file')} to {output / result.directory}"
