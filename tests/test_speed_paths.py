@@ -172,7 +172,7 @@ def test_a_failure_stops_the_threads_that_another_task_started():
 def test_a_stated_number_of_jobs_is_not_capped(monkeypatch):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(128))
     monkeypatch.setenv("DEB_BUILD_OPTIONS", "nocheck")
-    assert 1 <= default_jobs() <= 14
+    assert 1 <= default_jobs() <= 10
     monkeypatch.setenv("DEB_BUILD_OPTIONS", "nocheck parallel=64")
     assert default_jobs() == 64
 

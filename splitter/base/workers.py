@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 ProgressListener = Callable[[str, int, int], None]
 
 # So many xz encoders fit in 2 GiB.
-_MOST_DEFAULT_JOBS = 14
+_MOST_DEFAULT_JOBS = 10
 _MEMORY_PER_JOB = 512 << 20
 
 

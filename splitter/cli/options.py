@@ -25,7 +25,7 @@ Jobs = Annotated[
         "-j",
         min=1,
         metavar="N",
-        help="Threads to use. Default: parallel=N in DEB_BUILD_OPTIONS, or all cores up to 14.",
+        help="Threads to use. Default: parallel=N in DEB_BUILD_OPTIONS, or all cores up to 10.",
     ),
 ]
 ConfigFile = Annotated[

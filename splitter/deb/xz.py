@@ -18,10 +18,10 @@ from splitter.base.workers import Workers
 
 # Small enough that a gigabyte keeps many cores busy.
 BLOCK_SIZE = 64 * MIB
-# A small package is largely host code, and gets what dpkg-deb would use.
-_SMALL_BLOCK = {"preset": 6, "dict_size": 8 * MIB}
-# GPU code repeats itself: a shallow search finds as much in half the time, and the dictionary reaches a sibling target.
-_LARGE_BLOCK = {"preset": 6, "dict_size": 16 * MIB, "mf": lzma.MF_HC4, "depth": 6}
+# Twice dpkg-deb's, which reaches from most code objects to the same one for a sibling target.
+DICTIONARY_SIZE = 16 * MIB
+# GPU code repeats itself so much that this finds nearly all that preset 6 would, in two thirds of the time.
+_SHALLOW_SEARCH = {"mf": lzma.MF_HC4, "depth": 6}
 _CRC32_FLAGS = b"\x00\x01"
 _HEADER_SIZE = 12
 _FOOTER = struct.Struct("<4xI2s2x")
@@ -40,9 +40,10 @@ class Block:
 
 def compress_block(plain: Sequence[Span], scratch: Scratch) -> Block:
     plain_size = sum(span.size for span in plain)
-    setting = _LARGE_BLOCK if plain_size >= BLOCK_SIZE // 2 else _SMALL_BLOCK
-    dictionary_bits = min(max(plain_size - 1, 4096), setting["dict_size"] - 1).bit_length()
-    options = setting | {"id": lzma.FILTER_LZMA2, "dict_size": 1 << dictionary_bits}
+    dictionary_bits = min(max(plain_size - 1, 4096).bit_length(), DICTIONARY_SIZE.bit_length() - 1)
+    options = {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 1 << dictionary_bits}
+    # Only a small package has a smaller block, and there the time does not matter.
+    options |= _SHALLOW_SEARCH if plain_size >= BLOCK_SIZE // 2 else {}
     crc = 0
 
     def chunks() -> Iterator[bytes]:
