@@ -44,7 +44,7 @@ def _growth(axis, base):
     for tree, factor in zip(trees, (1, 10), strict=True):
         _package(tree, **{axis: base * factor})
     small, large = map(_commands, trees)
-    return {name: costs_of(*([ARCHSPLIT, name, *each[name]] for each in (small, large)), rounds=1) for name in small}
+    return {name: costs_of(*([ARCHSPLIT, name, *each[name]] for each in (small, large)), rounds=3) for name in small}
 
 
 def _row(work, beside, ratios, most):
