@@ -105,6 +105,14 @@ def test_files_are_copied_between_file_systems(tmp_path):
     assert digest(tmp_path / "across" / DATA) == digest(tree / DATA)
 
 
+def test_the_loader_is_built_where_only_the_output_is_writable(rocrand_debs, tmp_path):
+    output = tmp_path / "out"
+    output.mkdir()
+    sandbox = ["bwrap", "--ro-bind", "/", "/", "--bind", output, output]
+    run(*sandbox, *ARCHSPLIT, "split", build.two(), "-o", output)
+    assert digest(deb_named(output, "libarchsplit1")) == digest(deb_named(rocrand_debs, "libarchsplit1"))
+
+
 @pytest.mark.parametrize("find", [span._find, bytes.find], ids=["stringzilla", "plain"])
 def test_a_signature_is_found_across_windows(monkeypatch, find):
     monkeypatch.setattr(span, "_find", find)

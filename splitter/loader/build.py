@@ -6,15 +6,15 @@ import shlex
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from splitter.base.errors import ArchsplitError
-from splitter.base.output import scratch_space
+from splitter.base.output import Scratch, scratch_space
 from splitter.base.workers import Workers
 from splitter.elf.machines import LOADER_SONAME, MACHINES, Machine
 
-LoaderBuilder = Callable[[Machine], bytes]
+LoaderBuilder = Callable[[Machine, Scratch], bytes]
 
 SOURCE_DIRECTORY = Path(__file__).resolve().parent
 # The first release whose loader reads all that this one writes.
@@ -46,23 +46,22 @@ def find_compiler(machine: Machine) -> list[str]:
     )
 
 
-def build_loader(machine: Machine) -> bytes:
+def build_loader(machine: Machine, scratch: Scratch) -> bytes:
     compiler = find_compiler(machine)
+    output = scratch.new_path().absolute()
     # As one unit, so that the headers are read once. Relative names keep archsplit's own place out of the result.
     unit = "".join(f'#include "{path.name}"\n' for path in sources()).encode()
-    with scratch_space() as scratch:
-        output = scratch.new_path()
-        command = [*compiler, *_RELEASE_FLAGS, *LIBRARY_FLAGS, "-xc", "-", "-o", str(output.absolute())]
-        environment = {**os.environ, "TMPDIR": str(scratch.directory.absolute()), "LC_ALL": "C"}
-        # The linker would write this into the loader as its run path.
-        environment.pop("LD_RUN_PATH", None)
-        result = subprocess.run(
-            command, input=unit, cwd=SOURCE_DIRECTORY, env=environment, capture_output=True, check=False
-        )
-        if result.returncode:
-            lines = result.stderr.decode(errors="replace").splitlines()
-            raise ArchsplitError(f"{compiler[0]} could not build the loader: {' '.join(lines[:3])}")
-        loader = output.read_bytes()
+    command = [*compiler, *_RELEASE_FLAGS, *LIBRARY_FLAGS, "-xc", "-", "-o", str(output)]
+    environment = {**os.environ, "TMPDIR": str(output.parent), "LC_ALL": "C"}
+    # The linker would write this into the loader as its run path.
+    environment.pop("LD_RUN_PATH", None)
+    result = subprocess.run(
+        command, input=unit, cwd=SOURCE_DIRECTORY, env=environment, capture_output=True, check=False
+    )
+    if result.returncode:
+        lines = result.stderr.decode(errors="replace").splitlines()
+        raise ArchsplitError(f"{compiler[0]} could not build the loader: {' '.join(lines[:3])}")
+    loader = output.read_bytes()
     if not machine.is_that_of(loader):
         raise ArchsplitError(f"{compiler[0]} does not build for {machine.debian_name}", "set CC to one that does")
     return loader
@@ -71,9 +70,15 @@ def build_loader(machine: Machine) -> bytes:
 @contextmanager
 def building_ahead(workers: Workers) -> Iterator[LoaderBuilder]:
     """Like `build_loader`, but this machine's is begun at once: that takes as long as splitting a gigabyte."""
-    native = next(filter(_is_native, MACHINES.values()), None)
-    with workers.meanwhile(lambda: build_loader(native) if native else b"") as native_loader:
-        yield lambda machine: native_loader() if machine == native else build_loader(machine)
+
+    def attempt() -> dict[Machine, bytes]:
+        # Perhaps only the output's directory is writable. The second try is made there, and says what is wrong.
+        with suppress(OSError, ArchsplitError), scratch_space() as scratch:
+            return {machine: build_loader(machine, scratch) for machine in filter(_is_native, MACHINES.values())}
+        return {}
+
+    with workers.meanwhile(attempt) as built:
+        yield lambda machine, scratch: built().get(machine) or build_loader(machine, scratch)
 
 
 def _is_native(machine: Machine) -> bool:

@@ -75,7 +75,7 @@ def carry_out(
     for plan, packages in zip(plans, _build(plans, options, scratch, workers), strict=True):
         built += [(plan, package, row) for package, row in zip(packages, _outline(plan, plans), strict=True)]
     for machine in machines:
-        loader = loader_package(machine, options.build_loader(machine))
+        loader = loader_package(machine, options.build_loader(machine, scratch))
         built.append((None, loader, Output(loader.name, loader.version, "loader")))
     return SplitResult(
         plans, write_packages(built, stage, options.format, scratch, workers), _warnings(plans), dry_run=False
