@@ -1,5 +1,6 @@
 """The checksum in packs, records and manifests. It finds damage; signatures are apt's business."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 
 import xxhash
@@ -44,3 +45,11 @@ def checksum_of(chunks: Iterable[bytes]) -> str:
     for _ in checksum.watch(chunks):
         pass
     return checksum.hex
+
+
+def md5_of(span: Span) -> str:
+    """Where another format asks for it: dpkg's md5sums, and a compressed bundle's header."""
+    digest = hashlib.md5(usedforsecurity=False)
+    for window in span.windows():
+        digest.update(window)
+    return digest.hexdigest()

@@ -1,9 +1,9 @@
 """Writing a container of chosen entries, for `prune` and `merge`."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
+from splitter.base.checksum import md5_of
 from splitter.base.output import Scratch
 from splitter.base.span import Span, align_up, total_size, windows_of
 from splitter.containers import bundle, ccob, fatbin, recompress
@@ -31,11 +31,9 @@ def container_parts(model: Container, chosen: Sequence[Choice], scratch: Scratch
         }
         code = [(entry, plain[container.span].part(entry.offset, entry.size)) for container, entry in chosen]
         whole = stack.enter_context(scratch.holding(windows_of(_bundle(code)), model.span.name))
-        digest = hashlib.md5(usedforsecurity=False)
-        for window in whole.windows():
-            digest.update(window)
+        digest = bytes.fromhex(md5_of(whole))
         payload = scratch.store(recompress.compressed(whole, model.compression.codec), whole.name)
-        return [Span.of_bytes(ccob.header(model.compression, payload, whole.size, digest.digest()[:8])), payload]
+        return [Span.of_bytes(ccob.header(model.compression, payload, whole.size, digest[:8])), payload]
 
 
 def _fatbin(code: _Code) -> list[Span]:

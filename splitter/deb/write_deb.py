@@ -1,6 +1,5 @@
 """Writing .deb files, with no need for root or dpkg."""
 
-import hashlib
 import os
 import tarfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 import zstandard
 
 from splitter.base import archive
+from splitter.base.checksum import md5_of
 from splitter.base.choices import Compression
 from splitter.base.errors import BadInputError
 from splitter.base.files import write_file
@@ -50,13 +50,6 @@ def write_debs(
         }
         write_file(directory / file_name(package), _archive(package, parts))
         package.download_size = (directory / file_name(package)).stat().st_size
-
-
-def md5_of(span: Span) -> str:
-    digest = hashlib.md5(usedforsecurity=False)
-    for window in span.windows():
-        digest.update(window)
-    return digest.hexdigest()
 
 
 def _md5sums(package: Package, md5: dict[Span, str]) -> Member:

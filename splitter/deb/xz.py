@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from splitter.base.errors import BadInputError
 from splitter.base.limits import KIB, MIB
 from splitter.base.output import Scratch
-from splitter.base.span import Span, align_up, windows_of
+from splitter.base.span import Span, align_up, total_size, windows_of
 from splitter.base.stream import Stream, decode, decompress
 from splitter.base.workers import Workers
 
@@ -39,7 +39,7 @@ class Block:
 
 
 def compress_block(plain: Sequence[Span], scratch: Scratch) -> Block:
-    plain_size = sum(span.size for span in plain)
+    plain_size = total_size(plain)
     dictionary_bits = min(max(plain_size - 1, 4096).bit_length(), DICTIONARY_SIZE.bit_length() - 1)
     options = {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 1 << dictionary_bits}
     # Only a small package has a smaller block, and there the time does not matter.

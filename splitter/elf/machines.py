@@ -10,8 +10,6 @@ LOADER_SONAME = "libarchsplit.so.1"
 class Machine:
     debian_name: str
     triplet: str
-    # e_machine
-    number: int
     # Relocation types.
     absolute: int
     global_data: int
@@ -24,15 +22,11 @@ class Machine:
     def splittable(self) -> bool:
         return self.empty_fini is not None
 
-    def is_that_of(self, elf: bytes) -> bool:
-        return elf.startswith(b"\x7fELF\x02\x01") and int.from_bytes(elf[18:20], "little") == self.number
-
 
 MACHINES = {
     "EM_X86_64": Machine(
         "amd64",
         "x86_64-linux-gnu",
-        62,
         absolute=1,
         global_data=6,
         relative=8,
@@ -43,7 +37,6 @@ MACHINES = {
     "EM_AARCH64": Machine(
         "arm64",
         "aarch64-linux-gnu",
-        183,
         absolute=257,
         global_data=1025,
         relative=1027,
@@ -53,7 +46,7 @@ MACHINES = {
             rb"(..\x03\xd5)*\xfd\x7b\xbf\xa9\xfd\x03\x00\x91\xfd\x7b\xc1\xa8(..\x03\xd5)*\xc0\x03\x5f\xd6", re.DOTALL
         ),
     ),
-    "EM_PPC64": Machine("ppc64el", "powerpc64le-linux-gnu", 21, absolute=38, global_data=20, relative=22, indirect=248),
-    "EM_RISCV": Machine("riscv64", "riscv64-linux-gnu", 243, absolute=2, global_data=2, relative=3, indirect=58),
+    "EM_PPC64": Machine("ppc64el", "powerpc64le-linux-gnu", absolute=38, global_data=20, relative=22, indirect=248),
+    "EM_RISCV": Machine("riscv64", "riscv64-linux-gnu", absolute=2, global_data=2, relative=3, indirect=58),
 }
 BY_DEBIAN_NAME = {machine.debian_name: machine for machine in MACHINES.values()}

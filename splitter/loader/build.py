@@ -61,10 +61,7 @@ def build_loader(machine: Machine, scratch: Scratch) -> bytes:
     if result.returncode:
         lines = result.stderr.decode(errors="replace").splitlines()
         raise ArchsplitError(f"{compiler[0]} could not build the loader: {' '.join(lines[:3])}")
-    loader = output.read_bytes()
-    if not machine.is_that_of(loader):
-        raise ArchsplitError(f"{compiler[0]} does not build for {machine.debian_name}", "set CC to one that does")
-    return loader
+    return output.read_bytes()
 
 
 @contextmanager

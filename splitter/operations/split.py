@@ -143,10 +143,12 @@ def _siblings(plan: PackagePlan, plans: Sequence[PackagePlan]) -> list[PackagePl
 
 def _loader_machines(plans: Sequence[PackagePlan], options: SplitOptions) -> list[Machine]:
     """Raises if one of them has no compiler, so that this is found before the long work."""
-    machines = [library.survey.machine for plan in plans for library in plan.libraries if options.with_loader]
-    for machine in dict.fromkeys(machines):
+    if not options.with_loader:
+        return []
+    machines = list(dict.fromkeys(library.survey.machine for plan in plans for library in plan.libraries))
+    for machine in machines:
         find_compiler(machine)
-    return list(dict.fromkeys(machines))
+    return machines
 
 
 def _suffix(plan: PackagePlan, plans: Sequence[PackagePlan]) -> str:

@@ -3,12 +3,11 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from splitter.base.checksum import checksum_of
+from splitter.base.checksum import checksum_of, md5_of
 from splitter.base.span import Span, same_bytes
 from splitter.base.workers import Workers
 from splitter.deb.control import RELATION_FIELDS, ROCM_GPUS_FIELD, relation_items
 from splitter.deb.package import Member, MemberType, Package
-from splitter.deb.write_deb import md5_of
 from splitter.elf.debug_file import with_first_segment_size
 from splitter.elf.reader import MAGIC, Elf
 from splitter.plan import split_rules

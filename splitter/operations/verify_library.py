@@ -99,12 +99,10 @@ def _copy_findings(
 
 def _checksums(container: Container, known: KnownChecksums) -> Checksums:
     """Each entry's position and checksum."""
-    sums = {
-        id(entry): checksum_of(chunks)
-        if container.compression
-        else known.of(container.span.part(entry.offset, entry.size))
-        for entry, chunks in stored_entries(container, container.entries)
-    }
+    if container.compression:
+        sums = {id(entry): checksum_of(chunks) for entry, chunks in stored_entries(container, container.entries)}
+    else:
+        sums = {id(entry): known.of(container.span.part(entry.offset, entry.size)) for entry in container.entries}
     return {key: (n, sums[id(e)]) for n, (key, e) in enumerate(zip(container.keys(), container.entries, strict=True))}
 
 

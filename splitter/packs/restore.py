@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from splitter.base import limits
@@ -52,7 +51,7 @@ class Restoration:
 
     @contextmanager
     def parts(self) -> Iterator[list[Part]]:
-        """All of the original. Within the block each part can be read once, in any order and any thread."""
+        """All of the original. Within the block each part can be read in any order and any thread."""
         split, record = self._split, self._record
         with RECORD.reading(record) as (fields, tail):
             if "layout" not in fields:
@@ -136,8 +135,12 @@ class _Layout:
         place = range(offset, offset + wanted["room"])
         inner = self.parts([step for step in wanted["layout"] if step[0] != "compressed"])
         limits.DECOMPRESSED_SIZE.check(sum(part.size for part in inner), self._literals.name)
-        encoded = Stream(self._encoded(wanted, inner, place), self._literals.name)
-        return Part(offset, len(place), partial(encoded.whole, len(place), "a compressed bundle"))
+
+        def chunks() -> Iterator[bytes]:
+            encoded = Stream(self._encoded(wanted, inner, place), self._literals.name)
+            return encoded.whole(len(place), "a compressed bundle")
+
+        return Part(offset, len(place), chunks)
 
     def _encoded(self, wanted: Any, inner: list[Part], place: range) -> Iterator[bytes]:
         header, room = bytes.fromhex(wanted["header"]), len(place)
