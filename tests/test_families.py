@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 
 from splitter.base.choices import By
 from splitter.base.span import Span
+from splitter.config.settings import Grouping
 from splitter.containers.find import read_container
+from splitter.features.split.families import plan_families
 from splitter.gpu import tables
 from splitter.gpu.devices import parse_gpus
-from splitter.plan.families import Grouping, plan_families
 from tests.support import formats
 from tests.support.formats import AMD_TARGETS, CUDA_CODES
 

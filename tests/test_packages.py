@@ -11,7 +11,7 @@ from debian.deb822 import PkgRelation
 
 from splitter.base.output import scratch_space
 from splitter.base.span import Span
-from splitter.deb import xz
+from splitter.formats.deb import xz
 from tests.support import build, formats, mirror
 from tests.support.hosts import library_around
 from tests.support.loading import bundles, install, load, split_trees

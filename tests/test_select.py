@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 
 from splitter.base.choices import By
 from splitter.base.span import Span
+from splitter.config.settings import Grouping
 from splitter.containers.find import read_container
+from splitter.features.split.families import plan_families
+from splitter.features.system.selection import select_named
+from splitter.formats.deb.relations import code_tags, skip_tags
 from splitter.gpu.devices import KNOWN_GPUS
-from splitter.plan.families import Grouping, plan_families
-from splitter.plan.relations import code_tags, skip_tags
-from splitter.plan.selection import select_named
 from tests.support import build, formats
 from tests.support.formats import AMD_TARGETS, CUDA_CODES
 from tests.support.loading import fake_sysfs

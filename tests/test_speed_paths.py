@@ -12,7 +12,7 @@ import pytest
 
 from splitter.base import span
 from splitter.base.workers import Workers, default_jobs, stop_if_cancelled
-from splitter.deb import xz
+from splitter.formats.deb import xz
 from tests.support import build, formats
 from tests.support.hosts import library_around
 from tests.support.loading import split_trees
@@ -113,9 +113,7 @@ def test_the_loader_is_built_where_only_the_output_is_writable(rocrand_debs, tmp
     assert digest(deb_named(output, "libarchsplit1")) == digest(deb_named(rocrand_debs, "libarchsplit1"))
 
 
-@pytest.mark.parametrize("find", [span._find, bytes.find], ids=["stringzilla", "plain"])
-def test_a_signature_is_found_across_windows(monkeypatch, find):
-    monkeypatch.setattr(span, "_find", find)
+def test_a_signature_is_found_across_windows():
     needles, data = [b"CCOB", b"\x50\xed\x55\xba", formats.BUNDLE_MAGIC], bytearray(6 * span.WINDOW)
     places = [0, *(n * span.WINDOW - n + 1 for n in range(1, 6)), len(data) - 4]
     for number, place in enumerate(places):

@@ -15,8 +15,21 @@ class Compression(StrEnum):
 
 
 class OutputFormat(StrEnum):
+    """The package formats that the command line can be asked for by name."""
+
     DEB = "deb"
     TREE = "tree"
+
+
+class Role(StrEnum):
+    """What a package is to the split that it comes from."""
+
+    COMMON = "common"
+    FAMILY = "family"
+    METAPACKAGE = "all"
+    # Of the same source but with nothing to move, so that it only gets the new version.
+    SIBLING = "sibling"
+    LOADER = "loader"
 
 
 class Verdict(StrEnum):

@@ -36,13 +36,13 @@ class DocumentFormat:
         if magic != self.magic:
             raise span.error(f"not an archsplit {self.what}")
         if version != self.version:
-            raise span.error(f"unknown {self.what} version {version}", "it needs a newer archsplit")
+            raise span.unread(f"unknown {self.what} version {version}", "it needs a newer archsplit")
         limits.METADATA_SIZE.check(size, span.name)
         stream = Stream(decompress(span.after(_HEADER.size), "zlib"), span.name)
         try:
             fields = json.loads(stream.exactly(size, f"the {self.what}"))
             if fields.pop("checksum_algorithm") != checksum.ALGORITHM:
-                raise span.error("unknown checksum algorithm", "it needs a newer archsplit")
+                raise span.unread("unknown checksum algorithm", "it needs a newer archsplit")
             yield fields, stream
         except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
             raise span.error(f"damaged {self.what}: {error!r}") from error

@@ -1,12 +1,18 @@
 """The errors that users see. Library code raises them; only the command line prints them."""
 
+from typing import Any
+
 
 class ArchsplitError(Exception):
-    """A failure that ends a command with exit status 2."""
+    """A failure that ends a command with exit status 2. `hint` is a way out, if one is known."""
 
     def __init__(self, message: str, hint: str | None = None) -> None:
         super().__init__(message)
         self.hint = hint
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Subclasses take other arguments, and a process pool must still be able to hand the error back.
+        return ArchsplitError, (str(self), self.hint)
 
 
 class BadInputError(ArchsplitError):
@@ -18,5 +24,13 @@ class BadInputError(ArchsplitError):
         self.cause = cause
 
 
-class UnsplittableError(Exception):
-    """A sound file cannot be split safely, so it stays whole. The message is the reason."""
+class UnreadError(BadInputError):
+    """An input may well be sound, but is of a version or a size that archsplit does not read."""
+
+
+def from_os_error(error: OSError) -> ArchsplitError:
+    return ArchsplitError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+
+
+def already_split(name: str) -> BadInputError:
+    return BadInputError(name, "it is already split", "`archsplit join` gives back the original")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from splitter.base.errors import BadInputError
+from splitter.base.errors import UnreadError
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -16,7 +16,7 @@ class Limit:
 
     def check(self, value: int, name: str) -> None:
         if value > self.most:
-            raise BadInputError(name, f"{value:,} {self.what} is over the limit of {self.most:,}")
+            raise UnreadError(name, f"{value:,} {self.what} is over the limit of {self.most:,}")
 
 
 CONTAINER_ENTRIES = Limit(4096, "entries in one container")

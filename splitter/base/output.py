@@ -78,6 +78,13 @@ def check_output(output: Path, inputs: Sequence[Path]) -> None:
             raise BadInputError(str(output), f"the output directory is inside the input {path}")
 
 
+def check_writable(output: Path) -> None:
+    """For a dry run, which does not find this out by trying."""
+    nearest = next(path for path in (output.absolute(), *output.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise BadInputError(str(output), f"cannot write the output: {nearest} is not a writable directory")
+
+
 @contextmanager
 def staged_output(output: Path, inputs: Sequence[Path]) -> Iterator[tuple[Path, Scratch]]:
     """Yields a directory to fill, and scratch space on its file system. Success moves it to `output`."""

@@ -7,14 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from splitter.base.errors import BadInputError
+from splitter.base.errors import BadInputError, UnreadError
 from splitter.base.workers import stop_if_cancelled
-
-try:
-    # Five times as fast. Debian has no package of it.
-    from stringzilla import find as _find
-except ImportError:
-    _find = bytes.find
 
 # Small enough to stay in the processor's cache between reading, hashing and writing.
 WINDOW = 1 << 19
@@ -43,6 +37,10 @@ class Span:
 
     def error(self, cause: str, hint: str | None = None) -> BadInputError:
         return BadInputError(self.name, cause, hint)
+
+    def unread(self, cause: str, hint: str | None = None) -> UnreadError:
+        """For a version or a method that archsplit does not know, where `error` is for damage."""
+        return UnreadError(self.name, cause, hint)
 
     def named(self, name: str) -> "Span":
         return Span(self.source, self.offset, self.size, name)
@@ -122,10 +120,10 @@ class Span:
             window = self._read(start, min(WINDOW + overlap, self.size - start))
             found = []
             for needle in needles:
-                position = _find(window, needle)
+                position = window.find(needle)
                 while 0 <= position < WINDOW:
                     found.append(start + position)
-                    position = _find(window, needle, position + 1)
+                    position = window.find(needle, position + 1)
             yield from sorted(found)
 
 

@@ -1,12 +1,17 @@
 """Text that comes from people and from inputs."""
 
 import codecs
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from splitter.base import limits
-from splitter.base.span import Span
+
+if TYPE_CHECKING:
+    # Even `--help` imports this module.
+    from splitter.base.span import Span
 
 
-def read_text(span: Span, most: int = limits.METADATA_SIZE.most) -> str:
+def read_text(span: "Span", most: int = limits.METADATA_SIZE.most) -> str:
     """A small text file as any editor may have saved it, with plain line ends."""
     limits.Limit(most, "bytes of text").check(span.size, span.name)
     data = span.read()
@@ -22,6 +27,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def as_text(lines: Iterable[str]) -> str:
+    """Lines that are safe to print, each with its end."""
+    return "".join(f"{printable(line)}\n" for line in lines)
 
 
 def plural(count: int, noun: str) -> str:

@@ -55,9 +55,11 @@ def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
 
 
 class Workers:
-    def __init__(self, jobs: int = 1, progress: ProgressListener = lambda stage, done, total: None) -> None:
+    """Runs work on up to `jobs` threads. How work is divided never depends on that number, so neither does output."""
+
+    def __init__(self, jobs: int = 1, progress: ProgressListener | None = None) -> None:
         self.jobs = jobs
-        self.progress = progress
+        self.progress = progress or (lambda stage, done, total: None)
         self._cores = threading.Semaphore(jobs)
 
     def map(

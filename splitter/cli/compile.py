@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from splitter.cli.options import Gpus, required_gpus
+from splitter.cli.options import Gpus
 
 
 def compile_(
@@ -12,6 +12,6 @@ def compile_(
     gpu: Gpus,
 ) -> None:
     """Run a compiler or linker for some GPUs only. Such builds can be merged."""
-    from splitter.operations.compile import run_compiler
+    from splitter.features.compile.run import run_compiler
 
-    raise typer.Exit(run_compiler(command, required_gpus(gpu)))
+    raise typer.Exit(run_compiler(command, gpu))

@@ -3,22 +3,32 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    from splitter.base.workers import Workers
+from splitter.base.text import as_text, printable
+
+
+class Printable(Protocol):
+    def to_json(self) -> dict[str, Any]: ...
+
+    def to_text(self) -> str: ...
+
+
+def print_result(result: Printable, as_json: bool = False) -> None:
+    if as_json:
+        print_json(result.to_json())
+    else:
+        print_text(result.to_text())
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    from splitter.base.text import printable
-
-    _print("".join(f"{printable(line)}\n" for line in lines))
+    print_text(as_text(lines))
 
 
 def print_json(document: dict[str, Any]) -> None:
-    _print(json.dumps(document, indent=2) + "\n")
+    print_text(json.dumps(document, indent=2) + "\n")
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -26,7 +36,8 @@ def warn(warnings: Iterable[str]) -> None:
         tell("warning", warning)
 
 
-def _print(text: str) -> None:
+def print_text(text: str) -> None:
+    """It must be safe for a terminal already."""
     try:
         print(text, end="", flush=True)
     except BrokenPipeError:
@@ -35,26 +46,19 @@ def _print(text: str) -> None:
 
 
 def tell(level: str, message: str) -> None:
-    from splitter.base.text import printable
-
     print(f"archsplit: {level}: {printable(message)}", file=sys.stderr)
 
 
 def show(text: str) -> None:
     """Several lines on stderr."""
-    from splitter.base.text import printable
-
-    print("".join(f"{printable(line)}\n" for line in text.splitlines()), end="", file=sys.stderr)
+    print(as_text(text.splitlines()), end="", file=sys.stderr)
 
 
 @contextmanager
-def working(jobs: int | None = None) -> Iterator["Workers"]:
-    """Workers whose progress is shown if stderr is a terminal."""
-    from splitter.base.workers import Workers, default_jobs
-
-    jobs = jobs or default_jobs()
+def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
+    """A listener that shows progress, or None if stderr is no terminal."""
     if not sys.stderr.isatty():
-        yield Workers(jobs)
+        yield None
         return
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
@@ -68,4 +72,4 @@ def working(jobs: int | None = None) -> Iterator["Workers"]:
                 bar.reset(task)
             bar.update(task, description=stage, completed=done, total=total or None)
 
-        yield Workers(jobs, update)
+        yield update

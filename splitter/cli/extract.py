@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+import splitter
 from splitter.cli import console
 from splitter.cli.options import Jobs, OutputDirectory, Paths
 
@@ -15,9 +16,6 @@ def extract(
     jobs: Jobs = None,
 ) -> None:
     """Write each code object, decompressed, as a file of its own."""
-    from splitter.base.text import plural
-    from splitter.operations.extract import MANIFEST_NAME, extract
-
-    with console.working(jobs) as workers:
-        rows = extract(paths, output, target or [], workers)
-    console.print_lines([f"Wrote {plural(len(rows), 'code object')}, listed in {output / MANIFEST_NAME}"])
+    with console.progress_bar() as progress:
+        result = splitter.extract(paths, output, targets=target or (), jobs=jobs, progress=progress)
+    console.print_result(result)

@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+import splitter
 from splitter.base.errors import ArchsplitError
 from splitter.cli import console
 from splitter.cli.options import AsJson, ConfigFile, HtmlFile, Paths
@@ -17,24 +18,13 @@ def inspect(
     config: ConfigFile = None,
 ) -> None:
     """Show the GPU code in files, directories and packages."""
-    from splitter.base.output import scratch_space, write_reports
-    from splitter.operations.inspect import inspect
-    from splitter.report.inspect import inspect_json, inspect_lines, target_lines
-    from splitter.scan.inputs import open_inputs
-
     if targets and (as_json or kernels):
         raise ArchsplitError("--targets prints a bare list, and cannot be combined with --json or --kernels")
-    with console.working() as workers, scratch_space() as scratch:
-        packages = open_inputs(paths, scratch, workers)
-        summaries = inspect(packages, scratch if kernels else None)
-        if html:
-            from splitter.operations.check import CheckOptions, check
-            from splitter.plan.config import load_config
-            from splitter.report.page import page
-
-            coverage = check(packages, CheckOptions(load_config(config), with_sizes=True), scratch)
-            write_reports({html: page(summaries, coverage)}, paths)
+    with console.progress_bar() as progress:
+        result = splitter.inspect(paths, kernels=kernels, html=html, config=config, progress=progress)
     if as_json:
-        console.print_json(inspect_json(summaries))
+        console.print_json(result.to_json())
+    elif targets:
+        console.print_lines(result.targets)
     else:
-        console.print_lines(target_lines(summaries) if targets else inspect_lines(summaries, list_all or kernels))
+        console.print_text(result.to_text(every_file=list_all or kernels))

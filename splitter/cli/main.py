@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from splitter import __version__
-from splitter.base.errors import ArchsplitError
+from splitter.base.errors import ArchsplitError, from_os_error
 from splitter.cli import (
     check,
     compile,
@@ -104,7 +104,7 @@ def main() -> None:
     except ArchsplitError as error:
         _fail(str(error), error.hint)
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+        _fail(str(from_os_error(error)))
     except MemoryError:
         _fail("out of memory", "fewer --jobs need less")
     except _Interrupted:

@@ -1,15 +1,11 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from splitter.base.choices import By, Compression, OutputFormat
-from splitter.base.errors import ArchsplitError
-
-if TYPE_CHECKING:
-    from splitter.gpu.devices import Gpu
 
 Paths = Annotated[
     list[Path], typer.Argument(metavar="PATH...", help="Files, directories or .deb packages.", show_default=False)
@@ -41,7 +37,7 @@ Root = Annotated[
     Path | None,
     typer.Option(metavar="DIR", exists=True, file_okay=False, help="Read sys, proc and dpkg's status from here."),
 ]
-Grouping = Annotated[By | None, typer.Option("--by", help="One package per family (the default) or per AMD processor.")]
+GroupBy = Annotated[By | None, typer.Option("--by", help="One package per family (the default) or per AMD processor.")]
 TemplateDirectory = Annotated[
     Path | None,
     typer.Option(
@@ -53,7 +49,9 @@ TemplateDirectory = Annotated[
 Gpus = Annotated[
     list[str], typer.Option("--gpu", metavar="G[,G...]", help="The GPUs to keep code for.", show_default=False)
 ]
-Format = Annotated[OutputFormat, typer.Option("--format", help="Write .deb files or directories.")]
+FormatName = Annotated[
+    OutputFormat | None, typer.Option("--format", help="Write .deb files (the default) or directories.")
+]
 DebCompression = Annotated[Compression | None, typer.Option("--compression", help="For .deb files. Default: xz.")]
 NoLoader = Annotated[bool, typer.Option("--no-loader", help="Do not build libarchsplit1.")]
 Excluded = Annotated[
@@ -69,11 +67,3 @@ PackageVersion = Annotated[
 Maintainer = Annotated[
     str | None, typer.Option(metavar="TEXT", help="The maintainer, for an input that is not a package.")
 ]
-
-
-def required_gpus(texts: list[str]) -> list["Gpu"]:
-    from splitter.gpu.devices import parse_gpus
-
-    if gpus := parse_gpus(texts):
-        return gpus
-    raise ArchsplitError("--gpu names no GPU")

@@ -3,8 +3,9 @@ from typing import Annotated
 
 import typer
 
+import splitter
 from splitter.cli import console
-from splitter.cli.options import ConfigFile, DebCompression, Gpus, Jobs, required_gpus
+from splitter.cli.options import ConfigFile, DebCompression, Gpus, Jobs
 
 
 def prune(
@@ -18,17 +19,9 @@ def prune(
     jobs: Jobs = None,
 ) -> None:
     """Keep only the code that some GPUs would pick. The result needs no loader."""
-    from splitter.base.text import human_size, plural
-    from splitter.operations.prune import prune
-    from splitter.plan.config import load_config
-    from splitter.plan.settings import Settings
-
-    with console.working(jobs) as workers:
-        result = prune(
-            source, required_gpus(gpu), output, load_config(config, Settings(compression=compression)), workers
+    with console.progress_bar() as progress:
+        result = splitter.prune(
+            source, output, gpus=gpu, config=config, compression=compression, jobs=jobs, progress=progress
         )
     console.warn(result.warnings)
-    removed = f", without {plural(result.removed_files, 'data file')}" if result.removed_files else ""
-    console.print_lines(
-        [f"Wrote {result.path}: {human_size(result.size_after)} of {human_size(result.size_before)}{removed}"]
-    )
+    console.print_result(result)

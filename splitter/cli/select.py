@@ -1,9 +1,7 @@
-import shlex
 from typing import Annotated
 
 import typer
 
-from splitter.base.errors import ArchsplitError
 from splitter.cli import console
 from splitter.cli.options import OutputDirectory, Root
 
@@ -20,19 +18,6 @@ def select(
 
     The choice is a small package, to be installed with apt.
     """
-    from splitter.operations.select import write_selector
-    from splitter.plan.selection import select_devices, select_named
-    from splitter.scan.installed import installed_libraries
-    from splitter.scan.machine import find_devices
+    from splitter.features.system import api
 
-    if none and names:
-        raise ArchsplitError("--none cannot be combined with GPUs or families")
-    selection = select_named(names or ()) if none or names else select_devices(find_devices(root))
-    if not selection.labels and not none:
-        raise ArchsplitError("no GPU was named or found", "name one, or pass --none to install no GPU code")
-    libraries = installed_libraries(root)
-    with console.working() as workers:
-        path = write_selector(selection, libraries, output, workers)
-    # apt takes an argument for a file only if it starts like a path.
-    arguments = [str(path) if path.is_absolute() else f"./{path}", *(library.metapackage for library in libraries)]
-    console.print_lines([f"Wrote {path}. To install it:", f"  sudo apt install {shlex.join(arguments)}"])
+    console.print_text(api.select(names or (), none, root, output))

@@ -3,9 +3,8 @@ from typing import Annotated
 
 import typer
 
-from splitter.base.errors import ArchsplitError
 from splitter.cli import console
-from splitter.cli.options import ConfigFile, Grouping, TemplateDirectory
+from splitter.cli.options import ConfigFile, GroupBy, TemplateDirectory
 
 
 def stanzas(
@@ -18,22 +17,15 @@ def stanzas(
     name: Annotated[
         str | None, typer.Option(metavar="PACKAGE", help="The library's package, if the input does not say.")
     ] = None,
-    by: Grouping = None,
+    by: GroupBy = None,
     config: ConfigFile = None,
     templates: TemplateDirectory = None,
 ) -> None:
     """Print the debian/control stanzas that dh_archsplit needs."""
-    from splitter.deb.templates import find_templates
-    from splitter.operations.stanzas import stanzas_for_inputs, stanzas_for_targets
-    from splitter.plan.config import load_config
-    from splitter.plan.settings import Settings
+    from splitter.features.debhelper import api
 
-    if bool(paths) == bool(target):
-        raise ArchsplitError("give either built packages, or a list of targets with --target")
-    settings, chosen = load_config(config, Settings(by=by)), find_templates(templates)
-    if paths:
-        with console.working() as workers:
-            text = stanzas_for_inputs(paths, name, settings, chosen, workers)
-    else:
-        text = stanzas_for_targets(target or [], name, settings, chosen)
+    with console.progress_bar() as progress:
+        text = api.stanzas(
+            paths or (), target or (), name=name, by=by, config=config, templates=templates, progress=progress
+        )
     console.print_lines(text.splitlines())

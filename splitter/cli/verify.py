@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+import splitter
 from splitter.cli import console
 from splitter.cli.options import AsJson, Jobs
 
@@ -14,13 +15,7 @@ def verify(
     jobs: Jobs = None,
 ) -> None:
     """Prove, without a GPU, that a split lost and changed nothing."""
-    from splitter.operations.verify import verify
-    from splitter.report.verify import verify_json, verify_lines
-
-    with console.working(jobs) as workers:
-        result = verify(original, split, workers)
-    if as_json:
-        console.print_json(verify_json(result))
-    else:
-        console.print_lines(verify_lines(result))
-    raise typer.Exit(1 if result.findings else 0)
+    with console.progress_bar() as progress:
+        result = splitter.verify(original, split, jobs=jobs, progress=progress)
+    console.print_result(result, as_json)
+    raise typer.Exit(0 if result.passed else 1)

@@ -7,7 +7,7 @@ from splitter.base import limits
 from splitter.base.span import Span
 from splitter.base.stream import Inflater, Stream, decompress
 from splitter.containers import bundle
-from splitter.containers.model import Compression, Container, Format
+from splitter.containers.model import BundleCompression, Container, Format
 
 MAGIC = b"CCOB"
 CODECS = ("zlib", "zstd")
@@ -21,12 +21,12 @@ def read_compressed_bundle(span: Span) -> Container:
     """Reads the bundle at the start of `span`, decompressing no further than its last entry's start."""
     _, version, method = span.unpack(_START, 0, "the compressed bundle's header")
     if version not in _SIZES:
-        raise span.error(f"unknown compressed bundle (CCOB) version {version}", "archsplit reads versions 1 to 3")
+        raise span.unread(f"unknown compressed bundle (CCOB) version {version}", "archsplit reads versions 1 to 3")
     if method >= len(CODECS):
-        raise span.error(f"unknown compression method {method} in a compressed bundle")
+        raise span.unread(f"unknown compression method {method} in a compressed bundle")
     *total, plain_size, _ = span.unpack(_SIZES[version], _START.size, "the compressed bundle's header")
     limits.DECOMPRESSED_SIZE.check(plain_size, span.name)
-    compression = Compression(version, CODECS[method], _START.size + _SIZES[version].size, plain_size)
+    compression = BundleCompression(version, CODECS[method], _START.size + _SIZES[version].size, plain_size)
     if not total:
         total = [compression.header_size + _stream_size(span.after(compression.header_size), compression)]
     span = span.part(0, total[0], "the compressed bundle")
@@ -40,13 +40,13 @@ def read_compressed_bundle(span: Span) -> Container:
     return Container(Format.COMPRESSED_BUNDLE, span, entries, compression)
 
 
-def plain_chunks(span: Span, compression: Compression) -> Iterator[bytes]:
+def plain_chunks(span: Span, compression: BundleCompression) -> Iterator[bytes]:
     stream = Stream(decompress(span.after(compression.header_size), compression.codec), span.name)
     yield from stream.whole(compression.plain_size, "the compressed bundle")
 
 
-def header(model: Compression, payload: Span, plain_size: int, plain_hash: bytes) -> bytes:
-    total = [model.header_size + payload.size] * (model.version > 1)
+def header(model: BundleCompression, payload: Span, plain_size: int, plain_hash: bytes) -> bytes:
+    total = [model.header_size + payload.size] if model.version > 1 else []
     if model.version < 3 and max([plain_size, *total]) >> 32:
         raise payload.error(f"a compressed bundle of version {model.version} cannot hold 4 GiB")
     start = _START.pack(MAGIC, model.version, CODECS.index(model.codec))
@@ -60,7 +60,7 @@ def with_total_size(header: bytes, total: int) -> bytes:
     return header[: _START.size] + _SIZES[version].pack(total, *_SIZES[version].unpack_from(header, _START.size)[1:])
 
 
-def _stream_size(payload: Span, compression: Compression) -> int:
+def _stream_size(payload: Span, compression: BundleCompression) -> int:
     """Version 1 does not say where it ends."""
     if compression.codec == "zstd":
         return _zstd_frame_size(payload)

@@ -3,6 +3,8 @@
 import struct
 from collections.abc import Iterator
 
+import lz4.block
+
 from splitter.base import limits
 from splitter.base.span import Span
 from splitter.base.stream import Stream, decompress
@@ -25,7 +27,7 @@ def read_fatbin(span: Span) -> Container:
     """Reads the fatbin at the start of `span`."""
     _, version, header_size, size = span.unpack(HEADER, 0, "the fatbin's header")
     if (version, header_size) != (1, HEADER.size):
-        raise span.error(f"unknown fatbin version {version} with a header of {header_size} bytes")
+        raise span.unread(f"unknown fatbin version {version} with a header of {header_size} bytes")
     span = span.part(0, HEADER.size + size, "the fatbin")
     entries: list[Entry] = []
     position = HEADER.size
@@ -65,8 +67,6 @@ def plain_payload(entry: Span, details: FatbinHeader) -> Iterator[bytes]:
 
 
 def _lz4(compressed: Span, plain_size: int) -> bytes:
-    import lz4.block
-
     # An LZ4 block can only be decoded in one go.
     limits.LZ4_SIZE.check(max(plain_size, compressed.size), compressed.name)
     try:

@@ -65,7 +65,7 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Compression:
+class BundleCompression:
     """How a whole bundle is compressed."""
 
     version: int
@@ -80,7 +80,7 @@ class Container:
     format: Format
     span: Span
     entries: tuple[Entry, ...]
-    compression: Compression | None = None
+    compression: BundleCompression | None = None
 
     @property
     def code(self) -> list[Entry]:

@@ -20,7 +20,7 @@ def read_offload_binary(span: Span) -> Container:
     """Reads the binary at the start of `span`. It holds one image."""
     version, size, image_header = span.unpack(_HEADER, 0, "the offload binary's header")
     if version != 1:
-        raise span.error(f"unknown offload binary version {version}")
+        raise span.unread(f"unknown offload binary version {version}")
     span = span.part(0, size, "the offload binary")
     image_kind, strings_offset, string_count, offset, image_size = span.unpack(_IMAGE, image_header, "its image header")
     limits.CONTAINER_ENTRIES.check(string_count, span.name)

@@ -9,15 +9,15 @@ from splitter.base.span import Span, align_up, total_size, windows_of
 from splitter.containers import bundle, ccob, fatbin, recompress
 from splitter.containers.model import Container, Entry, Format
 
-Choice = tuple[Container, Entry]
+SourcedEntry = tuple[Container, Entry]
 _Code = Sequence[tuple[Entry, Span]]
 
 
-def write_container(model: Container, chosen: Sequence[Choice], scratch: Scratch) -> Span:
+def write_container(model: Container, chosen: Sequence[SourcedEntry], scratch: Scratch) -> Span:
     return scratch.concatenate(container_parts(model, chosen, scratch), model.span.name)
 
 
-def container_parts(model: Container, chosen: Sequence[Choice], scratch: Scratch) -> list[Span]:
+def container_parts(model: Container, chosen: Sequence[SourcedEntry], scratch: Scratch) -> list[Span]:
     """A container in the model's format, version and method. Entries are copied, and never recompressed alone."""
     if not model.compression:
         code = [(entry, container.span.part(entry.offset, entry.size)) for container, entry in chosen]

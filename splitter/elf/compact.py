@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping
 from dataclasses import replace
 
-from splitter.base.errors import UnsplittableError
+from splitter.base.reasons import Reason, UnsplittableError
 from splitter.base.span import align_up, total_size
 from splitter.containers import bundle, fatbin
 from splitter.containers.model import Format
@@ -27,7 +27,7 @@ def _pack_together(gpu: Mapping[int, Format], contents: Contents, section: Secti
         moves[address] = align_up(end, min(wanted, address & -address or wanted))
         end = moves[address] + total_size(content)
     if end > section.end_address:
-        raise UnsplittableError(f"what is left would not fit in {section.name}")
+        raise UnsplittableError(Reason.REST_TOO_LARGE, section=section.name)
     return moves, end
 
 
@@ -75,7 +75,7 @@ def compact_object(elf: Elf, gpu: GpuSection, contents: Contents) -> Editor:
     """An object file reaches its containers through symbols and relocations only, so all of them can move."""
     section, editor = gpu.section, Editor(elf.span)
     if gpu.unknown_bytes or section.sh_addr:
-        raise UnsplittableError(f"{section.name} holds other data too")
+        raise UnsplittableError(Reason.OTHER_DATA, holder=section.name)
     moves, end = _pack_together({address: c.format for address, c in gpu.containers.items()}, contents, section)
     editor.zero(section.sh_offset, section.sh_size)
     for address, content in contents.items():
@@ -83,7 +83,7 @@ def compact_object(elf: Elf, gpu: GpuSection, contents: Contents) -> Editor:
 
     def moved(offset: int) -> int:
         if offset not in moves:
-            raise UnsplittableError(f"something refers into the middle of a container in {section.name}")
+            raise UnsplittableError(Reason.POINTER_INTO_CONTAINER, section=section.name)
         return moves[offset]
 
     own: dict[tuple[int, int], int] = {}

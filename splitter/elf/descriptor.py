@@ -64,7 +64,7 @@ def find_descriptor(elf: Elf) -> tuple[int, Descriptor] | None:
             continue
         _, version, size, identity, wrappers, wrappers_size, count, *texts = span.unpack(_HEADER, 0, "the descriptor")
         if version != VERSION:
-            raise span.error(f"unknown descriptor version {version}", "it needs a newer archsplit")
+            raise span.unread(f"unknown descriptor version {version}", "it needs a newer archsplit")
         limits.METADATA_SIZE.check(size, span.name)
         span = span.part(0, size, "the descriptor")
         rows = span.part(_HEADER.size, count * _SLOT.size, "the descriptor's containers").rows(_SLOT)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from elftools.elf.constants import P_FLAGS, SH_FLAGS
 from elftools.elf.enums import ENUM_D_TAG_COMMON as TAGS
 
-from splitter.base.errors import UnsplittableError
+from splitter.base.reasons import Reason, UnsplittableError
 from splitter.base.span import Span
 from splitter.elf.descriptor import Descriptor, marker
 from splitter.elf.editor import Editor
@@ -106,9 +106,7 @@ class Rewrite:
         if elf.tags("DT_STRTAB") != [self.strings.sh_addr] or self.strings.sh_type != "SHT_STRTAB":
             raise elf.span.error("damaged ELF file: DT_STRTAB does not point at .dynstr")
         if self.with_loader and self.used_end > self.survey.section.end_address:
-            raise UnsplittableError(
-                f"{self.survey.section.name} is too small to hold the descriptor and .dynstr, so nothing would be saved"
-            )
+            raise UnsplittableError(Reason.SECTION_TOO_SMALL, section=self.survey.section.name)
 
     def _fill_section(self) -> None:
         gpu = self.survey.section
@@ -141,7 +139,7 @@ class Rewrite:
         index = next(i for i, s in enumerate(self.segments) if s.p_type == "PT_LOAD" and s.holds(gpu.sh_addr))
         whole = self.segments[index]
         if any(s.p_type != "PT_LOAD" and s.p_filesz and s.holds(gpu.end_address - 1) for s in self.segments):
-            raise UnsplittableError(f"{gpu.name} lies in a special segment, such as RELRO")
+            raise UnsplittableError(Reason.SPECIAL_SEGMENT, section=gpu.name)
 
         kept = self.used_end - whole.p_vaddr
         halves = [replace(whole, p_filesz=kept, p_memsz=kept)]
@@ -183,11 +181,11 @@ class Rewrite:
                 break
             movable = section.sh_type in _SLIDING_TYPES or section.name == ".interp"
             if not movable or section.sh_addralign > 8 or section.sh_offset < start:
-                raise UnsplittableError(f"{section.name} cannot move to make room for one more program header")
+                raise UnsplittableError(Reason.FIXED_SECTION, section=section.name)
             self.slid.append(self.elf.sections[section.index])
             end = section.end_offset
         if not segment or end + SEGMENT_HEADER_SIZE > segment.p_offset + segment.p_filesz:
-            raise UnsplittableError("there is no room for one more program header")
+            raise UnsplittableError(Reason.NO_ROOM_FOR_HEADER)
 
         self.editor.copy(start + SEGMENT_HEADER_SIZE, start, end - start)
         for old in self.slid:
@@ -213,9 +211,9 @@ class Rewrite:
         for place, target in pointers(self.elf, self.survey.machine):
             in_wrapper = wrappers.sh_addr <= place < wrappers.end_address and target in self.survey.containers
             if place in vacated or (target in vacated and not in_wrapper):
-                raise UnsplittableError(f"the relocation at {place:#x} refers to {gpu.name} but is not a wrapper's")
+                raise UnsplittableError(Reason.STRAY_RELOCATION, place=place, section=gpu.name)
             if target in slid or target in strings:
-                raise UnsplittableError(f"the relocation at {place:#x} refers to a linker table that would move")
+                raise UnsplittableError(Reason.FIXED_TABLE, place=place)
 
     def _with_dependency(self) -> list[tuple[int, int]]:
         entries = list(self.elf.dynamic)
@@ -244,7 +242,7 @@ class Rewrite:
         fini, empty = self.elf.section(".fini"), self.survey.machine.empty_fini
         if fini and empty and self.elf.tags("DT_FINI") == [fini.sh_addr] and empty.fullmatch(self.elf.table(fini)):
             return TAGS["DT_FINI"]
-        raise UnsplittableError(".dynamic has no room for one more dependency")
+        raise UnsplittableError(Reason.NO_ROOM_FOR_DEPENDENCY)
 
     def _write_symbols(self) -> None:
         gpu = self.survey.section

@@ -67,8 +67,9 @@ def _by_lief(paths: list[str]) -> list[View | None]:
             raise ArchsplitError(f"LIEF failed: {cause}", "without LIEF installed, verify uses readelf")
         lines = result.stdout.split(b"\n")[:-1]
         views += [fields and _view_from(**fields) for fields in map(json.loads, lines)]
-        # A damaged file can crash it.
-        views += [None] * (len(lines) < len(rest))
+        if len(lines) < len(rest):
+            # A damaged file has crashed it.
+            views.append(None)
     return views
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from splitter.base.errors import UnsplittableError
+from splitter.base.reasons import Reason, UnsplittableError
 from splitter.base.span import align_up
 from splitter.containers.model import Container
 from splitter.elf import descriptor
@@ -33,31 +33,31 @@ def survey(host: Host, to_prune: GpuSection | None = None) -> Survey:
     """Pruning takes one section at a time, and needs no hook."""
     elf = host.elf
     if host.is_debug_file:
-        raise UnsplittableError("it is a debug file, which holds no GPU code")
+        raise UnsplittableError(Reason.DEBUG_FILE)
     if not elf.is_linked:
-        raise UnsplittableError("it is an object file, and only libraries and programs can load packs")
+        raise UnsplittableError(Reason.OBJECT_FILE)
     if not elf.machine or not elf.machine.splittable:
         name = elf.machine.debian_name if elf.machine else elf.header.e_machine
-        raise UnsplittableError(f"it is built for {name}, and only amd64 and arm64 files can be split")
+        raise UnsplittableError(Reason.OTHER_MACHINE, machine=name)
     if not elf.dynamic_section or not elf.dynamic_symbols or not elf.needed:
-        raise UnsplittableError("it is not dynamically linked")
+        raise UnsplittableError(Reason.STATICALLY_LINKED)
     sections = [section for section in host.gpu_sections if section.section.name in WRAPPER_SECTIONS]
     if not sections:
-        raise UnsplittableError("its GPU code is not in .hip_fatbin or .nv_fatbin")
+        raise UnsplittableError(Reason.NO_GPU_SECTION)
 
     # The file can be cut in one place only.
     gpu = to_prune or max(sections, key=lambda section: section.size)
     wrapper_name = WRAPPER_SECTIONS[gpu.section.name]
     wrappers = elf.section(wrapper_name)
     if not wrappers:
-        raise UnsplittableError(f"it has no {wrapper_name} section, so nothing can be pointed at a pack")
+        raise UnsplittableError(Reason.NO_WRAPPERS, wrappers=wrapper_name)
     if gpu.unknown_bytes:
-        raise UnsplittableError(f"{gpu.section.name} holds {gpu.unknown_bytes} bytes that belong to no container")
+        raise UnsplittableError(Reason.UNKNOWN_BYTES, section=gpu.section.name, size=gpu.unknown_bytes)
     places = range(wrappers.sh_addr, wrappers.end_address)
     containers = _movable(gpu, {wrapper.container for wrapper in host.wrappers if wrapper.place in places})
     start = align_up(min(containers), WORD.size)
     if any(wrapper.container in containers and wrapper.place not in places for wrapper in host.wrappers):
-        raise UnsplittableError(f"a wrapper outside {wrapper_name} points into {gpu.section.name}")
+        raise UnsplittableError(Reason.STRAY_WRAPPER, wrappers=wrapper_name, section=gpu.section.name)
     return Survey(
         elf, elf.machine, gpu.section, wrappers, containers, start, None if to_prune else _hook(elf, elf.machine)
     )
@@ -72,7 +72,7 @@ def _movable(gpu: GpuSection, wrapped: set[int]) -> dict[int, Container]:
         else:
             movable.clear()
     if not movable:
-        raise UnsplittableError(f"{gpu.section.name} does not end in containers that have wrappers")
+        raise UnsplittableError(Reason.UNWRAPPED_END, section=gpu.section.name)
     return movable
 
 
@@ -87,9 +87,7 @@ def _hook(elf: Elf, machine: Machine) -> int | None:
                 return index
     if elf.is_program:
         return None
-    raise UnsplittableError(
-        f"it lacks the usual _init that calls {_HOOK}, which the loader hooks (-nostartfiles or -Wl,-init?)"
-    )
+    raise UnsplittableError(Reason.NO_HOOK, hook=_HOOK)
 
 
 def pointers(elf: Elf, machine: Machine) -> Iterator[tuple[int, int]]:

@@ -103,6 +103,13 @@ def parse_gpus(texts: Iterable[str]) -> list[Gpu]:
     return in_order(parse_gpu(name) for word in split_list(texts) for name in sets.get(word.lower(), [word]))
 
 
+def required_gpus(texts: Iterable[str]) -> list[Gpu]:
+    """Like `parse_gpus`, for a list that may not be empty."""
+    if gpus := parse_gpus(texts):
+        return gpus
+    raise ArchsplitError("--gpu names no GPU")
+
+
 def gpus_named_by(target: Target) -> list[Gpu]:
     """The GPUs that a target was built for, leaving aside others that can also run it."""
     if isinstance(target, NvidiaTarget):

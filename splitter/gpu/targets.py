@@ -1,6 +1,7 @@
 """What a code object was built for."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
@@ -64,7 +65,7 @@ class NvidiaTarget(Target):
 
     @property
     def order(self) -> tuple[int, int, str]:
-        return 1, self.capability + 1000 * (self.form != "sm"), self.id
+        return 1, self.capability + (0 if self.form == "sm" else 1000), self.id
 
 
 @cache
@@ -74,6 +75,11 @@ def parse_target(text: str) -> Target:
     if amd := _AMD_ID.fullmatch(text):
         return AmdTarget(text, amd[1], parse_features(amd[2]))
     return Target(text)
+
+
+def target_ids(targets: Iterable[Target]) -> list[str]:
+    """In the order of all reports: AMD before NVIDIA, older before newer, and cubins before PTX."""
+    return [target.id for target in sorted(targets, key=lambda target: target.order)]
 
 
 def parse_features(text: str) -> Features:

@@ -29,10 +29,12 @@ _RELEASE_FLAGS = (
 
 
 def sources() -> list[Path]:
+    """The loader's C files."""
     return sorted(SOURCE_DIRECTORY.glob("*.c"))
 
 
 def find_compiler(machine: Machine) -> list[str]:
+    """The command that compiles for that machine. Raises if there is none."""
     cross = f"{machine.triplet}-gcc"
     native = _is_native(machine)
     choices = [os.environ.get("CC", ""), "cc", "gcc", "clang", cross] if native else [cross]

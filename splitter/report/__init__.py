@@ -1,1 +1,1 @@
-"""What the commands print: text, JSON, HTML, JUnit and Markdown."""
+"""What the reports of several features share."""

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from splitter.elf.host import GPU_SECTIONS, Host
 from splitter.elf.reader import Section, string_at
 from splitter.sameness import references
-from splitter.sameness.layout import DifferenceError, Layout
+from splitter.sameness.addresses import AddressMap, DifferenceError
 from splitter.sameness.tables import TABLE_TYPES, Tables
 
 _BUILD_ID = ".note.gnu.build-id"
@@ -18,7 +18,7 @@ _UNWIND = (".eh_frame_hdr", ".eh_frame", ".gcc_except_table")
 def first_difference(first: Host, second: Host) -> str | None:
     """None if either's host code can serve the other's GPU code. Either may be a split file."""
     try:
-        _Comparison(Layout(first), Layout(second)).run()
+        _Comparison(AddressMap(first), AddressMap(second)).run()
     except DifferenceError as difference:
         return str(difference)
     return None
@@ -32,14 +32,18 @@ def _require_same(what: str, first: Iterable[Hashable], second: Iterable[Hashabl
 
 
 class _Comparison:
-    def __init__(self, a: Layout, b: Layout) -> None:
+    def __init__(self, a: AddressMap, b: AddressMap) -> None:
         self.a, self.b = a, b
 
     def run(self) -> None:
         a, b = self.a, self.b
         kinds = [
-            (layout.elf.header.e_machine, layout.elf.header.e_type, layout.locate(layout.elf.header.e_entry))
-            for layout in (a, b)
+            (
+                addresses.elf.header.e_machine,
+                addresses.elf.header.e_type,
+                addresses.locate(addresses.elf.header.e_entry),
+            )
+            for addresses in (a, b)
         ]
         _require_same("the machines, file types or entry points", kinds[:1], kinds[1:])
         _require_same("the numbers of containers", [len(a.containers)], [len(b.containers)])
@@ -101,8 +105,9 @@ class _Comparison:
         other = self.b.sections[section.name]
         start, end = (bisect.bisect_left(places, address) for address in (section.sh_addr, section.end_address))
         words = [place - section.sh_addr for place in places[start:end]]
-        # The linker puts the address of .dynamic here, without a relocation.
-        words += [0] * (section.name in (".got", ".got.plt"))
+        if section.name in (".got", ".got.plt"):
+            # The linker puts the address of .dynamic here, without a relocation.
+            words.append(0)
         decoded = shifted and (section.executable or section.name in _UNWIND)
         ours, theirs = self.a.elf.content(section), self.b.elf.content(other)
         if not words and not decoded:

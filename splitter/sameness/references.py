@@ -4,9 +4,8 @@ import re
 import struct
 from collections.abc import Iterator
 
-from splitter.base.errors import ArchsplitError
 from splitter.elf.reader import Section
-from splitter.sameness.layout import DifferenceError, Layout
+from splitter.sameness.addresses import AddressMap, DifferenceError
 
 # An offset within a section, and the offset within it from which the value there counts.
 Reference = tuple[int, int]
@@ -16,12 +15,9 @@ _LONGEST_INSTRUCTION, _STEP = 15, 1 << 16
 
 
 def code_references(code: bytes) -> Iterator[Reference]:
-    try:
-        import capstone
-    except ImportError as error:
-        raise ArchsplitError(
-            "comparing ordinary builds needs capstone", "install it, or use `archsplit compile`"
-        ) from error
+    """Those of x86-64 code."""
+    import capstone  # Slow to import, and builds that `archsplit compile` prepared are compared without it.
+
     decoder = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
     decoder.skipdata = True
     position = 0
@@ -38,7 +34,8 @@ def code_references(code: bytes) -> Iterator[Reference]:
                 at = next(
                     (p for p in places if p > start and code[p : p + 4] == encoded and code[p - 1] & 0xC7 == 5), None
                 )
-                yield from [(at, position)] if at is not None else []
+                if at is not None:
+                    yield at, position
 
 
 def index_references(index: bytes) -> Iterator[Reference]:
@@ -65,7 +62,7 @@ class _Cursor:
             byte = self.number(1)
             value |= (byte & 0x7F) << shift
             if byte < 0x80:
-                return value - (1 << shift + 7) * bool(signed and byte & 0x40)
+                return value - (1 << shift + 7) if signed and byte & 0x40 else value
         raise DifferenceError("its unwind tables cannot be read")
 
     def pointer(self, encoding: int) -> int:
@@ -96,14 +93,15 @@ def frame_references(frames: bytes) -> Iterator[tuple[int, bool]]:
                 cursor.leb128()
             for letter in (letter for letter in letters if letter in "PLR"):
                 own[letter] = cursor.number(1)
-                yield from [(cursor.pointer(own[letter]), False)] if letter == "P" else []
+                if letter == "P":
+                    yield cursor.pointer(own[letter]), False
         start += 4 + length
 
 
-def type_references(layout: Layout, section: Section, tables: bytes) -> Iterator[Reference]:
+def type_references(addresses: AddressMap, section: Section, tables: bytes) -> Iterator[Reference]:
     """Those of .gcc_except_table: the types that each function catches."""
-    frame_section = layout.sections.get(".eh_frame")
-    frames = layout.elf.table(frame_section) if frame_section else b""
+    frame_section = addresses.sections.get(".eh_frame")
+    frames = addresses.elf.table(frame_section) if frame_section else b""
     for position, is_table in frame_references(frames):
         if is_table and frame_section and (distance := _Cursor(frames, position).number(4, signed=True)):
             start = frame_section.sh_addr + position + distance - section.sh_addr

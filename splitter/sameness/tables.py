@@ -8,7 +8,7 @@ from elftools.elf.enums import ENUM_D_TAG_COMMON as TAGS
 
 from splitter.elf.machines import LOADER_SONAME
 from splitter.elf.reader import WORD, Symbol, string_at
-from splitter.sameness.layout import Layout
+from splitter.sameness.addresses import AddressMap
 
 # Sections of these types are compared here, or are derived from those that are.
 TABLE_TYPES = (
@@ -28,9 +28,9 @@ _DEFINITION, _DEFINITION_NAME = struct.Struct("<2xHHH4xII"), struct.Struct("<II"
 
 
 class Tables:
-    def __init__(self, layout: Layout) -> None:
-        self._layout, self._elf = layout, layout.elf
-        elf = layout.elf
+    def __init__(self, addresses: AddressMap) -> None:
+        self._addresses, self._elf = addresses, addresses.elf
+        elf = addresses.elf
         versions = [n for section in elf.of_type("SHT_GNU_versym") for (n,) in elf.content(section).rows(_HALF)]
         symbols = list(elf.symbols(elf.dynamic_symbols)) if elf.dynamic_symbols else []
         self.symbols = [self._symbol(s, versions[i] if i < len(versions) else 0) for i, s in enumerate(symbols)]
@@ -44,13 +44,13 @@ class Tables:
             return (_HOOKS[0],)
         name = found[1] if (found := _PER_BUILD_NAME.fullmatch(name)) else name
         literal = symbol.section in (0, _ABSOLUTE) or symbol.info & 0xF == _THREAD_LOCAL
-        place = hex(symbol.value) if literal else self._layout.locate(symbol.value)
+        place = hex(symbol.value) if literal else self._addresses.locate(symbol.value)
         size = 0 if str(place).startswith("container") else symbol.size
         return name, place, size, symbol.info, symbol.other, version, bool(symbol.section)
 
     def relocations(self) -> Iterator[tuple[int, tuple[Hashable, ...]]]:
         """Each place, with what is put there."""
-        elf, locate = self._elf, self._layout.locate
+        elf, locate = self._elf, self._addresses.locate
         for place, kind, symbol, addend in elf.relocations():
             relative = elf.machine and kind in (elf.machine.relative, elf.machine.indirect)
             target = self.symbols[symbol] if symbol < len(self.symbols) else symbol
@@ -62,9 +62,11 @@ class Tables:
         for tag, value in self._elf.dynamic:
             name = _TAG_NAMES.get(tag, hex(tag))
             if name in _STRING_TAGS:
-                yield from [(name, self._name(value))] * (self._name(value) != LOADER_SONAME)
+                if self._name(value) != LOADER_SONAME:
+                    yield name, self._name(value)
             elif name in _ADDRESS_TAGS:
-                yield from [(name, self._layout.locate(value))] * (with_fini or name != "DT_FINI")
+                if with_fini or name != "DT_FINI":
+                    yield name, self._addresses.locate(value)
             elif not _TABLE_TAGS.fullmatch(name):
                 yield name, value
 

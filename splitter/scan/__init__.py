@@ -1,1 +1,1 @@
-"""Turns files, trees and packages into inventories of their GPU code."""
+"""What each file is, and what GPU code it holds. `classify` decides that once, for every command."""

@@ -1,25 +1,38 @@
 """What GPU code one file holds, whatever kind of file it is."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 
 from splitter.base import archive, limits
 from splitter.base.span import Span
 from splitter.containers import find, loose
 from splitter.containers.model import Container, Kind
-from splitter.deb.package import Package
 from splitter.elf import code_objects, reader
+from splitter.elf.descriptor import Descriptor
 from splitter.elf.host import Host, read_host
 from splitter.gpu.targets import parse_target
-from splitter.packs import format as pack_format
-from splitter.packs.reader import Pack
+from splitter.store import pack_format
+from splitter.store.pack_reader import Pack
+
+
+class Carrier(StrEnum):
+    """The kinds of file that can hold GPU code. The values are part of the JSON."""
+
+    LIBRARY = "library"
+    PROGRAM = "program"
+    OBJECT = "object"
+    ARCHIVE = "archive"
+    CONTAINER = "container"
+    CODE_OBJECT = "code-object"
+    PACK = "pack"
 
 
 @dataclass
 class Inventory:
+    """The containers of one file."""
+
     span: Span
-    # library, program, object, archive, container, code-object or pack
-    kind: str
+    carrier: Carrier
     # Those of the GPU sections, or of the whole of a loose file or a pack.
     containers: list[Container] = field(default_factory=list)
     # Those found in any other section, with its name.
@@ -35,35 +48,23 @@ class Inventory:
         return [*self.containers, *(container for _, container in self.embedded)]
 
     @property
-    def is_split(self) -> bool:
-        return bool(self.host and self.host.descriptor)
+    def descriptor(self) -> Descriptor | None:
+        """Only a split library or program has one."""
+        return self.host.descriptor if self.host else None
+
+    @property
+    def is_split_output(self) -> bool:
+        return bool(self.descriptor or self.pack)
 
     @property
     def has_code(self) -> bool:
         return any(container.code for container in self.all_containers)
 
 
-@dataclass(frozen=True)
-class ScannedFile:
-    package: Package
-    path: str
-    inventory: Inventory
-
-    @property
-    def label(self) -> str:
-        """The path as reports show it: as it was typed for a bare file, and otherwise within its package."""
-        return self.package.origin if self.package.bare else self.path
-
-
-def scan_package(package: Package, wanted: Callable[[str], bool] = lambda path: True) -> list[ScannedFile]:
-    scanned = ((member.path, scan_file(content)) for member, content in package.files() if wanted(member.path))
-    return [ScannedFile(package, path, inventory) for path, inventory in scanned if inventory]
-
-
-def scan_file(span: Span, depth: int = 0) -> Inventory | None:
+def take_inventory(span: Span, depth: int = 0) -> Inventory | None:
     """None for a file of a kind that never holds GPU code."""
     if container := loose.read_loose(span):
-        return Inventory(span, "code-object", [_with_cubin_suffix(container)], gpu_bytes=span.size)
+        return Inventory(span, Carrier.CODE_OBJECT, [_with_cubin_suffix(container)], gpu_bytes=span.size)
     head = span.head(8)
     if head.startswith(reader.MAGIC):
         return _scan_host(span)
@@ -71,10 +72,12 @@ def scan_file(span: Span, depth: int = 0) -> Inventory | None:
         return _scan_archive(span, depth + 1)
     if head == pack_format.MAGIC:
         pack = Pack(span)
-        return Inventory(span, "pack", list(map(pack.container, pack.index.pieces)), gpu_bytes=span.size, pack=pack)
+        return Inventory(
+            span, Carrier.PACK, list(map(pack.container, pack.index.pieces)), gpu_bytes=span.size, pack=pack
+        )
     if find.read_container(span):
         containers, unknown = find.read_sequence(span)
-        return Inventory(span, "container", containers, gpu_bytes=span.size, unknown_bytes=unknown)
+        return Inventory(span, Carrier.CONTAINER, containers, gpu_bytes=span.size, unknown_bytes=unknown)
     return None
 
 
@@ -85,11 +88,17 @@ def _with_cubin_suffix(container: Container) -> Container:
     return container
 
 
+def _host_carrier(host: Host) -> Carrier:
+    if not host.elf.is_linked:
+        return Carrier.OBJECT
+    return Carrier.PROGRAM if host.elf.is_program else Carrier.LIBRARY
+
+
 def _scan_host(span: Span) -> Inventory:
     host = read_host(span)
     return Inventory(
         span,
-        "object" if not host.elf.is_linked else "program" if host.elf.is_program else "library",
+        _host_carrier(host),
         [container for section in host.gpu_sections for container in section.containers.values()],
         host.embedded,
         sum(section.size for section in host.gpu_sections),
@@ -100,9 +109,9 @@ def _scan_host(span: Span) -> Inventory:
 
 def _scan_archive(span: Span, depth: int) -> Inventory:
     limits.ARCHIVE_DEPTH.check(depth, span.name)
-    whole = Inventory(span, "archive")
+    whole = Inventory(span, Carrier.ARCHIVE)
     for _, content in archive.members(span):
-        if member := scan_file(content, depth):
+        if member := take_inventory(content, depth):
             whole.containers += member.containers
             whole.embedded += member.embedded
             whole.gpu_bytes += member.gpu_bytes

@@ -2,31 +2,27 @@
 
 import os
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-from splitter.base.choices import Compression
-from splitter.base.errors import ArchsplitError
+import splitter
+from splitter.base.errors import BadInputError
 from splitter.base.output import scratch_space
 from splitter.base.span import Span
-from splitter.base.workers import Workers
-from splitter.deb.manifest import read_manifest
-from splitter.gpu.devices import parse_gpus
-from splitter.operations.check import CheckOptions, check
-from splitter.operations.extract import extract
-from splitter.operations.inspect import inspect
-from splitter.operations.join import join
-from splitter.operations.prune import prune
-from splitter.operations.split import SplitOptions, split
-from splitter.packs.restore import Restoration
-from splitter.plan.config import load_config
-from splitter.plan.settings import Settings
-from splitter.report.inspect import inspect_json, inspect_lines
-from splitter.report.page import page
-from splitter.scan.inputs import open_inputs
+from splitter.base.workers import ONE_THREAD
+from splitter.config.load import load_config
+from splitter.store.manifest import read_manifest
+from splitter.store.restore import Restoration
 
-OPTIONS = SplitOptions(load_config(None, Settings(compression=Compression.NONE)), with_loader=False)
-WORKERS = Workers()
+
+@contextmanager
+def refusal_allowed():
+    try:
+        yield
+    except splitter.ArchsplitError as error:
+        # The API words a failure of the system as it does bad input, and no input may cause one.
+        if isinstance(error.__cause__, OSError) and not isinstance(error, BadInputError):
+            raise
 
 
 def exercise(data):
@@ -35,33 +31,26 @@ def exercise(data):
         directory = Path(name)
         source = directory / "input"
         source.write_bytes(data)
-        with suppress(ArchsplitError), scratch_space() as scratch:
-            packages = open_inputs([source], scratch, WORKERS)
-            summaries = inspect(packages, scratch)
-            assert all(min(summary.layout.values()) >= 0 for summary in summaries)
-            inspect_json(summaries)
-            list(inspect_lines(summaries))
-            page(summaries, check(packages, CheckOptions(OPTIONS.config, with_sizes=True), scratch))
+        expected = {"input"}
+        with refusal_allowed():
+            found = splitter.inspect(source, kernels=True, jobs=1)
+            assert all(min(summary.shares.values()) >= 0 for summary in found._summaries)
+            assert found.to_json() and found.to_text()
+            assert splitter.check(source, html=directory / "page", jobs=1).to_text()
+            expected.add("page")
         if data.startswith(b"ASPL"):
             _read_documents(Span.of_bytes(data))
         if data.startswith(b"#"):
-            with suppress(ArchsplitError):
+            with refusal_allowed():
                 load_config(source)
-        expected = {"input"}
-        with suppress(ArchsplitError):
-            extract([source], directory / "extracted", [], WORKERS)
+        with refusal_allowed():
+            splitter.extract(source, directory / "extracted", jobs=1)
             expected.add("extracted")
-        with suppress(ArchsplitError):
-            result = split([source], directory / "split", OPTIONS, WORKERS)
+        with refusal_allowed():
+            result = splitter.split(source, directory / "split", compression="none", loader=False, jobs=1)
             expected.add("split")
-        with suppress(ArchsplitError):
-            prune(
-                source,
-                parse_gpus(["sm_80" if b"nv_fatbin" in data else "gfx900"]),
-                directory / "pruned",
-                OPTIONS.config,
-                WORKERS,
-            )
+        with refusal_allowed():
+            splitter.prune(source, directory / "pruned", gpus="sm_80" if b"nv_fatbin" in data else "gfx900", jobs=1)
             expected.add("pruned")
         assert set(os.listdir(directory)) == expected
         if "split" in expected:
@@ -70,15 +59,16 @@ def exercise(data):
 
 
 def _read_documents(span):
-    with suppress(ArchsplitError):
+    with refusal_allowed():
         read_manifest(span)
-    with suppress(ArchsplitError), scratch_space() as scratch:
-        Restoration(span, span, {}, scratch).store(WORKERS)
+    with refusal_allowed(), scratch_space() as scratch:
+        Restoration(span, span, {}, scratch).store(ONE_THREAD)
 
 
 def _check_join(directory, data, result):
     """Whatever could be split must join."""
-    join([directory / "split"], directory / "joined", WORKERS)
-    (plan,) = result.plans
-    if plan.package.bare and not plan.libraries[0].irreproducible:
-        assert (directory / "joined" / plan.libraries[0].path).read_bytes() == data
+    joined = splitter.join(directory / "split", directory / "joined", jobs=1)
+    assert joined.exact or any("cannot be reproduced" in warning for warning in result.warnings)
+    if data.startswith(b"\x7fELF") and joined.exact:
+        (path,) = result.to_json()["originals"][0]["split_files"]
+        assert (directory / "joined" / path).read_bytes() == data

@@ -1,0 +1,45 @@
+"""The arguments of the public functions, as callers may give them."""
+
+import os
+from collections.abc import Iterable
+from enum import StrEnum
+from pathlib import Path
+from typing import TypeAlias, TypeVar
+
+from splitter.base.errors import ArchsplitError
+
+PathArgument: TypeAlias = str | os.PathLike[str]
+# One alone stands for a list of one, here and below.
+PathsArgument: TypeAlias = PathArgument | Iterable[PathArgument]
+WordsArgument: TypeAlias = str | Iterable[str]
+
+AnyEnum = TypeVar("AnyEnum", bound=StrEnum)
+
+
+def as_path(path: PathArgument) -> Path:
+    if "\0" in os.fspath(path):
+        raise ArchsplitError(f"{path!r} is not a path")
+    return Path(path)
+
+
+def optional_path(path: PathArgument | None) -> Path | None:
+    return None if path is None else as_path(path)
+
+
+def as_paths(paths: PathsArgument) -> list[Path]:
+    """At least one."""
+    listed = [as_path(paths)] if isinstance(paths, str | os.PathLike) else list(map(as_path, paths))
+    if not listed:
+        raise ArchsplitError("no input was given")
+    return listed
+
+
+def as_words(words: WordsArgument) -> list[str]:
+    return [words] if isinstance(words, str) else list(words)
+
+
+def as_choice(value: str | None, choices: type[AnyEnum], keyword: str) -> AnyEnum | None:
+    try:
+        return None if value is None else choices(value)
+    except ValueError:
+        raise ArchsplitError(f"{keyword} must be one of {', '.join(choices)}, not '{value}'") from None

@@ -1,0 +1,54 @@
+"""Why GPU code or data stays where it is. report/reasons.py has the sentence for each."""
+
+from enum import Enum, auto
+
+
+class Reason(Enum):
+    # What the file is to its package.
+    EXCLUDED = auto()
+    PINNED = auto()
+    NO_RULE = auto()
+    LINKED_FROM_ELSEWHERE = auto()
+    SEVERAL_FAMILIES = auto()
+
+    # What kind of file it is.
+    STATIC_ARCHIVE = auto()
+    DEBUG_FILE = auto()
+    OBJECT_FILE = auto()
+    OTHER_MACHINE = auto()
+    STATICALLY_LINKED = auto()
+
+    # How its code is reached.
+    NO_GPU_SECTION = auto()
+    NO_WRAPPERS = auto()
+    STRAY_WRAPPER = auto()
+    UNWRAPPED_END = auto()
+    REACHED_BY_ADDRESS = auto()
+    STRAY_RELOCATION = auto()
+    POINTER_INTO_CONTAINER = auto()
+    NO_HOOK = auto()
+
+    # What its GPU section holds.
+    EMPTY_CONTAINERS = auto()
+    UNKNOWN_BYTES = auto()
+    OTHER_DATA = auto()
+    UNPRUNABLE_FORMAT = auto()
+    CANNOT_RECOMPRESS = auto()
+
+    # What the rewrite has no room for.
+    SECTION_TOO_SMALL = auto()
+    REST_TOO_LARGE = auto()
+    SPECIAL_SEGMENT = auto()
+    FIXED_SECTION = auto()
+    FIXED_TABLE = auto()
+    NO_ROOM_FOR_HEADER = auto()
+    NO_ROOM_FOR_DEPENDENCY = auto()
+
+
+class UnsplittableError(Exception):
+    """A sound file cannot be changed safely, so it stays whole. `details` fill in the reason's sentence."""
+
+    def __init__(self, reason: Reason, **details: object) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.details = details

@@ -1,0 +1,64 @@
+"""The `[check]` table of archsplit.toml."""
+
+import re
+from collections.abc import Iterable
+
+from splitter.base import limits
+from splitter.base.choices import Profile, Verdict
+from splitter.base.errors import ArchsplitError
+from splitter.config.settings import Budget, KnownGap, Settings
+from splitter.config.table import Table
+
+_UNITS = {"": 1, "b": 1, "kib": limits.KIB, "mib": limits.MIB, "gib": limits.GIB, "kb": 10**3, "mb": 10**6, "gb": 10**9}
+
+
+def check_settings(table: Table) -> Settings:
+    table.allow(("gpus", "allow", "exact", "profile", "spare-targets", "budgets", "known-gaps"))
+    try:
+        allow = parse_verdicts(table.strings("allow"))
+    except ArchsplitError as error:
+        raise table.error("allow", str(error), error.hint) from error
+    budgets = table.table("budgets")
+    return Settings(
+        gpus=table.gpus("gpus") or None,
+        allow=allow if "allow" in table.values else None,
+        exact=table.get("exact", bool),
+        profile=table.choice("profile", Profile),
+        spare_targets=table.get("spare-targets", int),
+        budgets=tuple(_budget(budgets, key) for key in budgets.values),
+        known_gaps=tuple(map(_known_gap, table.tables("known-gaps"))),
+    )
+
+
+def parse_verdicts(texts: Iterable[str]) -> tuple[Verdict, ...]:
+    words = [word.strip().lower() for text in texts for word in re.split("[,;]", text) if word.strip()]
+    names = [re.sub(r"[ _]", "-", word).removeprefix("by-").removesuffix("-only") for word in words]
+    for word, name in zip(words, names, strict=True):
+        if name not in list(Verdict):
+            raise ArchsplitError(f"'{word}' is not a verdict", f"the verdicts are {', '.join(Verdict)}")
+    return tuple(map(Verdict, names))
+
+
+def _budget(table: Table, key: str) -> Budget:
+    text = str(table.values[key]).strip().lower()
+    if growth := re.fullmatch(r"\+\s*([0-9]{1,9}(?:\.[0-9]+)?)\s*%", text):
+        return Budget(key.lower(), growth=float(growth[1]))
+    size = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?)\s*([a-z]*)", text)
+    if not size or size[2] not in _UNITS:
+        raise table.error(key, 'must be a size such as "150 MiB", or a growth such as "+10%"')
+    return Budget(key.lower(), size=int(float(size[1]) * _UNITS[size[2]]))
+
+
+def _known_gap(table: Table) -> KnownGap:
+    table.allow(("file", "gpus", "containers", "kernels", "reason"))
+    reason, containers = (table.get("reason", str) or "").strip(), table.get("containers", list) or []
+    if not reason:
+        raise table.error("reason", "every known gap needs one")
+    if not all(type(number) is int for number in containers):
+        raise table.error("containers", "must be a list of numbers")
+    if set(table.values) == {"reason"}:
+        raise table.error("file", "say what is excused, with file, gpus, containers or kernels")
+    name = f"{table.origin}: {table.name.rstrip('.')}"
+    return KnownGap(
+        name, reason, table.get("file", str) or "**", table.gpus("gpus"), tuple(containers), table.strings("kernels")
+    )

@@ -1,0 +1,117 @@
+"""Reading archsplit.toml. docs/config.md is the reference."""
+
+import re
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+
+from splitter.base.choices import By, Compression
+from splitter.base.errors import ArchsplitError, BadInputError
+from splitter.base.resources import shipped_table
+from splitter.base.span import Span
+from splitter.base.text import read_text
+from splitter.config.check_table import check_settings
+from splitter.config.data_rules import DataRule
+from splitter.config.settings import Config, Settings
+from splitter.config.table import Table
+from splitter.gpu.devices import AmdGpu, Gpu, parse_gpu
+from splitter.gpu.families import PTX_FAMILY, SPIRV_FAMILY, major_tag
+
+VERSION = 1
+_DEFAULT_PATHS = (Path("archsplit.toml"), Path("debian/archsplit.toml"))
+_SETTINGS_KEYS = ("by", "compression", "version-suffix", "exclude", "families", "data", "file", "check")
+
+
+def load_config(path: Path | None, flags: Settings | None = None) -> Config:
+    """Without a path, reads ./archsplit.toml or debian/archsplit.toml if there is one."""
+    built_in = _settings(Table(shipped_table("config/data_rules.toml"), "data_rules.toml"))
+    config = Config(everywhere=built_in, flags=flags or Settings())
+    path = path or next(filter(Path.is_file, _DEFAULT_PATHS), None)
+    if not path:
+        return config
+    try:
+        top = Table(tomllib.loads(read_text(Span.of_file(path))), str(path))
+    except (ValueError, RecursionError) as error:
+        raise BadInputError(str(path), f"not valid TOML: {error}") from error
+    if top.get("version", int) not in (None, VERSION):
+        raise top.error("version", f"this archsplit reads version {VERSION} only")
+    top.allow(("version", *_SETTINGS_KEYS, "package"))
+    packages = top.table("package")
+    for name in packages.values:
+        packages.table(name).allow(_SETTINGS_KEYS)
+    per_package = {name.lower(): _settings(packages.table(name)) for name in packages.values}
+    return replace(config, origin=str(path), everywhere=_settings(top).over(built_in), packages=per_package)
+
+
+def _settings(table: Table) -> Settings:
+    files = table.table("file")
+    rules, exclusions = [], []
+    for pattern in files.values:
+        file = files.table(pattern)
+        file.allow(("exclude", "gpus"))
+        gpus, excluded = _plain_gpus(file, "gpus"), file.get("exclude", bool)
+        if gpus:
+            rules.append(DataRule(pattern, (pattern,), gpus=gpus))
+        if gpus or excluded is not None:
+            exclusions.append((pattern, bool(excluded)))
+    return replace(
+        check_settings(table.table("check")),
+        by=table.choice("by", By),
+        compression=table.choice("compression", Compression),
+        version_suffix=table.get("version-suffix", str),
+        families=_families(table.table("families")) if "families" in table.values else None,
+        data=(*rules, *map(_data_rule, table.tables("data"))),
+        exclusions=(*exclusions, *((pattern, True) for pattern in table.strings("exclude"))),
+    )
+
+
+def _plain_gpus(table: Table, key: str) -> tuple[Gpu, ...]:
+    gpus = table.gpus(key)
+    if any(isinstance(gpu, AmdGpu) and gpu.features for gpu in gpus):
+        raise table.error(key, "xnack and sramecc are set at run time, so a package holds every mode of a GPU")
+    return gpus
+
+
+def _data_rule(table: Table) -> DataRule:
+    table.allow(("name", "patterns", "gpus", "shared", "optional", "essential"))
+    patterns, gpus, shared = table.strings("patterns"), _plain_gpus(table, "gpus"), bool(table.get("shared", bool))
+    if not patterns:
+        raise table.error("patterns", "is missing")
+    for pattern in patterns:
+        count = pattern.count("{gpu}")
+        if count > 1 or not (count or gpus or shared):
+            raise table.error("patterns", f"'{pattern}' needs one {{gpu}}, or the rule needs `gpus` or `shared = true`")
+    optional, essential = bool(table.get("optional", bool)), table.strings("essential")
+    if any(pattern.count("{gpu}") != 1 for pattern in essential):
+        raise table.error("essential", "each pattern needs one {gpu}")
+    return DataRule(table.get("name", str) or patterns[0], patterns, shared, gpus, optional, essential)
+
+
+def _families(table: Table) -> dict[str, tuple[Gpu, ...]]:
+    families: dict[str, tuple[Gpu, ...]] = {}
+    owners: dict[Gpu, str] = {}
+    for key in table.values:
+        name, gpus = key.lower(), _plain_gpus(table, key)
+        if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]{0,40}", name):
+            raise table.error(key, "a family's name becomes part of a package's: use letters, digits, + . and -")
+        if name in ("all", "gpu", "dev", "dbgsym", PTX_FAMILY, SPIRV_FAMILY, *families):
+            raise table.error(key, "that name is taken")
+        if not gpus:
+            raise table.error(key, "a family needs at least one GPU")
+        if _misleads(name, gpus):
+            raise table.error(key, "the name belongs to other GPUs than those listed")
+        for gpu in gpus:
+            if owners.setdefault(gpu, name) != name:
+                raise table.error(key, f"{gpu.name} is in the family {owners[gpu]} too")
+        families[name] = gpus
+    return families
+
+
+def _misleads(name: str, gpus: tuple[Gpu, ...]) -> bool:
+    """Selectors go by the names of major versions, and users by those of GPUs."""
+    if re.fullmatch(r"gfx[0-9]{1,2}", name):
+        return any(not isinstance(gpu, AmdGpu) or major_tag(gpu) != name for gpu in gpus)
+    try:
+        return name.startswith(("gfx", "sm")) and parse_gpu(name) not in gpus
+    except ArchsplitError:
+        return False

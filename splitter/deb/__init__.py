@@ -1,1 +1,0 @@
-"""Debian packages, as .deb files and as trees."""

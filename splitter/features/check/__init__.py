@@ -1,0 +1,1 @@
+"""`check`: whether files and packages will run on the expected GPUs."""

@@ -1,0 +1,234 @@
+"""What `check` prints, as text and as JSON."""
+
+import json
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from splitter.base.choices import Verdict
+from splitter.base.text import human_size, plural, printable
+from splitter.features.check.coverage import Cell, Coverage, Expectation, Gap, Remedy, Row, RowKind, Shortfall
+from splitter.features.check.sizes import Headroom
+from splitter.gpu.targets import target_ids
+from splitter.report.table import format_table
+
+WORDS = {verdict: verdict.replace("-", " ") for verdict in Verdict} | {Verdict.JIT: "by JIT only"}
+SHORTFALLS = {
+    Shortfall.JIT: "by JIT only: the driver must compile it first",
+    Shortfall.UNCERTAIN: "uncertain: it depends on the runtime's version or the board's settings",
+    Shortfall.SOME_CONTAINERS: "partial: it has code in {covered} of {containers} containers",
+    Shortfall.SOME_CONTAINERS_AND_EMPTY_ONES: (
+        "partial: it has code in {covered} of {containers} containers ({empty} more are empty)"
+    ),
+    Shortfall.OTHER_TARGETS: "not covered: it has code for {targets}",
+    Shortfall.NO_PACKS: "not covered: none of its packs is there",
+    Shortfall.NO_DATA_FILE: "data missing: no {rule} file is for {gpu}",
+    Shortfall.DATA_FILE_ABSENT: "data missing: {name} is not there",
+    Shortfall.NO_ESSENTIAL_FILE: "data missing: there is no {name}",
+    Shortfall.DATA_FOR_OTHERS: "data missing: {name} holds code for {targets} only",
+}
+REMEDIES = {
+    Remedy.INSTALL: "install {}",
+    Remedy.BUILD_CODE: "build with {}",
+    Remedy.BUILD_DATA: "build the data files for {}",
+    Remedy.POSE_AS_ANOTHER: "{}",
+    Remedy.ALLOW: "accept it with --allow {}",
+}
+_MOST_KERNELS, _MOST_GAPS, _FILES_ACROSS = 5, 10, 4
+
+
+def row_name(row: Row) -> str:
+    return row.path if row.kind is RowKind.FILE else f"{row.path} ({plural(row.count, 'data file')})"
+
+
+def cell_text(cell: Cell) -> str:
+    return f"{WORDS[cell.verdict]} (excused)" if cell.passed and cell.excuses else WORDS[cell.verdict]
+
+
+def reason_text(cell: Cell) -> str:
+    """Empty if nothing falls short."""
+    if not cell.shortfall:
+        return ""
+    before = "code present, " if cell.code_present else ""
+    after = "; the library works without it" if cell.dispensable else ""
+    return before + SHORTFALLS[cell.shortfall].format_map(cell.details) + after
+
+
+def _ways_out(cell: Cell) -> list[str]:
+    return [REMEDIES[way.remedy].format(way.what) for way in cell.ways_out]
+
+
+def _source(expectation: Expectation) -> str:
+    return expectation.source or "the targets found"
+
+
+def some(names: list[str], most: int) -> str:
+    return " ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def summary(coverage: Coverage) -> str:
+    if coverage.passed:
+        return f"Passed: {plural(len(coverage.rows), 'file')} on {plural(len(coverage.gpus), 'GPU')}."
+    parts = []
+    if coverage.failing_gpus:
+        parts.append(f"{len(coverage.failing_gpus)} of {plural(len(coverage.gpus), 'GPU')}")
+    if coverage.findings:
+        parts.append(plural(len(coverage.findings), "finding"))
+    return f"Failed: {', and '.join(parts)}."
+
+
+def failure_groups(row: Row) -> list[list[Cell]]:
+    """The failing cells, together where the same containers fail in the same way."""
+    groups: dict[object, list[Cell]] = defaultdict(list)
+    for cell in row.cells:
+        if not cell.passed:
+            groups[reason_text(cell), tuple(gap.container for gap in cell.open_gaps)].append(cell)
+    return list(groups.values())
+
+
+def failure_details(cells: list[Cell]) -> Iterator[str]:
+    """What a group of cells lacks, and each GPU's ways out."""
+    first = cells[0]
+    if first.verdict is not Verdict.NOT_COVERED:
+        for gap in first.open_gaps[:_MOST_GAPS]:
+            yield f"container {gap.container} has {' '.join(target_ids(gap.targets)) or 'nothing here'}"
+        if len(first.open_gaps) > _MOST_GAPS:
+            yield f"and {len(first.open_gaps) - _MOST_GAPS} more containers"
+    if first.missing_kernels:
+        missing = first.verdict in (Verdict.PARTIAL, Verdict.NOT_COVERED)
+        yield f"{'missing kernels' if missing else 'kernels'}: {some(first.missing_kernels, _MOST_KERNELS)}"
+    for cell in cells:
+        yield from (f"{cell.gpu.name}: {way}" if len(cells) > 1 else way for way in _ways_out(cell))
+
+
+def headroom_text(headroom: Headroom) -> str:
+    if headroom.free is None or headroom.spare_targets is None:
+        return "its GPU section is linked last, so the 2 GiB limit does not apply"
+    return (
+        f"{human_size(headroom.free)} below the 2 GiB limit, room for {plural(headroom.spare_targets, 'more target')}"
+    )
+
+
+def excuse_lines(coverage: Coverage) -> Iterator[str]:
+    """The entries of archsplit.toml that would excuse the gaps that could be on purpose."""
+    for row in coverage.rows:
+        for cells in failure_groups(row):
+            if cells[0].verdict is Verdict.PARTIAL:
+                yield from _excuse(row, cells, cells[0].open_gaps)
+
+
+def _excuse(row: Row, cells: list[Cell], gaps: list[Gap]) -> Iterator[str]:
+    def toml(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    kernels = cells[0].missing_kernels
+    # Names outlast a release better than numbers do, but only a few are readable.
+    by_name = len(kernels) <= _MOST_KERNELS and all(gap.kernels for gap in gaps)
+    name = "".join(char if char.isprintable() else "?" for char in posixpath.basename(row.path))
+    present = frozenset().union(*(gap.targets for gap in gaps))
+    yield "[[check.known-gaps]]"
+    yield f"file = {toml(name)}"
+    yield f"gpus = {toml([cell.gpu.name for cell in cells])}"
+    yield f"kernels = {toml(kernels)}" if by_name else f"containers = {toml([gap.container for gap in gaps])}"
+    yield f"reason = {toml(printable(f'built only for {some(target_ids(present), 12)}'))}"
+
+
+def check_lines(coverage: Coverage) -> Iterator[str]:
+    for (gpus, source), names in _by_expectation(coverage).items():
+        yield f"Expected of {some(names, 3)}, from {source}: {gpus}"
+    yield from _matrix(coverage)
+    for row in coverage.rows:
+        groups = failure_groups(row)
+        if groups:
+            failing = sum(map(len, groups))
+            yield from ("", f"{row_name(row)} lacks {failing} of {plural(len(row.cells), 'GPU')}:")
+        for cells in groups:
+            yield f"  {' '.join(cell.gpu.name for cell in cells)}: {reason_text(cells[0])}"
+            yield from (f"    {line}" for line in failure_details(cells))
+    if excuses := list(excuse_lines(coverage)):
+        yield from (
+            "",
+            "If these gaps are on purpose, add this to archsplit.toml, with your own reasons:",
+            "",
+            *excuses,
+        )
+    notes = [f"{headroom.path}: {headroom_text(headroom)}" for headroom in coverage.headroom]
+    notes += [f"{finding.file}: {finding.message}" for finding in coverage.findings]
+    yield from ["", *notes] if notes and coverage.rows else notes
+    yield from ("", summary(coverage))
+
+
+def _by_expectation(coverage: Coverage) -> dict[tuple[str, str], list[str]]:
+    grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for expected in coverage.expectations:
+        grouped[" ".join(gpu.name for gpu in expected.gpus) or "nothing", _source(expected)].append(expected.name)
+    return grouped
+
+
+def _matrix(coverage: Coverage) -> Iterator[str]:
+    """GPUs go down and files across, a few at a time, because paths and verdicts are both wide."""
+    for start in range(0, len(coverage.rows), _FILES_ACROSS):
+        rows = coverage.rows[start : start + _FILES_ACROSS]
+        header = ["GPU", *map(_column_name, rows)]
+        columns = [{cell.gpu: _matrix_text(cell) for cell in row.cells} for row in rows]
+        gpus = (gpu for gpu in coverage.gpus if any(gpu in column for column in columns))
+        lines = [[gpu.name, *(column.get(gpu, "-") for column in columns)] for gpu in gpus]
+        yield ""
+        yield from format_table(header, lines, "l" * len(header))
+
+
+def _column_name(row: Row) -> str:
+    name = posixpath.basename(row.path.rstrip("/"))
+    return f"{name}/" if row.kind is RowKind.DATA else name
+
+
+def _matrix_text(cell: Cell) -> str:
+    return cell_text(cell) if cell.passed else cell_text(cell).upper()
+
+
+def check_json(coverage: Coverage) -> dict[str, Any]:
+    return {
+        "schema": 1,
+        "passed": coverage.passed,
+        "gpus": [gpu.name for gpu in coverage.gpus],
+        "expected": [
+            {"name": expected.name, "gpus": [gpu.name for gpu in expected.gpus], "source": _source(expected)}
+            for expected in coverage.expectations
+        ],
+        "files": [
+            {
+                "path": row.path,
+                "package": row.package,
+                "kind": row.kind.value,
+                "count": row.count,
+                "gpus": list(map(_cell_json, row.cells)),
+            }
+            for row in coverage.rows
+        ],
+        "findings": [finding.to_json() for finding in coverage.findings],
+        "warnings": list(coverage.warnings),
+        "headroom": [{"path": h.path, "bytes": h.free, "spare_targets": h.spare_targets} for h in coverage.headroom],
+        "known_gaps_toml": "".join(f"{line}\n" for line in excuse_lines(coverage)),
+    }
+
+
+def _cell_json(cell: Cell) -> dict[str, Any]:
+    gaps = [
+        {
+            "container": gap.container,
+            "verdict": gap.verdict.value,
+            "targets": target_ids(gap.targets),
+            "excuse": gap.excuse and gap.excuse.reason,
+        }
+        for gap in cell.gaps
+    ]
+    return {
+        "gpu": cell.gpu.name,
+        "verdict": cell.verdict.value,
+        "passed": cell.passed,
+        "reason": reason_text(cell),
+        "ways_out": _ways_out(cell),
+        "missing_kernels": cell.missing_kernels,
+        "gaps": gaps,
+    }

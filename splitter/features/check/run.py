@@ -1,0 +1,67 @@
+"""The whole job of `check`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from splitter.base.errors import BadInputError
+from splitter.base.output import write_reports
+from splitter.base.session import Session
+from splitter.config.load import load_config
+from splitter.config.settings import Config
+from splitter.features.check import ci
+from splitter.features.check.checker import CheckOptions, coverage_of
+from splitter.features.check.coverage import Coverage
+from splitter.features.check.page import page
+from splitter.features.inspect.run import summaries_of
+from splitter.features.inspect.summary import FileSummary
+from splitter.formats.inputs import find_inputs, read_inputs
+
+
+@dataclass(frozen=True)
+class ReportFiles:
+    """Where to write each report that is wanted."""
+
+    junit: Path | None
+    markdown: Path | None
+    baseline: Path | None
+    html: Path | None
+
+
+def check(
+    inputs: Sequence[Path], config: Config, baseline: Path | None, files: ReportFiles, session: Session
+) -> Coverage:
+    summaries: list[FileSummary] = []
+    with session.scratch_space():
+        # All at once, because what is expected of one input can follow from the targets of the others.
+        packages = read_inputs(find_inputs(inputs), session)
+        options = CheckOptions(config, baseline, make_baseline=bool(files.baseline), with_sizes=bool(files.html))
+        coverage = coverage_of(packages, options, session.scratch)
+        if files.html:
+            # Damage is among the findings, and the page must still show them.
+            with suppress(BadInputError):
+                summaries = summaries_of(packages, False, session)
+
+    texts = {}
+    if files.junit:
+        texts[files.junit] = ci.junit(coverage)
+    if files.markdown:
+        texts[files.markdown] = ci.markdown(coverage)
+    if files.baseline and coverage.baseline:
+        texts[files.baseline] = coverage.baseline.encode()
+    if files.html:
+        texts[files.html] = page(summaries, coverage)
+    write_reports(texts, inputs)
+    return coverage
+
+
+def inspect_with_page(
+    inputs: Sequence[Path], with_kernels: bool, html: Path, config: Path | None, session: Session
+) -> list[FileSummary]:
+    """`inspect --html`, whose page shows the coverage too."""
+    packages = read_inputs(find_inputs(inputs), session)
+    summaries = summaries_of(packages, with_kernels, session)
+    coverage = coverage_of(packages, CheckOptions(load_config(config), with_sizes=True), session.scratch)
+    write_reports({html: page(summaries, coverage)}, inputs)
+    return summaries

@@ -1,0 +1,83 @@
+"""What compilers' commands have in common."""
+
+import hashlib
+import os
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from splitter.base.errors import BadInputError
+from splitter.base.span import Span
+from splitter.base.text import read_text
+from splitter.gpu.devices import Gpu, gpus_named_by
+from splitter.gpu.picks import candidates, fits
+from splitter.gpu.targets import Target
+
+_DEEPEST_NESTING = 16
+_NVCC_FILE_OPTIONS = ("--options-file", "-optf")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    arguments: list[str]
+    # An object that had to be built for a GPU that was not chosen, and is to be emptied of its code.
+    to_empty: Path | None = None
+
+
+def expand(arguments: Sequence[str], depth: int = 0) -> list[str]:
+    """Puts the contents of response files in their place."""
+    expanded: list[str] = []
+    remaining = iter(arguments)
+    for argument in remaining:
+        option, _, value = argument.partition("=")
+        if option in _NVCC_FILE_OPTIONS:
+            files = (value or next(remaining, "")).split(",")
+        elif argument.startswith("@") and os.path.isfile(argument[1:]):
+            files = [argument[1:]]
+        else:
+            expanded.append(argument)
+            continue
+        for file in files:
+            if depth == _DEEPEST_NESTING:
+                raise BadInputError(file, "response files include each other without end")
+            try:
+                expanded += expand(shlex.split(read_text(Span.of_file(Path(file)))), depth + 1)
+            except ValueError as error:
+                raise BadInputError(file, f"cannot read the response file: {error}") from error
+    return expanded
+
+
+def take(arguments: Sequence[str], names: Iterable[str]) -> tuple[list[str], list[str]]:
+    """The values of an option, written `NAME=VALUE` or `NAME VALUE`, and the other arguments."""
+    names, values, rest = tuple(names), [], []
+    remaining = iter(arguments)
+    for argument in remaining:
+        option, equals, value = argument.partition("=")
+        if option in names:
+            values.append(value if equals else next(remaining, ""))
+        else:
+            rest.append(argument)
+    return values, rest
+
+
+def chosen_targets(targets: Iterable[Target], gpus: Sequence[Gpu]) -> set[Target]:
+    """What the GPUs would pick from these, and their own PTX, so that no target is left to no build."""
+    own, tags = frozenset(targets), {gpu.tag for gpu in gpus}
+    picked = {target for gpu in gpus for target in candidates(own, gpu) if fits([target], gpu)}
+    return picked | {t for t in own if t.id.startswith(("compute", "lto")) and gpus_named_by(t)[0].tag in tags}
+
+
+def stable_name(source: str, arguments: Sequence[str]) -> str:
+    """The same in every build directory, and different for each source file and each set of macros."""
+    path = Path(source)
+    content = hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
+    macros = [b if a == "-D" else a for a, b in zip(arguments, [*arguments[1:], ""], strict=True) if a.startswith("-D")]
+    place = path.resolve()
+    name = place.relative_to(Path.cwd()) if place.is_relative_to(Path.cwd()) else Path(*place.parts[-2:])
+    return hashlib.sha256(os.fsencode("\0".join([str(name), content, *macros]))).hexdigest()[:16]
+
+
+def object_of(source: str, arguments: Sequence[str]) -> Path:
+    outputs, _ = take(arguments, ("-o", "--output", "--output-file"))
+    return Path(outputs[-1] if outputs else Path(source).with_suffix(".o").name)

@@ -1,0 +1,52 @@
+"""`archsplit compile`: running a compiler for chosen GPUs, with the host's view of the target list unchanged."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from splitter.base.output import Scratch, scratch_space
+from splitter.base.span import Span
+from splitter.features.compile import clang, nvcc
+from splitter.features.compile.command import expand
+from splitter.gpu.devices import required_gpus
+
+_OTHER_LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
+# Well below the kernel's limit on a command.
+_LONGEST_COMMAND = 1 << 20
+
+
+def run_compiler(command: Sequence[str], gpu_names: Sequence[str]) -> int:
+    """Returns the compiler's exit status."""
+    gpus = required_gpus(gpu_names)
+    start = next((n for n, word in enumerate(command) if os.path.basename(word) not in _OTHER_LAUNCHERS), 0) + 1
+    program, name = list(command[:start]), os.path.basename(command[start - 1])
+    arguments = expand(command[start:])
+    with scratch_space() as scratch:
+        if "nvcc" in name:
+            usage = subprocess.run([command[start - 1], "--help"], capture_output=True, check=False).stdout
+            invocations = nvcc.rewrite(arguments, gpus, b"--frandom-seed" in usage)
+        else:
+            invocations = clang.rewrite(arguments, gpus, "hipcc" in name, scratch.directory)
+        for invocation in invocations:
+            words = invocation.arguments
+            if sum(map(len, words)) > _LONGEST_COMMAND:
+                file = scratch.store([os.fsencode(shlex.join(words))]).source
+                words = [f"--options-file={file!s}" if "nvcc" in name else f"@{file!s}"]
+            if status := subprocess.run([*program, *words], check=False).returncode:
+                return status if status > 0 else 128 - status
+            if invocation.to_empty and invocation.to_empty.is_file():
+                _remove_code(invocation.to_empty, scratch)
+    return 0
+
+
+def _remove_code(path: Path, scratch: Scratch) -> None:
+    """The host code must still register a container, so that it is the same as in the builds that fill it."""
+    from splitter.features.prune.file import Pruner  # Slow to import, and few compilations need it.
+    from splitter.scan.classify import classify_bytes
+
+    inventory = classify_bytes(Span.of_file(path)).require_sound()
+    if inventory and (pruned := Pruner([], scratch).prune(inventory)) != inventory.span:
+        with path.open("wb") as file:
+            file.writelines(pruned.windows())

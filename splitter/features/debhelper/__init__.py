@@ -1,0 +1,1 @@
+"""`dh_archsplit` and `stanzas`: splitting inside a Debian package's own build."""

@@ -1,0 +1,188 @@
+"""The whole job of dh_archsplit: splitting a package's tree inside a build."""
+
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from splitter.base.choices import Role
+from splitter.base.errors import ArchsplitError, BadInputError
+from splitter.base.findings import damage_from
+from splitter.base.session import Session
+from splitter.base.span import Span
+from splitter.base.text import human_size
+from splitter.config.data_rules import directory_of_series
+from splitter.config.settings import Config, Settings
+from splitter.features.debhelper.build import Build
+from splitter.features.debhelper.source_control import CONTROL, SplitStanzas, packages_to_split, write_variables
+from splitter.features.merge.builds import merge_builds
+from splitter.features.split.division import Division, divide, nothing_to_split
+from splitter.features.split.plan import PlannedPackage, plan_package
+from splitter.features.split.write import fill_package
+from splitter.features.verify.run import Tally, verify_package
+from splitter.formats.deb.documents import lintian_overrides, overrides_path
+from splitter.formats.deb.metadata import CONTROL_DIRECTORY
+from splitter.formats.deb.relations import Relations
+from splitter.formats.deb.templates import find_templates
+from splitter.formats.disk import write_directories
+from splitter.formats.protocol import Blueprint
+from splitter.formats.registry import DIRECTORY
+from splitter.package import Identity, Package
+from splitter.report.reasons import sentence
+from splitter.scan.classify import inventories
+from splitter.scan.data_files import by_name
+from splitter.store.split_set import SplitSet
+from splitter.tree import FileTree, MemberType
+
+# dpkg-gencontrol fills it in.
+_VERSION = "${binary:Version}"
+# From compat 14 on, dh_compress runs after dh_archsplit.
+_COMPRESSED_LATER = tuple(f"usr/share/{name}/" for name in ("doc", "fonts", "info", "man"))
+_MOST_FINDINGS = 5
+
+
+def split_in_build(build: Build, session: Session) -> None:
+    """A warning may end in a stanza, after an empty line."""
+    config = build.load_config()
+    for stanzas in packages_to_split(build, find_templates(None)):
+        with session.scratch_space(CONTROL.parent.resolve()):
+            _Split(stanzas, build, config, session).run()
+
+
+class _Split:
+    def __init__(self, stanzas: SplitStanzas, build: Build, config: Config, session: Session) -> None:
+        self._name, self._stanzas, self._build, self._session = stanzas.name, stanzas, build, session
+        self._root = build.trees[self._name]
+        # debhelper will make everything under /etc a conffile, and compress the documents.
+        exclusions = tuple((f"/{top}", True) for top in ("etc/", *_COMPRESSED_LATER))
+        in_build = Settings(exclusions=exclusions, apart=frozenset(stanzas.listed))
+        self._settings = in_build.over(config.for_package(self._name))
+
+    def run(self) -> None:
+        builds = self._read_builds()
+        division = self._divide(builds)
+        self._session.warnings += self._stanzas.compare(division.families)
+        listed = [family for family in division.families if family.name in self._stanzas.listed]
+        relations = Relations(self._name, _VERSION, listed, bool(division.libraries), repack=False)
+        variables = self._stanzas.variables(relations)
+
+        debug_trees = self._debug_trees()
+        debug_files = {member.path: content for tree in debug_trees.values() for member, content in tree.files()}
+        filled = fill_package(plan_package(division, self._blueprints(relations)), debug_files, self._session)
+        staged = self._stage(filled.outputs)
+        if self._build.verify:
+            self._verify(builds, staged.values())
+
+        # All is proved, and only renames remain.
+        self._mend_debug_files(filled.debug_files, debug_trees, staged[self._name])
+        self._install(staged)
+        self._write_overrides(relations)
+        write_variables(variables)
+
+    def _read(self, root: Path) -> Package:
+        return DIRECTORY.read(root, self._session)
+
+    def _named(self, name: str, package: Package) -> Package:
+        """A tree has no control file yet, so its stanza says who it is."""
+        identity = Identity(name, _VERSION, self._stanzas.architecture, (self._name, _VERSION))
+        return replace(package, identity=identity, membership=None, metadata={})
+
+    def _read_builds(self) -> list[Package]:
+        if not self._root.is_dir():
+            raise BadInputError(str(self._root), "no GPU code found")
+        own = self._named(self._name, self._read(self._root))
+        return [own, *(_gpu_files(self._read(other).tree, own, self._settings) for other in self._build.other_builds)]
+
+    def _divide(self, builds: Sequence[Package]) -> Division:
+        package, united = builds[0], None
+        if len(builds) > 1:
+            package, united = merge_builds(builds, self._session.scratch, keep_first=True)
+        division = divide(package, self._settings, self._session, united)
+        if not division.families:
+            raise nothing_to_split(division)
+        self._session.warnings += division.warnings
+        for left in division.leftovers:
+            why = sentence(left.reason, left.details)
+            self._session.warnings.append(f"{left.path} ({human_size(left.size)}) stays in {self._name}: {why}")
+        return replace(division, unrecorded=_COMPRESSED_LATER)
+
+    def _blueprints(self, relations: Relations) -> list[Blueprint]:
+        """Only of the packages that get files. debhelper gives them their documents and control files."""
+        empty = Package(DIRECTORY.name, FileTree(str(self._root)))
+        families = (Blueprint(Role.FAMILY, self._named(relations.package_of(f), empty), f) for f in relations.families)
+        return [Blueprint(Role.COMMON, self._named(self._name, empty)), *families]
+
+    def _debug_trees(self) -> dict[Path, FileTree]:
+        roots = (Path("debian/.debhelper", self._name, "dbgsym-root"), *self._build.trees.values())
+        return {root: self._read(root).tree for root in roots if (root / "usr/lib/debug").is_dir()}
+
+    def _stage(self, outputs: Sequence[PlannedPackage]) -> dict[str, Path]:
+        staged = {output.package.name: self._session.scratch.new_path() for output in outputs}
+        write_directories([(output.package.tree, staged[output.package.name]) for output in outputs], self._session)
+        return staged
+
+    def _verify(self, builds: Sequence[Package], roots: Iterable[Path]) -> None:
+        written = SplitSet(list(map(self._read, roots)))
+        tally = Tally(findings=list(map(damage_from, written.errors)))
+        for split in written.splits:
+            for original in builds:
+                verify_package(original, split, self._session, tally)
+        if tally.findings or not tally.packages:
+            details = "; ".join(f"{finding.file}: {finding.message}" for finding in tally.findings[:_MOST_FINDINGS])
+            raise ArchsplitError(f"the split of {self._name} failed its verification: {details}")
+
+    def _mend_debug_files(self, mended: Mapping[str, Span], trees: Mapping[Path, FileTree], common: Path) -> None:
+        for path, content in mended.items():
+            for root in (root for root, tree in trees.items() if path in tree.members):
+                shutil.copyfile(str(content.source), (common if root == self._root else root) / path)
+
+    def _install(self, staged: Mapping[str, Path]) -> None:
+        old = self._session.scratch.new_path()
+        shutil.move(self._root, old)
+        shutil.move(staged[self._name], self._root)
+        if (old / CONTROL_DIRECTORY).is_dir():
+            shutil.move(old / CONTROL_DIRECTORY, self._root / CONTROL_DIRECTORY)
+        for package, root in staged.items():
+            if package != self._name:
+                _move_into(root, self._build.trees[package])
+
+    def _write_overrides(self, relations: Relations) -> None:
+        common = self._named(self._name, self._read(self._root))
+        families = {relations.package_of(family): family for family in relations.families}
+        for package in self._stanzas.companions:
+            text = lintian_overrides(package, common, families.get(package), self._stanzas.templates)
+            file = self._build.trees[package] / overrides_path(package)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes((file.read_bytes() + b"\n" if file.exists() else b"") + text)
+            # dh_fixperms has run already.
+            for made in (file, *file.parents[:3]):
+                made.chmod(0o755 if made.is_dir() else 0o644)
+
+
+def _gpu_files(build: FileTree, own: Package, settings: Settings) -> Package:
+    """Another build's versions of the package's libraries, and its data files for the package's directories."""
+
+    def data_directory(path: str) -> str | None:
+        return directory_of_series(path) if by_name(path, settings.data) else None
+
+    directories = set(map(data_directory, own.tree.members)) - {None}
+    libraries = {path for path, inventory in inventories(own) if inventory.host and inventory.host.wrappers}
+    if missing := libraries - build.members.keys():
+        raise BadInputError(build.origin, f"the build lacks {min(missing)}")
+    part = FileTree(build.origin)
+    for path, member in build.members.items():
+        if path in libraries:
+            part.add(replace(own.tree.members[path], content=member.content), like=own.tree)
+        elif member.type is not MemberType.DIRECTORY and data_directory(path) in directories:
+            # dh_fixperms has not seen it.
+            part.add(replace(member, mode=0o644) if member.content else member, like=own.tree)
+    return Package(own.format, part, own.identity)
+
+
+def _move_into(source: Path, destination: Path) -> None:
+    """The family's tree already has its documents."""
+    if source.is_dir() and not source.is_symlink() and destination.is_dir():
+        for child in source.iterdir():
+            _move_into(child, destination / child.name)
+    else:
+        shutil.move(source, destination)

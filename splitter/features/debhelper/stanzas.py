@@ -1,0 +1,81 @@
+"""`archsplit stanzas`: what debian/control needs for dh_archsplit."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from splitter.base.errors import ArchsplitError, BadInputError
+from splitter.base.session import Session
+from splitter.base.span import Span
+from splitter.config.settings import Config
+from splitter.containers.model import Container, Entry, Format, Kind
+from splitter.features.split.division import divide_roughly, nothing_to_split
+from splitter.features.split.families import plan_families
+from splitter.formats.deb.control import Fields, check_name, format_control
+from splitter.formats.deb.templates import Templates, find_templates
+from splitter.formats.inputs import find_inputs, identified, read_input
+from splitter.formats.protocol import Naming
+from splitter.gpu.devices import parse_gpus, split_list
+from splitter.gpu.targets import Target, parse_target
+
+
+def stanza(template: str, package: Mapping[str, str], templates: Templates, family: str = "") -> str:
+    """`package` is the common package's stanza, or its control file."""
+    architecture = package.get("Architecture", "any")
+    values = {
+        "package": package["Package"],
+        "family": family,
+        # A built package names the one architecture that it was built for.
+        "architecture": "any" if "Version" in package and architecture != "all" else architecture,
+        "multi_arch": package.get("Multi-Arch", ""),
+        "section": package.get("Section", ""),
+    }
+    return format_control(templates.fields(template, values))
+
+
+def _all_stanzas(package: Mapping[str, str], families: Iterable[str], templates: Templates) -> str:
+    advice = (
+        f"# Below compat 14, add ${{archsplit:Depends}} to the Depends of {package['Package']},\n"
+        "# and ${archsplit:Replaces} to its Replaces.\n"
+    )
+    stanzas = [stanza("family.stanza", package, templates, family) for family in families]
+    return "\n" + advice + "\n".join([stanza("all.stanza", package, templates), *stanzas])
+
+
+def stanzas_for_inputs(
+    paths: Sequence[Path], name: str | None, config: Config, templates: Path | None, session: Session
+) -> str:
+    """For each input that has something to split."""
+    texts, refusals = [], []
+    for path in find_inputs(paths):
+        with session.scratch_space():
+            package = identified(read_input(path, session), Naming(name), templates)
+            division = divide_roughly(package, config.for_package(package.name))
+        if names := [family.name for family in division.families]:
+            texts.append(_all_stanzas(package.metadata, names, find_templates(templates)))
+        else:
+            refusals.append(nothing_to_split(division))
+    if not texts:
+        raise refusals[0]
+    return "".join(texts)
+
+
+def stanzas_for_targets(texts: Sequence[str], name: str | None, config: Config, templates: Path | None) -> str:
+    """For a library that is yet to be built for those targets."""
+    if not name:
+        raise ArchsplitError("a list of targets needs the library's package", "give its name with --name")
+    targets = dict.fromkeys(target for word in split_list(texts) for target in _targets(word.lower()))
+    if not targets:
+        raise BadInputError("--target", "the list is empty")
+    entries = tuple(Entry(target.id, Kind.UNKNOWN, target, 0, 0) for target in targets)
+    library = {name: [Container(Format.BUNDLE, Span.of_bytes(b""), entries)]}
+    families = plan_families(library, {}, config.for_package(name).grouping)
+    package = Fields([("Package", check_name(name, "--name")), ("Section", "libs")])
+    return _all_stanzas(package, (family.name for family in families), find_templates(templates))
+
+
+def _targets(word: str) -> list[Target]:
+    if type(target := parse_target(word)) is not Target:
+        return [target]
+    # PyTorch's and CMake's lists say whether PTX is built too.
+    forms = ["compute"] if word.endswith("-virtual") else ["sm", "compute"] if word.endswith("+ptx") else ["sm"]
+    return [parse_target(gpu.name.replace("sm", form)) for gpu in parse_gpus([word]) for form in forms]

@@ -1,0 +1,1 @@
+"""`extract`: each code object as a file of its own."""

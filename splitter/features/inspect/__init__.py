@@ -1,0 +1,1 @@
+"""`inspect`: what GPU code each file holds, and what it needs."""

@@ -1,0 +1,1 @@
+"""`join`: from split packages back to the original tree."""

@@ -1,0 +1,60 @@
+"""`splitter.prune`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from splitter.base.arguments import (
+    PathArgument,
+    WordsArgument,
+    as_choice,
+    as_path,
+    as_words,
+    optional_path,
+)
+from splitter.base.choices import Compression
+from splitter.base.session import open_session
+from splitter.base.text import as_text
+from splitter.base.workers import ProgressListener
+from splitter.config.load import load_config
+from splitter.config.settings import Settings
+from splitter.features.prune import run
+from splitter.features.prune.report import prune_json, prune_lines
+from splitter.gpu.devices import required_gpus
+
+
+@dataclass(frozen=True)
+class PruneResult:
+    """What `prune` wrote. The sizes are those of all the files, unpacked."""
+
+    path: Path
+    size_before: int
+    size_after: int
+    warnings: tuple[str, ...]
+    _pruned: run.Pruned = field(repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        """A document that follows docs/schemas/prune.json."""
+        return prune_json(self._pruned)
+
+    def to_text(self) -> str:
+        """What the command prints."""
+        return as_text(prune_lines(self._pruned))
+
+
+def prune(
+    source: PathArgument,
+    output: PathArgument,
+    *,
+    gpus: WordsArgument,
+    config: PathArgument | None = None,
+    compression: str | None = None,
+    jobs: int | None = None,
+    progress: ProgressListener | None = None,
+) -> PruneResult:
+    """Writes a copy of a file, a tree or a package with only the code that `gpus` would pick. It needs no loader."""
+    with open_session(jobs, progress) as session:
+        kept = required_gpus(as_words(gpus))
+        flags = Settings(compression=as_choice(compression, Compression, "compression"))
+        pruned = run.prune(as_path(source), as_path(output), kept, load_config(optional_path(config), flags), session)
+    return PruneResult(pruned.path, pruned.size_before, pruned.size_after, pruned.warnings, pruned)

@@ -1,0 +1,116 @@
+"""Taking from one file the code that the chosen GPUs would never pick."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from splitter.base import archive
+from splitter.base.output import Scratch
+from splitter.base.reasons import Reason, UnsplittableError
+from splitter.base.span import Span, align_up, total_size
+from splitter.base.text import plural
+from splitter.base.workers import ONE_THREAD, Workers
+from splitter.containers import bundle, fatbin
+from splitter.containers.model import Container, Entry, Format, Kind
+from splitter.containers.write import container_parts
+from splitter.elf.compact import compact_linked, compact_object
+from splitter.elf.descriptor import FORMATS
+from splitter.elf.host import Host, read_host
+from splitter.elf.survey import survey
+from splitter.gpu.devices import Gpu
+from splitter.gpu.picks import candidates
+from splitter.gpu.targets import Target
+from splitter.report.reasons import why
+from splitter.scan.classify import classify_bytes
+from splitter.scan.inventory import Carrier, Inventory
+
+
+@dataclass
+class Pruner:
+    """With no GPUs, it empties every container."""
+
+    gpus: Sequence[Gpu]
+    scratch: Scratch
+    workers: Workers = ONE_THREAD
+    # A warning for each file in which other GPUs' code has had to stay.
+    staying: list[str] = field(default_factory=list)
+
+    def _kept(self, container: Container) -> list[Entry]:
+        wanted = frozenset().union(*(candidates(container.targets, gpu) for gpu in self.gpus))
+        # Any GPU might pick a target of no known vendor.
+        return [e for e in container.entries if e.kind is Kind.HOST or e.target in wanted or type(e.target) is Target]
+
+    def _shrinks(self, containers: Sequence[Container]) -> list[Container]:
+        return [container for container in containers if len(self._kept(container)) < len(container.entries)]
+
+    def prune(self, inventory: Inventory) -> Span:
+        """The pruned file; the same span if nothing could be taken."""
+        span = inventory.span
+        if not self._shrinks(inventory.all_containers):
+            return span
+        try:
+            if inventory.carrier is Carrier.ARCHIVE:
+                return self._archive(span)
+            if inventory.host:
+                return self._host(inventory.host)
+            return self._loose(inventory)
+        except UnsplittableError as refusal:
+            self.staying.append(f"{span.name} stays whole: {why(refusal)}")
+            return span
+
+    def _rewritten(self, container: Container) -> list[Span]:
+        if container.format not in FORMATS.values():
+            raise UnsplittableError(Reason.UNPRUNABLE_FORMAT, format=container.format.value)
+        if not self._shrinks([container]):
+            return [container.span]
+        return container_parts(container, [(container, entry) for entry in self._kept(container)], self.scratch)
+
+    def _contents(self, containers: Mapping[int, Container]) -> dict[int, list[Span]]:
+        # Only compressing is worth a thread.
+        workers = self.workers if any(container.compression for container in containers.values()) else ONE_THREAD
+        return dict(zip(containers, workers.map("Pruning", self._rewritten, containers.values()), strict=True))
+
+    def _host(self, host: Host) -> Span:
+        span = host.elf.span
+        for index in range(len(host.gpu_sections)):
+            gpu = host.gpu_sections[index]
+            if not self._shrinks(list(gpu.containers.values())) or (
+                host.elf.is_linked and gpu.section.name == "__nv_relfatbin"
+            ):
+                continue
+            if host.elf.is_linked:
+                found = survey(host, gpu)
+                editor = compact_linked(found, host.wrappers, self._contents(found.containers))
+            else:
+                editor = compact_object(host.elf, gpu, self._contents(gpu.containers))
+            span = self.scratch.concatenate(editor.spans(), span.name)
+            host = read_host(span)
+        remaining = [*(c for gpu in host.gpu_sections for c in gpu.containers.values()), *(c for _, c in host.embedded)]
+        if left := self._shrinks(remaining):
+            self.staying.append(
+                f"{span.name}: other GPUs' code stays in {plural(len(left), 'container')} that cannot be moved"
+            )
+        return span
+
+    def _loose(self, inventory: Inventory) -> Span:
+        if inventory.unknown_bytes:
+            raise UnsplittableError(Reason.OTHER_DATA, holder="it")
+
+        def parts() -> Iterator[Span]:
+            position = 0
+            for container in inventory.containers:
+                start = align_up(
+                    position, fatbin.ALIGNMENT if container.format is Format.FATBIN else bundle.CODE_ALIGNMENT
+                )
+                content = self._rewritten(container)
+                yield from (Span.of_bytes(bytes(start - position)), *content)
+                position = start + total_size(content)
+
+        return self.scratch.concatenate(parts(), inventory.span.name)
+
+    def _archive(self, span: Span) -> Span:
+        def member(content: Span) -> Span:
+            inventory = classify_bytes(content).require_sound()
+            return self.prune(inventory) if inventory else content
+
+        replaced = {content.offset: member(content) for _, content in archive.members(span)}
+        return self.scratch.concatenate(archive.with_contents(span, replaced), span.name)

@@ -1,0 +1,22 @@
+"""What `prune` prints."""
+
+from typing import Any
+
+from splitter.base.text import human_size, plural
+from splitter.features.prune.run import Pruned
+
+
+def prune_json(pruned: Pruned) -> dict[str, Any]:
+    return {
+        "schema": 1,
+        "path": str(pruned.path),
+        "bytes_before": pruned.size_before,
+        "bytes_after": pruned.size_after,
+        "removed_files": list(pruned.removed_files),
+        "warnings": list(pruned.warnings),
+    }
+
+
+def prune_lines(pruned: Pruned) -> list[str]:
+    removed = f", without {plural(len(pruned.removed_files), 'data file')}" if pruned.removed_files else ""
+    return [f"Wrote {pruned.path}: {human_size(pruned.size_after)} of {human_size(pruned.size_before)}{removed}"]

@@ -1,0 +1,1 @@
+"""`split`: from inputs to a common package and one package per GPU family."""

@@ -1,0 +1,82 @@
+"""`splitter.split`. It imports little, so that the compiler can start on the loader while Python imports the rest."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+from splitter.base.arguments import PathArgument, PathsArgument, WordsArgument, as_paths, optional_path
+from splitter.base.errors import ArchsplitError
+from splitter.base.session import open_session
+from splitter.base.text import as_text
+from splitter.base.workers import ProgressListener
+from splitter.features.split.outcome import Outcome, OutputPackage
+from splitter.features.split.report import split_json, split_lines
+from splitter.loader.build import building_ahead
+
+
+@dataclass(frozen=True)
+class SplitResult:
+    """What `split` or `merge` wrote."""
+
+    packages: tuple[OutputPackage, ...]
+    warnings: tuple[str, ...]
+    _outcome: Outcome = field(repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        """The document that `--json` prints."""
+        return split_json(self._outcome)
+
+    def to_text(self) -> str:
+        """What the command prints."""
+        return as_text(split_lines(self._outcome))
+
+
+def split_result(outcome: Outcome) -> SplitResult:
+    return SplitResult(tuple(package for _, package in outcome.packages), outcome.warnings, outcome)
+
+
+def split(
+    inputs: PathsArgument,
+    output: PathArgument | None = None,
+    *,
+    format: str | None = None,
+    by: str | None = None,
+    config: PathArgument | None = None,
+    compression: str | None = None,
+    loader: bool = True,
+    dry_run: bool = False,
+    exclude: WordsArgument = (),
+    version_suffix: str | None = None,
+    templates: PathArgument | None = None,
+    name: str | None = None,
+    package_version: str | None = None,
+    maintainer: str | None = None,
+    jobs: int | None = None,
+    progress: ProgressListener | None = None,
+) -> SplitResult:
+    """Makes a common package and one package per GPU family of each input, in the new or empty directory `output`.
+
+    A dry run needs no output. It writes nothing, and refuses what the real run would refuse.
+    """
+    if output is None and not dry_run:
+        raise ArchsplitError("split needs an output directory", "give one with -o DIR, or use --dry-run")
+    with (
+        open_session(jobs, progress) as session,
+        building_ahead(session.workers) if loader else nullcontext() as build_loader,
+    ):
+        from splitter.features.split import delivery, options, run
+
+        chosen = options.split_options(
+            format=format,
+            by=by,
+            config=config,
+            compression=compression,
+            exclude=exclude,
+            version_suffix=version_suffix,
+            templates=templates,
+            name=name,
+            package_version=package_version,
+            maintainer=maintainer,
+        )
+        destination = delivery.Destination(optional_path(output), dry_run, build_loader)
+        return split_result(run.split(as_paths(inputs), destination, chosen, session))

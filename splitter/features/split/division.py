@@ -1,0 +1,232 @@
+"""How one package divides: which files are hollowed, which move, and which stay and why."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from splitter.base.errors import BadInputError, already_split
+from splitter.base.reasons import Reason, UnsplittableError
+from splitter.base.session import Session
+from splitter.base.text import plural
+from splitter.config.settings import Settings
+from splitter.containers.model import Container
+from splitter.elf.host import Host
+from splitter.features.split.families import plan_families
+from splitter.features.split.library import LibraryPlan, plan_library
+from splitter.features.split.outcome import Leftover
+from splitter.features.split.recipes import with_recipes
+from splitter.formats.registry import format_of
+from splitter.gpu.families import Family
+from splitter.package import Package
+from splitter.report.reasons import sentence, why
+from splitter.scan.classify import ClassifiedFile, FileKind, classify
+from splitter.scan.data_files import DataFile, by_content
+from splitter.scan.inventory import Carrier, Inventory
+from splitter.store.split_set import require_unsplit
+from splitter.tree import MemberType
+
+_MOST_NAMED = 3
+
+# For each file in which several builds differ, the containers that hold the code of them all.
+UnitedCode = Mapping[str, list[Container]]
+
+
+@dataclass(frozen=True)
+class Division:
+    package: Package
+    settings: Settings
+    installed_size: int
+    # It was united from several builds.
+    merged: bool
+    libraries: tuple[LibraryPlan, ...]
+    # Those that could move, whether they do or not.
+    data_files: Mapping[str, DataFile]
+    families: tuple[Family, ...]
+    leftovers: tuple[Leftover, ...]
+    warnings: tuple[str, ...]
+    # Directories whose contents may change after the split, so that the manifest cannot vouch for them.
+    unrecorded: tuple[str, ...] = ()
+
+    def common_size(self) -> int:
+        """An estimate of the installed bytes."""
+        cut = sum(library.survey.elf.span.size - library.hollowed_size for library in self.libraries)
+        return self.installed_size - cut - sum(map(self._data_size, self.families))
+
+    def family_size(self, family: Family) -> int:
+        """An estimate of the installed bytes."""
+        return self._data_size(family) + sum(
+            container.stored_size(container.entries[index])
+            for library in self.libraries
+            for container, indexes in zip(library.containers, family.picks.get(library.path, ()), strict=False)
+            for index in indexes
+        )
+
+    def _data_size(self, family: Family) -> int:
+        contents = {self.package.tree.members[path].content for path in family.data_files}
+        return sum(span.size for span in contents if span)
+
+
+def divide(package: Package, settings: Settings, session: Session, united: UnitedCode | None = None) -> Division:
+    """It reads the package and writes no output."""
+    return _Divider(package, settings, session, united).divide()
+
+
+def divide_roughly(package: Package, settings: Settings) -> Division:
+    """Good for its families and sizes only, because it does not find out how to compress bundles again."""
+    return _Divider(package, settings, None, None).divide()
+
+
+def nothing_to_split(division: Division) -> BadInputError:
+    leftovers = division.leftovers
+    if not leftovers:
+        return BadInputError(division.package.origin, "no GPU code found")
+    reasons = "; ".join(f"{left.path}: {sentence(left.reason, left.details)}" for left in leftovers[:_MOST_NAMED])
+    more = f"; and {len(leftovers) - _MOST_NAMED} more" if len(leftovers) > _MOST_NAMED else ""
+    return BadInputError(division.package.origin, f"no GPU code can be moved: {reasons}{more}")
+
+
+def _code_size(containers: Iterable[Container]) -> int:
+    return sum(container.span.size for container in containers if container.code)
+
+
+class _Divider:
+    def __init__(
+        self, package: Package, settings: Settings, session: Session | None, united: UnitedCode | None
+    ) -> None:
+        self._package, self._settings, self._session = package, settings, session
+        self._merged, self._united = united is not None, united or {}
+        self._format, self._members = format_of(package), package.tree.members
+        self._libraries: list[LibraryPlan] = []
+        # Data files that can still move, by each of their names.
+        self._movable: dict[str, DataFile] = {}
+        self._leftovers: list[Leftover] = []
+        self._warnings: list[str] = []
+
+    def divide(self) -> Division:
+        require_unsplit(self._package)
+        pinned = self._format.pinned_files(self._package)
+        for file in classify(self._package, self._settings):
+            self._require_usable(file)
+            self._sort(file, file.path in pinned)
+        data_files = dict(self._movable)
+        self._keep_links_whole()
+        families = self._choose_families()
+        return Division(
+            package=self._package,
+            settings=self._settings,
+            installed_size=self._format.installed_size(self._package),
+            merged=self._merged,
+            libraries=tuple(self._libraries),
+            data_files=data_files,
+            families=tuple(families),
+            leftovers=tuple(self._leftovers),
+            warnings=tuple(self._warnings),
+        )
+
+    def _leave(self, path: str, reason: Reason, code_size: int | None = None, /, **details: object) -> None:
+        """Without `code_size`, the whole file is what stays."""
+        content = self._members[path].content
+        whole = content.size if content else 0
+        self._leftovers.append(Leftover(path, whole if code_size is None else code_size, reason, details))
+
+    def _require_usable(self, file: ClassifiedFile) -> None:
+        """A file that is passed on whole need not be readable."""
+        reading, passed_on_whole = file.reading, file.excluded or file.kind is FileKind.GPU_DATA
+        if reading.problem and not passed_on_whole:
+            if not self._package.bare and not reading.problem.hint:
+                reading.problem.hint = f"to pass it on untouched, add --exclude /{file.path}"
+            raise reading.problem
+        if reading.problem and file.data:
+            self._warnings.append(f"{file.path} cannot be read, so it goes by its name: {reading.problem.cause}")
+        if reading.inventory and reading.kind is FileKind.SPLIT:
+            raise already_split(reading.inventory.span.name)
+        if passed_on_whole and file.member.inode in self._united:
+            raise BadInputError(file.path, "the builds conflict: it is passed on whole, and differs between them")
+
+    def _sort(self, file: ClassifiedFile, pinned: bool) -> None:
+        if file.excluded:
+            if file.data or file.has_code:
+                self._leave(file.path, Reason.EXCLUDED)
+        elif file.data and pinned:
+            self._leave(file.path, Reason.PINNED)
+        elif file.data:
+            data = self._movable[file.path] = by_content(file.data, file.reading.inventory)
+            if data != file.data:
+                holds = " ".join(gpu.name for gpu in data.gpus)
+                self._warnings.append(f"{file.path} is named for {file.data.label} but holds code for {holds}")
+        elif file.reading.inventory and file.is_first_name:
+            self._sort_code(file.path, file.reading.inventory)
+
+    def _sort_code(self, path: str, inventory: Inventory) -> None:
+        host, united = inventory.host, self._united.get(path)
+        if not inventory.has_code and not united:
+            if host and host.is_debug_file and self._package.bare:
+                self._leave(path, Reason.DEBUG_FILE, 0)
+            return
+        try:
+            if not host:
+                raise UnsplittableError(
+                    Reason.STATIC_ARCHIVE if inventory.carrier is Carrier.ARCHIVE else Reason.NO_RULE
+                )
+            library = plan_library(path, host, self._format.layout, united)
+            if self._session and not united:
+                library = with_recipes(library, self._session)
+        except UnsplittableError as refusal:
+            if united:
+                raise inventory.span.error(f"cannot be merged, because {why(refusal)}") from refusal
+            self._leave(path, refusal.reason, _code_size(inventory.all_containers), **refusal.details)
+            return
+        self._libraries.append(library)
+        if library.irreproducible:
+            self._warnings.append(
+                f"{path}: the compression of {plural(library.irreproducible, 'bundle')} cannot be reproduced; "
+                "join will restore the same code objects, but not the same compressed bytes"
+            )
+        self._leave_what_stays_inside(library, host)
+
+    def _leave_what_stays_inside(self, library: LibraryPlan, host: Host) -> None:
+        moved = {container.span for container in library.survey.containers.values()}
+        staying: dict[str, list[Container]] = defaultdict(list)
+        for gpu in host.gpu_sections:
+            staying[gpu.section.name] += [c for c in gpu.containers.values() if c.code and c.span not in moved]
+        for section, container in host.embedded:
+            staying[section].append(container)
+        for section, containers in staying.items():
+            if containers:
+                count, size = plural(len(containers), "container"), _code_size(containers)
+                self._leave(library.path, Reason.REACHED_BY_ADDRESS, size, containers=count, section=section)
+
+    def _keep_links_whole(self) -> None:
+        """A file stays if one of its hard links, or a symlink to it, is not for the same GPUs."""
+        pairs = [(path, member.inode) for path, member in self._members.items() if member.inode != path]
+        pairs += [(target, path) for path, target in pairs]
+        for path, member in self._members.items():
+            if member.type is MemberType.SYMLINK:
+                target = member.link_target
+                pairs.append((path, target))
+                if target in self._members and self._members[target].type is MemberType.DIRECTORY:
+                    pairs += [(path, inner) for inner in self._movable if inner.startswith(f"{target}/")]
+        changed = any(target in self._movable for _, target in pairs)
+        while changed:
+            changed = False
+            homes = {path: family.name for family in self._families() for path in family.data_files}
+            for name, target in pairs:
+                if target in homes and homes.get(name) != homes[target]:
+                    del self._movable[target], homes[target]
+                    self._leave(target, Reason.LINKED_FROM_ELSEWHERE, link=name)
+                    changed = True
+
+    def _families(self) -> list[Family]:
+        libraries = {library.path: library.containers for library in self._libraries}
+        return plan_families(libraries, self._movable, self._settings.grouping)
+
+    def _choose_families(self) -> list[Family]:
+        families = self._families()
+        moved = {path for family in families for path in family.data_files}
+        for path in self._movable:
+            if path not in moved:
+                self._leave(path, Reason.SEVERAL_FAMILIES)
+        for target in sorted({target.id for family in families for target in family.targets if not target.known}):
+            homes = [family.name for family in families if any(each.id == target for each in family.targets)]
+            self._warnings.append(f"archsplit does not know the target {target}; it is kept in {', '.join(homes)}")
+        return families

@@ -1,0 +1,145 @@
+"""Grouping GPUs into families, and choosing each family's code, container by container."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from splitter.base.choices import By
+from splitter.config.settings import Grouping
+from splitter.containers.model import Container, Kind
+from splitter.gpu.devices import FUTURE_NVIDIA, KNOWN_GPUS, AmdGpu, Gpu, NvidiaGpu, gpus_named_by, in_order
+from splitter.gpu.families import OTHER_FAMILY, PTX_FAMILY, SPIRV_FAMILY, Family, major_tag
+from splitter.gpu.picks import Fit, candidates, fits
+from splitter.gpu.targets import SPIRV, AmdTarget, NvidiaTarget, Target, amd_major
+from splitter.scan.data_files import DataFile
+
+
+def plan_families(
+    libraries: Mapping[str, Sequence[Container]], data: Mapping[str, DataFile], grouping: Grouping
+) -> list[Family]:
+    """Every code object goes to at least one family. A data file whose GPUs span families goes to none."""
+    target_sets = {container.targets for containers in libraries.values() for container in containers}
+    namer = _Namer({target for targets in target_sets for target in targets}, data.values(), grouping)
+    members: dict[str, list[Gpu]] = defaultdict(list)
+    for gpu, name in namer.assignments.items():
+        members[name].append(gpu)
+    chosen = _choose_targets(target_sets, members, namer)
+
+    data_files = defaultdict(list)
+    for path, file in data.items():
+        homes = {namer.assignments[gpu] for gpu in file.gpus}
+        if len(homes) == 1:
+            data_files[homes.pop()].append(path)
+    families = (
+        Family(
+            name,
+            tuple(gpu for gpu in members[name] if gpu != FUTURE_NVIDIA),
+            picks=_picks(libraries, choices),
+            data_files=tuple(data_files[name]),
+            targets=frozenset().union(*choices.values()),
+        )
+        for name, choices in chosen.items()
+    )
+    return _fold_equal((family for family in families if family.picks or family.data_files), grouping.apart)
+
+
+class _Namer:
+    """Names the family of each GPU that the package has anything for."""
+
+    def __init__(self, targets: set[Target], data: Iterable[DataFile], grouping: Grouping) -> None:
+        self._by = grouping.by
+        self._custom = {gpu.tag: name for name, gpus in grouping.custom.items() for gpu in gpus}
+        self._targets = sorted(targets, key=lambda target: target.order)
+        # The narrowest label wins, so a GPU with files of its own is not filed under a group.
+        self._data_labels: dict[Gpu, str] = {}
+        for file in sorted(data, key=lambda file: (len(file.gpus), file.label)):
+            for gpu in file.gpus:
+                self._data_labels.setdefault(gpu, file.label if len(file.gpus) > 1 and file.label else gpu.tag)
+        named = {gpu for target in targets for gpu in gpus_named_by(target)} | set(self._data_labels)
+        self._capabilities = sorted(gpu.capability for gpu in named if isinstance(gpu, NvidiaGpu))
+        self.assignments: dict[Gpu, str] = {}
+        for gpu in in_order([*KNOWN_GPUS, *named, FUTURE_NVIDIA]):
+            if gpu in self._data_labels or fits(targets, gpu):
+                default = self._amd_name(gpu) if isinstance(gpu, AmdGpu) else self._nvidia_name(gpu)
+                self.assignments[gpu] = self._custom.get(gpu.tag, default)
+
+    def _amd_name(self, gpu: AmdGpu) -> str:
+        compiled = [t for t in self._targets if isinstance(t, AmdTarget) and fits([t], gpu) - {Fit.JIT}]
+        label = self._data_labels.get(gpu)
+        if not compiled and not label:
+            return SPIRV_FAMILY
+        if self._by is By.FAMILY:
+            return major_tag(gpu)
+        if label == gpu.tag or any(not target.generic for target in compiled):
+            return gpu.tag
+        return compiled[0].processor if compiled else label or gpu.tag
+
+    def _nvidia_name(self, gpu: NvidiaGpu) -> str:
+        if gpu.capability // 10 > self._capabilities[-1] // 10:
+            return PTX_FAMILY
+        lower = [capability for capability in self._capabilities if capability <= gpu.capability]
+        tag = NvidiaGpu(lower[-1] if lower else self._capabilities[0]).tag
+        return self._custom.get(tag, tag)
+
+    def home(self, target: Target) -> str | None:
+        """Where a code object goes that no GPU would pick. None if nothing is known of its target."""
+        if isinstance(target, NvidiaTarget):
+            plain_ptx = target.form == "compute" and not target.suffix
+            return self.assignments[FUTURE_NVIDIA if plain_ptx else NvidiaGpu(target.capability)]
+        if not isinstance(target, AmdTarget):
+            return None
+        if target.processor == SPIRV:
+            return SPIRV_FAMILY
+        homes = {self.assignments.get(gpu) for gpu in gpus_named_by(target)}
+        if len(homes) == 1 and None not in homes:
+            return homes.pop()
+        return f"gfx{amd_major(target.processor)}" if self._by is By.FAMILY else target.processor
+
+
+_Choices = dict[frozenset[Target], set[Target]]
+
+
+def _choose_targets(
+    target_sets: set[frozenset[Target]], members: Mapping[str, list[Gpu]], namer: _Namer
+) -> dict[str, _Choices]:
+    """For each family, the targets that it takes from a container with a given set of targets."""
+    chosen: dict[str, _Choices] = defaultdict(lambda: defaultdict(set), {name: defaultdict(set) for name in members})
+    unplaced: list[tuple[frozenset[Target], Target]] = []
+    for targets in sorted(target_sets, key=lambda targets: sorted(target.id for target in targets)):
+        for name, gpus in members.items():
+            chosen[name][targets].update(*(candidates(targets, gpu) for gpu in gpus))
+        for target in sorted(targets.difference(*(chosen[name][targets] for name in members)), key=lambda t: t.id):
+            if home := namer.home(target):
+                chosen[home][targets].add(target)
+            else:
+                unplaced.append((targets, target))
+    # Any GPU might pick what nobody knows, so every family keeps it.
+    for targets, target in unplaced:
+        for name in list(chosen) or [OTHER_FAMILY]:
+            chosen[name][targets].add(target)
+    return chosen
+
+
+def _picks(libraries: Mapping[str, Sequence[Container]], choices: _Choices) -> dict[str, list[list[int]]]:
+    """A library from which the family takes nothing is left out."""
+    picks = {}
+    for path, containers in libraries.items():
+        wanted = [choices[container.targets] for container in containers]
+        if any(wanted):
+            picks[path] = [
+                [n for n, entry in enumerate(container.entries) if entry.kind is Kind.HOST or entry.target in own]
+                for container, own in zip(containers, wanted, strict=True)
+            ]
+    return picks
+
+
+def _fold_equal(families: Iterable[Family], apart: frozenset[str]) -> list[Family]:
+    kept: dict[str, Family] = {}
+    for family in families:
+        twin = next((k for k in kept.values() if (k.picks, k.data_files) == (family.picks, family.data_files)), None)
+        if twin and family.name not in apart:
+            gpus = tuple(in_order([*twin.gpus, *family.gpus]))
+            kept[twin.name] = replace(twin, gpus=gpus, aliases=(*twin.aliases, family.name))
+        else:
+            kept[family.name] = family
+    return list(kept.values())

@@ -1,0 +1,67 @@
+"""The plan for one library or program: what leaves it, and under which names."""
+
+import posixpath
+from dataclasses import dataclass
+
+from splitter.base.reasons import Reason, UnsplittableError
+from splitter.containers.model import Container
+from splitter.containers.recompress import Recipe
+from splitter.elf.descriptor import Descriptor, shape_of
+from splitter.elf.hollow import hollow
+from splitter.elf.host import Host
+from splitter.elf.survey import Survey, survey
+from splitter.store.layout import Layout
+
+# Leaves room for the identity within the 255 bytes of a file name.
+_LONGEST_NAME = 60
+
+
+@dataclass(frozen=True)
+class LibraryPlan:
+    """A host file that can be hollowed."""
+
+    path: str
+    survey: Survey
+    layout: Layout
+    # For each container: how to compress it to the same bytes again, if it is compressed and that is known.
+    recipes: list[Recipe | None]
+    hollowed_size: int
+    # The containers with the code of all builds, if there are several.
+    merged: list[Container] | None = None
+
+    @property
+    def containers(self) -> list[Container]:
+        return self.merged or list(self.survey.containers.values())
+
+    @property
+    def irreproducible(self) -> int:
+        """The number of bundles that `join` will compress to other bytes."""
+        if self.merged:
+            return 0
+        return sum(bool(c.compression and not recipe) for c, recipe in zip(self.containers, self.recipes, strict=True))
+
+
+def plan_library(path: str, host: Host, layout: Layout, merged: list[Container] | None = None) -> LibraryPlan:
+    """Raises UnsplittableError if the file must stay whole."""
+    found = survey(host)
+    if not any(container.code for container in merged or found.containers.values()):
+        raise UnsplittableError(Reason.EMPTY_CONTAINERS)
+    # The identity does not change the layout, so a trial without it meets every obstacle.
+    trial, _ = hollow(found, describe(path, found, layout, bytes(16)))
+    unknown: list[Recipe | None] = [None] * len(found.containers)
+    return LibraryPlan(path, found, layout, unknown, sum(stretch.size for stretch in trial.stretches()), merged)
+
+
+def describe(path: str, found: Survey, layout: Layout, identity: bytes) -> Descriptor:
+    """What tells the loader where the packs of the library at `path` are."""
+    name = f"{posixpath.basename(path)[:_LONGEST_NAME]}-{identity.hex()[:8]}"
+    installed = f"/{layout.pack_directory(found.machine, name)}"
+    return Descriptor(
+        identity,
+        found.wrappers.sh_addr,
+        found.wrappers.sh_size,
+        tuple((address, shape_of(container)) for address, container in found.containers.items()),
+        name,
+        posixpath.relpath(installed, posixpath.dirname(f"/{path}")),
+        installed,
+    )

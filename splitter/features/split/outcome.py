@@ -1,0 +1,69 @@
+"""What a split made or would make, as plain data that outlives its scratch space."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from splitter.base.choices import Role
+from splitter.base.reasons import Reason
+
+
+@dataclass(frozen=True)
+class OutputPackage:
+    """A package that `split` or `merge` wrote. In a dry run it has no path or download size, and an estimated size."""
+
+    name: str
+    version: str
+    architecture: str
+    role: Role
+    path: Path | None
+    download_size: int | None
+    installed_size: int
+    # These four are empty unless it is a family's.
+    family: str | None
+    gpus: tuple[str, ...]
+    targets: tuple[str, ...]
+    data_files: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Leftover:
+    """GPU code or data that stays in the common package."""
+
+    path: str
+    size: int
+    reason: Reason
+    details: Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Original:
+    """An input of `split`, or the builds that `merge` united."""
+
+    name: str
+    version: str
+    origin: str
+    download_size: int | None
+    installed_size: int
+    merged: bool
+    split_files: tuple[str, ...]
+    leftovers: tuple[Leftover, ...]
+    # About its files, and then about its packages.
+    warnings: tuple[str, ...]
+    package_warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # In the order of the inputs. The loader and a family that was added later have no original.
+    packages: tuple[tuple[Original | None, OutputPackage], ...]
+    warnings: tuple[str, ...]
+    dry_run: bool
+
+    @property
+    def originals(self) -> list[Original]:
+        return [original for original, package in self.packages if original and package.role in FIRST_ROLES]
+
+
+# Each original has exactly one package in one of these roles, and it comes before its others.
+FIRST_ROLES = (Role.COMMON, Role.SIBLING)

@@ -1,0 +1,115 @@
+"""The plan for one source package: every package to write, with its name, version, relations and files settled."""
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from splitter.base.choices import Compression, Role
+from splitter.features.split.division import Division, nothing_to_split
+from splitter.features.split.options import SplitOptions
+from splitter.formats.protocol import Blueprint, Outline, PackageFormat
+from splitter.formats.registry import format_of, output_format
+from splitter.gpu.families import Family
+from splitter.package import Package
+from splitter.tree import FileTree, source_date_epoch
+
+
+@dataclass(frozen=True)
+class PlannedPackage:
+    role: Role
+    # In a plan its libraries are still whole, and it lacks only the packs, their records and the manifest.
+    package: Package
+    family: Family | None = None
+    compression: Compression | None = None
+    estimated_size: int = 0
+
+
+@dataclass(frozen=True)
+class PackagePlan:
+    """What one original becomes."""
+
+    division: Division
+    # The common package or the sibling comes first.
+    outputs: tuple[PlannedPackage, ...]
+    warnings: tuple[str, ...]
+
+    def home_of(self, family: Family) -> PlannedPackage:
+        """A family that has no package of its own stays in the common one."""
+        return next((each for each in self.outputs if each.family and each.family.name == family.name), self.outputs[0])
+
+
+@dataclass(frozen=True)
+class SplitPlan:
+    """A dry run prints it, and writing only carries it out."""
+
+    format: PackageFormat
+    packages: tuple[PackagePlan, ...]
+
+    @property
+    def outputs(self) -> list[PlannedPackage]:
+        return [output for package in self.packages for output in package.outputs]
+
+
+def plan_split(source: Sequence[Division], options: SplitOptions) -> SplitPlan:
+    """Raises whatever the input or the options could make the writer raise."""
+    if not any(division.families for division in source):
+        raise nothing_to_split(source[0])
+    format = output_format(source[0].package, options.format)
+    for division in source[1:]:
+        output_format(division.package, format.name)
+    source_date_epoch()
+    outlines = [Outline(d.package, d.settings, d.families, bool(d.libraries), d.merged) for d in source]
+    return SplitPlan(format, tuple(map(plan_package, source, format.plan(outlines, options.templates))))
+
+
+def plan_package(division: Division, blueprints: Sequence[Blueprint]) -> PackagePlan:
+    """Shares out the original's files among the packages that its format has described."""
+    trees = _shared_out(division, blueprints)
+    outputs = tuple(
+        PlannedPackage(
+            blueprint.role,
+            with_files(blueprint, tree),
+            blueprint.family,
+            division.settings.compression,
+            _estimated_size(division, blueprint),
+        )
+        for blueprint, tree in zip(blueprints, trees, strict=True)
+    )
+    return PackagePlan(division, outputs, tuple(warning for each in blueprints for warning in each.warnings))
+
+
+def with_files(blueprint: Blueprint, tree: FileTree) -> Package:
+    """The blueprint's package with the files of `tree`, which gains those that the format adds."""
+    for member in blueprint.package.tree.leaves():
+        tree.add(member)
+    return replace(blueprint.package, tree=tree)
+
+
+def _shared_out(division: Division, blueprints: Sequence[Blueprint]) -> list[FileTree]:
+    original, mtime = division.package.tree, division.package.tree.newest_time
+    if not division.families:
+        return [FileTree(original.origin, dict(original.members))]
+    trees = [FileTree(original.origin) for _ in blueprints]
+    common = trees[0]
+    own = {blueprint.family.name: tree for blueprint, tree in zip(blueprints, trees, strict=True) if blueprint.family}
+    homes = {path: own.get(family.name, common) for family in division.families for path in family.data_files}
+    for member in original.leaves():
+        homes.get(member.path, common).add(member, like=original)
+
+    # The writer's files get their directories now, which is where a clash with the original's paths shows.
+    for library in division.libraries:
+        directory = library.layout.pack_directory(library.survey.machine, posixpath.basename(library.path))
+        for tree in (common, *(own.get(f.name, common) for f in division.families if library.path in f.picks)):
+            tree.add_parents(directory, mtime, like=original)
+    common.add_parents(manifest_path(division.package), mtime, like=original)
+    return trees
+
+
+def manifest_path(original: Package) -> str:
+    return format_of(original).layout.manifest_path(original.name, original.architecture)
+
+
+def _estimated_size(division: Division, blueprint: Blueprint) -> int:
+    if blueprint.family:
+        return division.family_size(blueprint.family)
+    return 0 if blueprint.role is Role.METAPACKAGE else division.common_size()

@@ -1,0 +1,30 @@
+"""The whole job of `split`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from splitter.base.errors import ArchsplitError
+from splitter.base.session import Session
+from splitter.features.split.delivery import Destination, delivering
+from splitter.features.split.division import divide
+from splitter.features.split.options import SplitOptions
+from splitter.features.split.outcome import Outcome
+from splitter.features.split.plan import plan_split
+from splitter.formats.inputs import by_source, find_inputs, identified, read_inputs
+
+
+def split(inputs: Sequence[Path], destination: Destination, options: SplitOptions, session: Session) -> Outcome:
+    with delivering(destination, inputs, session) as delivery:
+        paths = find_inputs(inputs)
+        if options.naming.name and len(paths) > 1:
+            raise ArchsplitError("--name needs a single input", "put the files of one package in a directory")
+        for source in by_source(paths, session):
+            # Each source is unpacked, split and removed before the next, so scratch space follows the largest.
+            with session.scratch_space():
+                packages = [
+                    identified(each, options.naming, options.templates) for each in read_inputs(source, session)
+                ]
+                divisions = [divide(each, options.config.for_package(each.name), session) for each in packages]
+                delivery.carry_out(plan_split(divisions, options))
+        delivery.add_loaders()
+        return delivery.finish(paths)

@@ -1,0 +1,99 @@
+"""Carrying out a plan: hollowing the libraries, and adding their packs, their records and the manifest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from splitter.base.checksum import checksum_of
+from splitter.base.session import Session
+from splitter.base.span import Span
+from splitter.features.split.plan import PackagePlan, PlannedPackage, SplitPlan, manifest_path
+from splitter.features.split.write_library import HollowedLibrary, split_library
+from splitter.formats.registry import format_of
+from splitter.gpu.families import Family
+from splitter.store import hints, record
+from splitter.store.layout import pack_path
+from splitter.store.manifest import FamilyRow, Manifest
+from splitter.tree import FileTree, in_archive_order, new_file
+
+
+@dataclass(frozen=True)
+class Filled:
+    """The packages of one original, complete."""
+
+    outputs: list[PlannedPackage]
+    # The debug files that had to change with their libraries, by path.
+    debug_files: Mapping[str, Span]
+
+
+def fill_source(plan: SplitPlan, session: Session) -> list[PlannedPackage]:
+    """`plan.outputs`, complete. A sibling may hold the debug files of another package's libraries."""
+    siblings = (each.division.package.tree for each in plan.packages if not each.division.families)
+    debug_files = {member.path: content for tree in siblings for member, content in tree.files()}
+    filled = {
+        n: fill_package(each, debug_files, session) for n, each in enumerate(plan.packages) if each.division.families
+    }
+    mended = {path: file for each in filled.values() for path, file in each.debug_files.items()}
+    outputs = []
+    for number, each in enumerate(plan.packages):
+        outputs += filled[number].outputs if number in filled else [_with_contents(each.outputs[0], mended)]
+    return outputs
+
+
+def fill_package(plan: PackagePlan, debug_files: Mapping[str, Span], session: Session) -> Filled:
+    """`debug_files` are the files, by path, among which those of its libraries may be."""
+    division = plan.division
+    original, mtime = division.package, division.package.tree.newest_time
+    libraries = {each.path: split_library(each, division.families, debug_files, session) for each in division.libraries}
+    hollowed = {path: library.content for path, library in libraries.items()}
+    outputs = [_with_contents(output, hollowed) for output in plan.outputs]
+    trees = {output.package.name: output.package.tree for output in outputs}
+    common = outputs[0].package.tree
+
+    for library in libraries.values():
+        served = []
+        for family in (family for family in division.families if family.name in library.packs):
+            home = plan.home_of(family).package.name
+            trees[home].add(new_file(pack_path(library.directory, family.name), library.packs[family.name], mtime))
+            served.append((home, library.gpus[family.name]))
+        table = hints.encode_hints(format_of(original).metapackage(original.name), served)
+        common.add(new_file(f"{library.directory}/{hints.FILE_NAME}", table, mtime))
+        common.add(new_file(f"{library.directory}/{record.FILE_NAME}", library.record, mtime))
+    common.add(new_file(manifest_path(original), _manifest(plan, libraries, session).encode(), mtime))
+    return Filled(outputs, {path: file for each in libraries.values() for path, file in each.debug_files.items()})
+
+
+def _with_contents(output: PlannedPackage, contents: Mapping[str, Span]) -> PlannedPackage:
+    """With a tree of its own, so that the plan stays as it is."""
+    return replace(output, package=replace(output.package, tree=output.package.tree.with_contents(contents)))
+
+
+def _manifest(plan: PackagePlan, libraries: Mapping[str, HollowedLibrary], session: Session) -> Manifest:
+    division, package = plan.division, plan.division.package
+    # Times are clamped and names ordered as in the output, so that the manifest is as reproducible as that is.
+    ordered = in_archive_order(package.tree.members.values())
+    first_names = {package.tree.members[member.path].inode: member.inode for member in ordered}
+    recorded = {member.path: member for member in ordered if not member.inode.startswith(division.unrecorded)}
+    metadata_files = [] if package.adopted else in_archive_order(package.metadata_files.values())
+
+    whole = {member.path: content for member, content in package.tree.files() if member.path not in libraries}
+    found = session.workers.map("Checking files", lambda f: checksum_of(f.windows()), whole.values(), lambda f: f.size)
+    checksums = dict(zip(whole, found, strict=True)) | {path: library.checksum for path, library in libraries.items()}
+
+    def row(family: Family) -> FamilyRow:
+        packs = (pack_path(each.directory, family.name) for each in libraries.values() if family.name in each.packs)
+        gpus = [gpu.name for gpu in family.gpus]
+        return FamilyRow(family.name, plan.home_of(family).package.name, gpus, sorted([*family.data_files, *packs]))
+
+    return Manifest(
+        name=package.name,
+        original=FileTree(package.origin, recorded),
+        metadata_files={member.path: member for member in metadata_files},
+        checksums={first_names[path]: value for path, value in checksums.items() if first_names[path] in recorded},
+        pack_directories={first_names[path]: library.directory for path, library in libraries.items()},
+        families=list(map(row, division.families)),
+        data_files={path: [gpu.name for gpu in file.gpus] for path, file in sorted(division.data_files.items())},
+        installed_size=division.installed_size,
+        download_size=package.download_size,
+        merged=division.merged,
+        unrecorded=division.unrecorded,
+    )

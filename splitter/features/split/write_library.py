@@ -1,0 +1,89 @@
+"""Carrying out the plan for one library: its packs, its hollowed file and its record."""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from splitter.base.checksum import Checksum, checksum_of
+from splitter.base.session import Session
+from splitter.base.span import Span
+from splitter.containers.model import Container
+from splitter.elf.debug_file import debug_file_path, renew_debuglink, with_first_segment_size
+from splitter.elf.hollow import hollow
+from splitter.features.split.library import LibraryPlan, describe
+from splitter.gpu.families import Family
+from splitter.gpu.picks import fits
+from splitter.store.pack_writer import PackPlan, PackWriter
+from splitter.store.record import RecordWriter, encode_merged_record
+
+
+@dataclass(frozen=True)
+class HollowedLibrary:
+    """A library after the split, and the files that were made for it, all in scratch space."""
+
+    content: Span
+    checksum: str
+    # The pack directory within the package.
+    directory: str
+    record: Span
+    # Both by family.
+    packs: dict[str, Span]
+    gpus: dict[str, list[str]]
+    # The new form of its debug file by path, if that was given and had to change.
+    debug_files: dict[str, Span]
+
+
+def pack_plans(path: str, containers: Sequence[Container], families: Sequence[Family]) -> dict[str, PackPlan]:
+    """By family, for those that take anything from the library at `path`."""
+    plans = {}
+    for family in families:
+        if picks := family.picks.get(path):
+            entries = [c.entries[index] for c, indexes in zip(containers, picks, strict=True) for index in indexes]
+            targets = {entry.target for entry in entries} & family.targets
+            gpus = [gpu.tag for gpu in family.gpus if fits(targets, gpu)]
+            plans[family.name] = PackPlan(gpus, sorted(target.id for target in targets), picks)
+    return plans
+
+
+def split_library(
+    plan: LibraryPlan, families: Sequence[Family], debug_files: Mapping[str, Span], session: Session
+) -> HollowedLibrary:
+    containers, scratch, workers = plan.containers, session.scratch, session.workers
+    plans = pack_plans(plan.path, containers, families)
+    packs = PackWriter(containers, plans, scratch)
+    packs.copy_code(workers)
+    record = None if plan.merged else RecordWriter(plan.survey, packs.checksums, plan.recipes, scratch, workers)
+    host = (
+        [record.host_checksum, *record.compressed_checksums]
+        if record
+        else [checksum_of(plan.survey.elf.span.windows())]
+    )
+    # The path tells apart two copies of one file, whose pack directories would otherwise collide.
+    parts = [plan.path, *host, *(checksum for row in packs.checksums for checksum in row)]
+    identity = hashlib.sha256(os.fsencode("\0".join(parts))).digest()[:16]
+
+    descriptor = describe(plan.path, plan.survey, plan.layout, identity)
+    editor, segments = hollow(plan.survey, descriptor)
+    elf, mended = plan.survey.elf, {}
+    first_size = next(segment.p_memsz for segment in segments if segment.p_type == "PT_LOAD")
+    if (debug_path := debug_file_path(elf) or "") in debug_files and first_size != elf.loads[0].p_memsz:
+        mended[debug_path] = scratch.store(with_first_segment_size(debug_files[debug_path], first_size).chunks())
+        renew_debuglink(elf, editor, mended[debug_path])
+    checksum = Checksum()
+    hollowed = scratch.store(checksum.watch(editor.chunks()))
+    targets = {family: pack.targets for family, pack in plans.items()}
+    document = (
+        record.encode(identity, editor, checksum.hex, targets)
+        if record
+        else encode_merged_record(identity, containers, packs.checksums, targets)
+    )
+    return HollowedLibrary(
+        hollowed,
+        checksum.hex,
+        descriptor.installed_path.lstrip("/"),
+        scratch.store(document),
+        packs.seal(identity),
+        {family: pack.gpus for family, pack in plans.items()},
+        mended,
+    )

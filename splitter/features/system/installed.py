@@ -1,0 +1,118 @@
+"""The split packages that dpkg has installed."""
+
+import shutil
+import subprocess
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from debian.deb822 import Deb822
+from debian.debian_support import Version
+
+from splitter.base.limits import KIB
+from splitter.base.span import Span
+from splitter.formats.deb.control import FAMILY_FIELD, GPUS_FIELD, PACKAGE_FIELD
+from splitter.formats.deb.dependencies import needs_of, parse_relations, relations_on
+from splitter.formats.deb.relations import any_family, metapackage
+from splitter.gpu.devices import Gpu, parse_gpus
+from splitter.package import ANY_ARCHITECTURE
+from splitter.store.layout import MULTIARCH
+from splitter.store.manifest import read_manifest
+
+_STATUS = "var/lib/dpkg/status"
+
+
+@dataclass(frozen=True)
+class InstalledFamily:
+    name: str
+    package: str
+    gpus: list[Gpu]
+    # In bytes; None if the family is not installed.
+    size: int | None
+
+
+@dataclass(frozen=True)
+class InstalledLibrary:
+    # With `:ARCH` for a foreign architecture, as are its families' packages.
+    package: str
+    metapackage: str
+    version: str
+    families: list[InstalledFamily]
+    # A newer, unsplit version that a family's Breaks keeps back.
+    kept_back: str | None
+
+
+def installed_libraries(root: Path | None = None) -> list[InstalledLibrary]:
+    """The common packages, by the status file under `root`."""
+    top = root or Path("/")
+    installed = _installed_packages(top / _STATUS)
+    native = next((_architecture(package) for package in installed if package["Package"] == "dpkg"), None)
+    families = defaultdict(list)
+    for package in installed:
+        if FAMILY_FIELD in package:
+            families[package.get(PACKAGE_FIELD), _architecture(package)].append(package)
+    libraries = []
+    for package in installed:
+        name, architecture = package["Package"], _architecture(package)
+        manifest = top / MULTIARCH.manifest_path(name, architecture)
+        if manifest.is_file() or _needs_families(package):
+            qualifier = f":{architecture}" if native and architecture not in (native, ANY_ARCHITECTURE) else ""
+            libraries.append(_library(package, families[name, architecture], manifest, qualifier, top))
+    return libraries
+
+
+def _installed_packages(status: Path) -> list[Deb822]:
+    if not status.is_file():
+        return []
+    with status.open(encoding="utf-8", errors="replace") as file:
+        paragraphs = Deb822.iter_paragraphs(file, use_apt_pkg=False)
+        return [p for p in paragraphs if p.get("Status", "").endswith(" installed") and "Package" in p]
+
+
+def _architecture(package: Mapping[str, str]) -> str:
+    return package.get("Architecture", ANY_ARCHITECTURE)
+
+
+def _needs_families(package: Mapping[str, str]) -> bool:
+    """Both names, because a package that has nothing to do with archsplit may well have a NAME-gpu."""
+    name, needs = package.get("Package", ""), needs_of(package)
+    return bool(relations_on(any_family(name), needs) and relations_on(metapackage(name), needs))
+
+
+def _library(
+    common: Deb822, installed: Sequence[Deb822], manifest: Path, qualifier: str, top: Path
+) -> InstalledLibrary:
+    name, version = common["Package"], common.get("Version", "0")
+    rows = read_manifest(Span.of_file(manifest)).families if manifest.is_file() else []
+    families = {
+        row.name: InstalledFamily(row.name, row.package + qualifier, parse_gpus(row.gpus), None) for row in rows
+    }
+    for package in installed:
+        family, kib = package[FAMILY_FIELD], package.get("Installed-Size", "0")
+        gpus, size = parse_gpus([package.get(GPUS_FIELD, "")]), KIB * int(kib) if kib.isdecimal() else 0
+        families[family] = InstalledFamily(family, package["Package"] + qualifier, gpus, size)
+
+    blocks = [r for package in installed for r in relations_on(name, parse_relations(package, "Breaks", "Conflicts"))]
+    # apt-cache is slow, so it is asked only if a relation can apply to a later version at all.
+    may_block = any(relation.operator in (">>", ">=", ">") for relation in blocks)
+    newer = _newer_unsplit(top, name + qualifier, version) if may_block else None
+    kept_back = newer if newer and any(relation.admits(newer) for relation in blocks) else None
+    return InstalledLibrary(
+        name + qualifier, metapackage(name) + qualifier, version, list(families.values()), kept_back
+    )
+
+
+def _newer_unsplit(top: Path, name: str, version: str) -> str | None:
+    if not shutil.which("apt-cache"):
+        return None
+    elsewhere = [
+        f"-oDir={top.absolute()}",
+        f"-oDir::State::status={top.absolute() / _STATUS}",
+        "-oDir::Cache::pkgcache=",
+        "-oDir::Cache::srcpkgcache=",
+    ]
+    command = ["apt-cache", *(elsewhere if top != Path("/") else ()), "show", "--no-all-versions", name]
+    candidate = Deb822(subprocess.run(command, capture_output=True, text=True, errors="replace", check=False).stdout)
+    newer = "Version" in candidate and Version(candidate["Version"]) > Version(version)
+    return str(candidate["Version"]) if newer and not _needs_families(candidate) else None

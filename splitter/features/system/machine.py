@@ -1,0 +1,157 @@
+"""This machine's GPUs, from sysfs and procfs. No vendor library is loaded."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from splitter.gpu import tables
+from splitter.gpu.devices import AmdGpu, Gpu, NvidiaGpu
+
+
+class Vendor(StrEnum):
+    """The values are part of the JSON, here and below."""
+
+    AMD = "AMD"
+    NVIDIA = "NVIDIA"
+
+
+class Evidence(StrEnum):
+    """Where a device was found."""
+
+    KFD = "kfd"
+    NVIDIA_SMI = "nvidia-smi"
+    PCI_ID = "pci-id"
+    DEVICE_TREE = "device-tree"
+
+
+_PCI_VENDORS = {0x1002: Vendor.AMD, 0x10DE: Vendor.NVIDIA}
+# Display controllers, and the processing accelerators that data-centre cards declare themselves as.
+_PCI_CLASSES = (0x03, 0x12)
+
+
+@dataclass(frozen=True)
+class Device:
+    vendor: Vendor
+    # None if it could not be identified.
+    gpu: Gpu | None
+    description: str
+    evidence: Evidence
+    # The real GPU, where HSA_OVERRIDE_GFX_VERSION makes it pose as `gpu`.
+    hardware: Gpu | None = None
+
+
+def find_devices(root: Path | None = None) -> list[Device]:
+    """`root` holds a recorded `sys` and `proc` to read in place of this machine's."""
+    sysfs = root / "sys" if root else Path(os.environ.get("ARCHSPLIT_SYSFS") or "/sys")
+    procfs = root / "proc" if root else Path(os.environ.get("ARCHSPLIT_PROCFS") or "/proc")
+    on_pci = dict(_pci_devices(sysfs))
+    by_address = dict(_kfd_devices(sysfs)) | ({} if root else dict(_nvidia_smi_devices()))
+    for address, (vendor, device_id) in on_pci.items():
+        # The functions of one card differ only in the last part of their address.
+        if not any(known.rpartition(".")[0] == address.rpartition(".")[0] for known in by_address):
+            by_address[address] = _by_pci_id(vendor, device_id, procfs / "driver/nvidia/gpus" / address)
+    devices = list(by_address.values())
+    if not any(device.evidence is Evidence.NVIDIA_SMI for device in devices):
+        devices += _tegra_devices(sysfs, procfs)
+    return devices
+
+
+def _text(path: Path) -> str:
+    with suppress(OSError), path.open(errors="replace") as file:
+        return file.read(1 << 16)
+    return ""
+
+
+def _children(directory: Path) -> list[Path]:
+    with suppress(OSError):
+        return sorted(directory.iterdir(), key=lambda path: (len(path.name), path.name))
+    return []
+
+
+def _pci_devices(sysfs: Path) -> Iterator[tuple[str, tuple[Vendor, int]]]:
+    for device in _children(sysfs / "bus/pci/devices"):
+        with suppress(ValueError):
+            vendor, device_id, device_class = (int(_text(device / name), 16) for name in ("vendor", "device", "class"))
+            if vendor in _PCI_VENDORS and device_class >> 16 in _PCI_CLASSES:
+                yield device.name, (_PCI_VENDORS[vendor], device_id)
+
+
+def _kfd_devices(sysfs: Path) -> Iterator[tuple[str, Device]]:
+    seen: set[str] = set()
+    for node in _children(sysfs / "class/kfd/kfd/topology/nodes"):
+        values = {
+            name: int(value)
+            for name, value in re.findall(r"(?m)^\s*(\w+)[ \t]+([0-9]{1,20})\s*$", _text(node / "properties"))
+        }
+        version, location = values.get("gfx_target_version", 0), values.get("location_id", 0)
+        # An integrated GPU can share its node with the CPU, so CPU cores do not rule one out.
+        if not version and not values.get("simd_count"):
+            continue
+        address = f"{values.get('domain', 0):04x}:{location >> 8:02x}:{location >> 3 & 31:02x}.{location & 7}"
+        hardware = _amd_gpu(version // 10000, version // 100 % 100, version % 100) if version else None
+        posing = _override(node.name)
+        description = f"node {node.name}" + (
+            f", PCI ID 1002:{values['device_id']:04x}" if values.get("device_id") else ""
+        )
+        device = Device(
+            Vendor.AMD,
+            posing or hardware,
+            description,
+            Evidence.KFD,
+            hardware if posing not in (None, hardware) else None,
+        )
+        yield address if address not in seen else f"{address}-{node.name}", device
+        seen.add(address)
+
+
+def _amd_gpu(major: int, minor: int, stepping: int) -> AmdGpu | None:
+    return AmdGpu(f"gfx{major}{minor:x}{stepping:x}") if 6 <= major < 60 and minor < 10 and stepping < 16 else None
+
+
+def _override(node: str) -> AmdGpu | None:
+    text = os.environ.get(f"HSA_OVERRIDE_GFX_VERSION_{node}", os.environ.get("HSA_OVERRIDE_GFX_VERSION", ""))
+    found = re.fullmatch(r"([0-9]{1,3})\.([0-9]{1,3})\.([0-9]{1,3})", text.strip())
+    return _amd_gpu(*map(int, found.groups())) if found else None
+
+
+def _nvidia_smi_devices() -> Iterator[tuple[str, Device]]:
+    if not shutil.which("nvidia-smi"):
+        return
+    command = ["nvidia-smi", "--query-gpu=pci.bus_id,compute_cap,name", "--format=csv,noheader"]
+    # It fails without a loaded driver, and before version 510, which lacks compute_cap. PCI IDs then do.
+    with suppress(OSError, subprocess.SubprocessError):
+        output = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=30, check=True
+        ).stdout
+        for address, major, minor, name in re.findall(r"(?m)^([^,\n]+),\s*([0-9]{1,2})\.([0-9]),\s*(.*?)\s*$", output):
+            yield address.lower()[-12:], Device(Vendor.NVIDIA, NvidiaGpu(int(major + minor)), name, Evidence.NVIDIA_SMI)
+
+
+def _by_pci_id(vendor: Vendor, device_id: int, driver_directory: Path) -> Device:
+    if vendor is Vendor.AMD:
+        return Device(
+            Vendor.AMD,
+            None,
+            f"PCI ID 1002:{device_id:04x}, which the amdgpu driver does not offer for compute",
+            Evidence.PCI_ID,
+        )
+    gpu = next(
+        (NvidiaGpu(capability) for first, last, capability in tables.PCI_IDS if first <= device_id <= last), None
+    )
+    model = re.search(r"(?m)^Model:\s*(\S.*?)\s*$", _text(driver_directory / "information"))
+    return Device(Vendor.NVIDIA, gpu, model[1] if model else f"PCI ID 10de:{device_id:04x}", Evidence.PCI_ID)
+
+
+def _tegra_devices(sysfs: Path, procfs: Path) -> list[Device]:
+    compatible = _text(procfs / "device-tree/compatible") or _text(sysfs / "firmware/devicetree/base/compatible")
+    chips = re.findall(r"nvidia,(tegra[0-9]+)", compatible)[:1]
+    return [
+        Device(Vendor.NVIDIA, NvidiaGpu(tables.TEGRA[c]) if c in tables.TEGRA else None, c, Evidence.DEVICE_TREE)
+        for c in chips
+    ]

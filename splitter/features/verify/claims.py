@@ -1,0 +1,57 @@
+"""What must hold between the parts of a split. None of it needs the original, so `check` asks it too."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from splitter.base.findings import Finding, FindingKind
+from splitter.features.verify.picks import is_served, possible_picks
+from splitter.gpu.devices import Gpu
+from splitter.gpu.targets import Target
+from splitter.package import Package
+from splitter.store.library import SplitLibrary
+from splitter.store.split_set import SplitPackage
+from splitter.tree import MemberType
+
+# The GPUs of each family.
+Claims = Mapping[str, Sequence[Gpu]]
+
+
+def claim_findings(split: SplitPackage) -> Iterator[Finding]:
+    """Each GPU is claimed once, its data is with its family, and no path is in two packages."""
+    claimants: dict[Gpu, list[str]] = defaultdict(list)
+    for family, gpus in split.claims.items():
+        for gpu in gpus:
+            claimants[gpu].append(family)
+    for gpu, families in claimants.items():
+        if len(families) > 1:
+            yield Finding(FindingKind.SPLIT, split.name, f"{gpu.name} is claimed by {' and '.join(families)}")
+
+    owners: dict[str, Package] = {}
+    for package in split.parts if split.companions else ():
+        for path, member in package.tree.members.items():
+            if member.type is not MemberType.DIRECTORY and owners.setdefault(path, package) is not package:
+                yield Finding(FindingKind.SPLIT, path, f"the path is in {owners[path].origin} and in {package.origin}")
+    for row in split.manifest.families:
+        given = split.family_packages.get(row.name)
+        for path in row.paths:
+            if given and path not in given.tree.members:
+                yield Finding(FindingKind.MISSING, path, f"the file is missing from {row.package}")
+            if others := [gpu for gpu in split.manifest.data_files.get(path, ()) if gpu not in row.gpus]:
+                yield Finding(FindingKind.SPLIT, path, f"it is for {' '.join(others)}, but is in {row.package}")
+        if lost := set(row.gpus) - {gpu.name for gpu in split.claims[row.name]}:
+            yield Finding(FindingKind.SPLIT, row.package, f"it no longer claims {' '.join(sorted(lost))}")
+
+
+def pick_findings(
+    path: str, library: SplitLibrary, containers: Sequence[frozenset[Target]], claims: Claims
+) -> Iterator[Finding]:
+    """Each pack alone gives its GPUs all that they might pick from `containers`."""
+    everything = frozenset().union(*containers)
+    for family, (pack, own) in library.packs.items():
+        held = [own[number].targets if number in own else frozenset() for number in range(len(containers))]
+        for gpu in (gpu for gpu in claims.get(family, ()) if is_served(everything, gpu)):
+            for number, targets in enumerate(containers):
+                if missing := possible_picks(targets, gpu) - held[number]:
+                    needed = f"{gpu.name} needs {min(target.id for target in missing)} from container {number}"
+                    yield Finding(FindingKind.PICK, pack.span.name, f"{needed} of {path}, and the pack lacks it")
+                    break

@@ -1,0 +1,88 @@
+"""Proving that split packages hold the original's files and metadata, and nothing else."""
+
+from collections.abc import Iterator, Sequence
+
+from splitter.base.checksum import checksum_of
+from splitter.base.findings import Finding, FindingKind
+from splitter.base.session import Session
+from splitter.base.span import Span, same_bytes
+from splitter.base.workers import Workers
+from splitter.elf.debug_file import with_first_segment_size
+from splitter.elf.reader import MAGIC, Elf
+from splitter.features.verify.claims import claim_findings
+from splitter.formats.registry import format_of
+from splitter.package import Package
+from splitter.store.layout import is_manifest
+from splitter.store.split_set import SplitPackage
+from splitter.tree import Member, MemberType
+
+
+def package_findings(original: Package, split: SplitPackage, session: Session) -> Iterator[Finding]:
+    """All but what is inside the split files and the packs."""
+    format, members = format_of(split.common), original.tree.members
+    hollowed = {members[path].inode for path in split.manifest.pack_directories if path in members}
+    yield from member_findings(original, split.parts, hollowed, session.workers)
+    yield from _stray_findings(original, split)
+    yield from claim_findings(split)
+    if split.is_packaged:
+        given = {package.name for package in split.parts}
+        for name in (*(row.package for row in split.manifest.families), format.metapackage(split.name)):
+            if name not in given:
+                yield Finding(FindingKind.MISSING, name, "the package is not among the inputs")
+        yield from format.relation_findings(split)
+    yield from format.metadata_findings(original, split, session)
+
+
+def member_findings(original: Package, parts: Sequence[Package], hollowed: set[str], workers: Workers) -> list[Finding]:
+    """Each of the original's files is in one of the parts, unchanged unless it is among the `hollowed`."""
+    shipped = {path: member for package in reversed(parts) for path, member in package.tree.members.items()}
+    # Trees keep owners only when root writes them.
+    with_owners = original.download_size is not None and all(part.download_size is not None for part in parts)
+
+    def compare(old: Member) -> Finding | None:
+        new = shipped.get(old.path)
+        if not new:
+            return Finding(FindingKind.MISSING, old.path, "it is in none of the packages")
+        name = new.content.name if new.content else old.path
+        if old.type is not new.type or (old.type is MemberType.SYMLINK and old.link != new.link):
+            return Finding(
+                FindingKind.DAMAGE, name, "it is not the same kind of file as the original, or not the same link"
+            )
+        if old.path and (old.mode != new.mode or (with_owners and old.owner != new.owner)):
+            return Finding(FindingKind.DAMAGE, name, "its mode or owner differs from the original's")
+        if old.inode != old.path and new.inode != shipped.get(old.inode, old).inode:
+            return Finding(FindingKind.DAMAGE, name, f"it is no longer a hard link to {old.inode}")
+        if (
+            old.content
+            and new.content
+            and old.inode not in hollowed
+            and not same_bytes(old.content, new.content)
+            and not _is_mended(old.path, old.content, new.content)
+        ):
+            return Finding(FindingKind.DAMAGE, name, "it differs from the original")
+        return None
+
+    return [finding for finding in workers.map("Comparing files", compare, original.tree.members.values()) if finding]
+
+
+def _is_mended(path: str, old: Span, new: Span) -> bool:
+    """Whether a debug file differs only in the size of its first segment."""
+    if not path.startswith("usr/lib/debug/") or {old.head(len(MAGIC)), new.head(len(MAGIC))} != {MAGIC}:
+        return False
+    sizes = [load.p_memsz for load in Elf(new).loads[:1]]
+    return any(checksum_of(with_first_segment_size(old, size).chunks()) == checksum_of(new.windows()) for size in sizes)
+
+
+def _stray_findings(original: Package, split: SplitPackage) -> Iterator[Finding]:
+    """Nothing is shipped but the original's files, the pack directories and the new packages' documents."""
+    if not split.is_packaged or split.has_other_builds:
+        return  # An installed tree holds other packages too, and merged output other builds' files.
+    directories = tuple(f"{directory}/" for directory in split.manifest.pack_directories.values())
+    for package in split.parts:
+        own = (*directories, *format_of(package).added_paths(package))
+        for path, member in package.tree.members.items():
+            known = path in original.tree.members or path.startswith(own) or is_manifest(path)
+            if not known and member.type is not MemberType.DIRECTORY:
+                yield Finding(FindingKind.STRAY, f"{package.origin}: {path}", "the original has no such file")
+    for path in sorted(split.manifest.original.members.keys() ^ original.tree.members.keys()):
+        yield Finding(FindingKind.JOIN, path, "the manifest and the original disagree on this path")

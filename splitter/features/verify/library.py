@@ -1,0 +1,230 @@
+"""Proving that one split file and its packs are the original, divided."""
+
+from collections.abc import Iterator
+
+from splitter.base.checksum import KnownChecksums, checksum_of
+from splitter.base.errors import ArchsplitError
+from splitter.base.findings import Finding, FindingKind
+from splitter.base.session import Session
+from splitter.base.span import Span
+from splitter.base.stream import Stream
+from splitter.base.workers import Workers
+from splitter.containers import ccob
+from splitter.containers.contents import stored_entries
+from splitter.containers.model import Container, EntryKey, Format
+from splitter.elf.host import Host
+from splitter.elf.machines import LOADER_SONAME
+from splitter.elf.second_opinion import View, own_view, reader_name
+from splitter.features.verify.claims import Claims, pick_findings
+from splitter.features.verify.picks import is_served
+from splitter.gpu.devices import KNOWN_GPUS, gpus_named_by
+from splitter.sameness.hosts import require_same_host
+from splitter.store.file_index import PackDirectory
+from splitter.store.library import SplitLibrary
+from splitter.store.pack_format import Piece
+from splitter.store.pack_reader import Pack
+from splitter.store.restore import Part, Restoration
+
+# The rewrite changes or moves these. Everything else must be where it was, and as it was.
+_REWRITTEN = (".dynstr", ".dynsym", ".dynamic")
+_SLIDING = (".interp", ".note", ".hash", ".gnu.hash", ".gnu.version")
+
+Checksums = dict[EntryKey, tuple[int, str]]
+# A pack's share of one container, by its index and as it was read.
+_Copy = tuple[Pack, Piece, Container]
+
+
+def moved_containers(original: Host, library: SplitLibrary) -> list[Container] | None:
+    """The original's containers that the split file says it lost. None if the original has no such."""
+    by_address = {address: c for section in original.gpu_sections for address, c in section.containers.items()}
+    addresses = [address for address, _ in library.descriptor.slots]
+    return [by_address[address] for address in addresses] if set(addresses) <= set(by_address) else None
+
+
+def code_findings(
+    path: str,
+    containers: list[Container],
+    library: SplitLibrary,
+    claims: Claims,
+    known: KnownChecksums,
+    workers: Workers,
+) -> Iterator[Finding]:
+    """Every code object is in a pack, every copy of it is intact and in order, and each GPU has its picks."""
+    yield from _copy_findings(path, containers, library, known, workers, sole_build=True)
+    targets = [container.targets for container in containers]
+    yield from pick_findings(path, library, targets, claims)
+    served = {gpu for family in library.packs for gpu in claims.get(family, ())}
+    everything = frozenset().union(*targets)
+    if lost := [gpu.name for gpu in KNOWN_GPUS if gpu not in served and is_served(everything, gpu)]:
+        yield Finding(FindingKind.PICK, path, f"no pack serves {' '.join(lost)}, which the original did")
+
+
+def build_findings(
+    path: str, build: Host, hollowed: Host, library: SplitLibrary, claims: Claims, workers: Workers
+) -> Iterator[Finding]:
+    """For one of several builds: its host code is the shared one, and its GPUs pick its code."""
+    try:
+        containers = require_same_host(hollowed, build)
+    except ArchsplitError as error:
+        yield Finding(FindingKind.HOST, hollowed.elf.span.name, str(error))
+        return
+    yield from _copy_findings(path, containers, library, KnownChecksums(), workers, sole_build=False)
+    targets = [container.targets for container in containers]
+    merged = library.record.containers if library.record else targets
+    united = [ours | theirs for ours, theirs in zip(targets, merged, strict=True)]
+    yield from pick_findings(path, library, united, claims)
+    served = {gpu for family in library.packs for gpu in claims.get(family, ())}
+    if lost := {gpu.name for own in targets for target in own for gpu in gpus_named_by(target) if gpu not in served}:
+        yield Finding(FindingKind.PICK, path, f"no pack serves {' '.join(sorted(lost))}, which the build did")
+
+
+def _copy_findings(
+    path: str,
+    containers: list[Container],
+    library: SplitLibrary,
+    known: KnownChecksums,
+    workers: Workers,
+    sole_build: bool,
+) -> Iterator[Finding]:
+    copies: list[list[_Copy]] = [[] for _ in containers]
+    for pack, own in library.packs.values():
+        for piece in pack.index.pieces:
+            copies[piece.container].append((pack, piece, own[piece.container]))
+
+    def examine(number: int) -> list[Finding]:
+        return list(_container_findings(path, number, containers[number], copies[number], known, sole_build))
+
+    for findings in workers.map("Comparing code", examine, range(len(containers)), lambda n: containers[n].span.size):
+        yield from findings
+    for pack, own in library.packs.values():
+        yield from _padding_findings(pack, own)
+
+
+def _checksums(container: Container, known: KnownChecksums) -> Checksums:
+    """Each entry's position and checksum."""
+    if container.compression:
+        sums = {id(entry): checksum_of(chunks) for entry, chunks in stored_entries(container, container.entries)}
+    else:
+        sums = {id(entry): known.of(container.span.part(entry.offset, entry.size)) for entry in container.entries}
+    return {key: (n, sums[id(e)]) for n, (key, e) in enumerate(zip(container.keys(), container.entries, strict=True))}
+
+
+def _container_findings(
+    path: str, number: int, original: Container, copies: list[_Copy], known: KnownChecksums, sole_build: bool
+) -> Iterator[Finding]:
+    expected = _checksums(original, known)
+    unseen = set(expected)
+    order: list[tuple[int, int]] = []
+    for pack, piece, container in copies:
+        if container.compression and piece.size and checksum_of(container.span.windows()) != piece.checksum:
+            yield Finding(FindingKind.DAMAGE, pack.span.name, f"container {number} does not match its checksum")
+            continue
+        actual = sorted(_checksums(container, known).values())
+        for entry, (_, checksum) in zip(piece.entries, actual, strict=True):
+            position, wanted = expected.get(entry.key, (None, None if sole_build else checksum))
+            unseen.discard(entry.key)
+            if wanted != checksum or entry.checksum != checksum:
+                yield Finding(
+                    FindingKind.DAMAGE, pack.span.name, f"{entry.key[1]} of container {number} is not the original's"
+                )
+            elif position is not None and sole_build:
+                order.append((entry.sort_key, position))
+    if unseen:
+        yield Finding(FindingKind.MISSING, path, f"no pack has {min(unseen)[1]} of container {number}")
+    if (positions := [position for _, position in sorted(order)]) != sorted(positions):
+        yield Finding(FindingKind.PICK, path, f"the packs change the order of container {number}")
+
+
+def _padding_findings(pack: Pack, containers: dict[int, Container]) -> Iterator[Finding]:
+    def used(piece: Piece) -> list[tuple[int, int]]:
+        plain_bundle = containers[piece.container].format is Format.BUNDLE
+        return (
+            [(piece.offset + e.offset, e.size) for e in piece.entries] if plain_bundle else [(piece.offset, piece.size)]
+        )
+
+    position = len(pack.index.encode())
+    for offset, size in [*sorted(r for piece in pack.index.pieces for r in used(piece) if r[1]), (pack.span.size, 0)]:
+        padding = pack.span.part(position, offset - position, "padding")
+        if padding.skip_zeros(0) < padding.size:
+            yield Finding(FindingKind.DAMAGE, pack.span.name, f"the padding at {position:#x} is not zero")
+        position = offset + size
+
+
+def join_findings(
+    original: Span,
+    split: Span,
+    directory: PackDirectory,
+    known: KnownChecksums,
+    session: Session,
+    notes: list[str],
+) -> Iterator[Finding]:
+    """`join` would give back the original. What is learnt on the way goes into `known` and `notes`."""
+    scratch, workers = session.scratch, session.workers
+
+    def matches(part: Part) -> bool:
+        there = original.after(min(part.offset, original.size))
+        expected = Stream(there.part(0, min(part.size, there.size)).windows(), original.name)
+        # To the end even after a difference, which is where a damaged pack gets named.
+        same = not sum(expected.read(len(chunk)) != chunk for chunk in part.chunks())
+        if same and part.stored:
+            known.note(*part.stored)
+            known.note(there.part(0, part.size), part.stored[1])
+        return same
+
+    assert directory.record
+    restoration = Restoration(split, directory.record, directory.packs, scratch)
+    with restoration.parts() as parts:
+        same = all(workers.map("Joining", matches, parts, lambda part: part.size))
+        same &= sum(part.size for part in parts) == original.size
+    if not same and restoration.recompressed:
+        joined = restoration.store(workers)
+        same = _same_when_decompressed(original, joined, restoration.recompressed)
+        scratch.discard(joined)
+        notes.append(f"{split.name}: join gives other compressed bytes, so the decompressed bundles were compared")
+    if not same:
+        yield Finding(FindingKind.JOIN, split.name, f"join does not give back {original.name}")
+
+
+def _same_when_decompressed(original: Span, joined: Span, bundles: list[range]) -> bool:
+    def checksums(file: Span) -> Iterator[str]:
+        position = 0
+        for place in bundles:
+            yield checksum_of(file.part(position, place.start - position).windows())
+            container = ccob.read_compressed_bundle(file.part(place.start, len(place)))
+            assert container.compression
+            yield checksum_of(ccob.plain_chunks(container.span, container.compression))
+            position = place.stop
+        yield checksum_of(file.after(position).windows())
+
+    return list(checksums(original)) == list(checksums(joined))
+
+
+def host_findings(original: Host, split: Span, after: View | None) -> Iterator[Finding]:
+    """The host code is the same, by the view of a reader that did not write it."""
+    if not after:
+        raise split.error(f"{reader_name()} cannot read the file")
+    before = own_view(original.elf)
+    gpu_sections = {gpu.section.name for gpu in original.gpu_sections}
+    in_file = {section.name for section in original.elf.sections if section.in_file}
+    for name, (address, offset, size) in before.sections.items():
+        new_address, new_offset, new_size = after.sections.get(name, (-1, 0, -1))
+        if name in _REWRITTEN or (name in gpu_sections and new_size < size):
+            continue
+        if new_size != size or (new_address != address and not name.startswith(_SLIDING)):
+            yield Finding(FindingKind.HOST, split.name, f"section {name} has moved or changed its size")
+        elif name in in_file and size and not _loaded_at(after, new_address, new_offset, size):
+            yield Finding(FindingKind.HOST, split.name, f"section {name} is not loaded at its address")
+        elif name in in_file and checksum_of(split.part(new_offset, size).windows()) != checksum_of(
+            original.elf.span.part(offset, size).windows()
+        ):
+            yield Finding(FindingKind.HOST, split.name, f"section {name} differs from the original's")
+    if after.soname != before.soname:
+        yield Finding(FindingKind.HOST, split.name, "the SONAME has changed")
+    if after.needed != [*before.needed, LOADER_SONAME]:
+        yield Finding(FindingKind.HOST, split.name, f"it must need the original's libraries, and then {LOADER_SONAME}")
+    if changed := before.exports ^ after.exports:
+        yield Finding(FindingKind.HOST, split.name, f"the exported symbol {min(changed)[0]} has changed")
+
+
+def _loaded_at(view: View, address: int, offset: int, size: int) -> bool:
+    return any(a <= address <= a + length - size and offset - o == address - a for a, o, length in view.loads)

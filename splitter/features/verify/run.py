@@ -1,0 +1,166 @@
+"""The whole job of `verify`."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from splitter.base.checksum import KnownChecksums, checksum_of
+from splitter.base.errors import BadInputError, already_split
+from splitter.base.findings import Finding, FindingKind, damage_from, noting_damage
+from splitter.base.session import Session
+from splitter.base.span import Span
+from splitter.elf.host import Host
+from splitter.elf.second_opinion import reader_name, second_views
+from splitter.features.verify import library as library_checks
+from splitter.features.verify.files import member_findings, package_findings
+from splitter.formats import bare
+from splitter.formats.inputs import by_split, find_inputs, read_input, read_inputs
+from splitter.formats.registry import format_of
+from splitter.package import Package
+from splitter.scan.classify import classify_bytes
+from splitter.store import hints
+from splitter.store.layout import is_manifest
+from splitter.store.library import SplitLibrary, read_split_library
+from splitter.store.split_set import SplitPackage, SplitSet
+
+
+@dataclass
+class Tally:
+    """What has been proved so far, and what could not be."""
+
+    # The second ELF reader.
+    reader: str = field(default_factory=reader_name)
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    packages: list[str] = field(default_factory=list)
+    files: int = 0
+    split_files: int = 0
+    code_objects: int = 0
+    gpus: set[str] = field(default_factory=set)
+
+
+def verify(original: Path, split: Sequence[Path], session: Session) -> Tally:
+    tally = Tally()
+    with session.scratch_space():
+        originals = find_inputs([original])
+        paths = [*originals, *find_inputs(split)]
+        for batch in by_split(paths, session):
+            with session.scratch_space():
+                packages = read_inputs([paths[n] for n in batch if n < len(originals)], session)
+                given = _read_parts([paths[n] for n in batch if n >= len(originals)], session, tally)
+                for package in packages:
+                    _verify_original(package, given, len(originals) > 1, session, tally)
+    tally.findings = list(dict.fromkeys(tally.findings))
+    return tally
+
+
+def _read_parts(paths: Sequence[Path], session: Session, tally: Tally) -> SplitSet:
+    """Damage to the original is an error, but damage to a part is what `verify` is there to find."""
+
+    def read_part(path: Path) -> Package | BadInputError:
+        try:
+            return read_input(path, session)
+        except BadInputError as error:
+            return error
+
+    parts = session.workers.map("Reading", read_part, paths)
+    given = SplitSet([part for part in parts if isinstance(part, Package)])
+    tally.findings += map(damage_from, [*(part for part in parts if isinstance(part, BadInputError)), *given.errors])
+    return given
+
+
+def _verify_original(original: Package, given: SplitSet, may_be_sibling: bool, session: Session, tally: Tally) -> None:
+    if any(map(is_manifest, original.tree.members)):
+        raise already_split(original.origin)
+    if split := given.made_from(original) if original.identity else _likeliest(original, given.splits):
+        verify_package(_placed(original, split), split, session, tally)
+    elif may_be_sibling and (sibling := given.successor_of(original)):
+        tally.findings += member_findings(original, [sibling], set(), session.workers)
+    else:
+        tally.findings.append(Finding(FindingKind.MISSING, original.origin, "no common package was made from it"))
+
+
+def _likeliest(original: Package, splits: Sequence[SplitPackage]) -> SplitPackage | None:
+    """For an original that has no name to go by."""
+    names = set(map(os.path.basename, original.tree.members))
+    return max(splits, key=lambda s: len(names & set(map(os.path.basename, s.manifest.original.members))), default=None)
+
+
+def _placed(original: Package, split: SplitPackage) -> Package:
+    """A bare file where `split` put it. It may have been renamed since."""
+    if not original.bare:
+        return original
+    ((member, content),) = original.tree.files()
+    inventory = classify_bytes(content).require_sound()
+    if not inventory or not inventory.host or not inventory.has_code:
+        raise BadInputError(
+            original.origin, "no GPU code found", "give the original first, and then the split packages"
+        )
+    if split.has_other_builds:
+        return split.in_place(original)
+    name = os.path.basename(next(iter(split.manifest.pack_directories), member.path))
+    return bare.placed(bare.renamed(original, name), inventory.host.elf, format_of(original).layout)
+
+
+def verify_package(original: Package, split: SplitPackage, session: Session, tally: Tally) -> None:
+    """For merged output, `original` is one of the builds."""
+    findings, workers = tally.findings, session.workers
+    tally.packages.append(split.name)
+    tally.files += len(list(original.tree.files()))
+    tally.gpus.update(gpu.name for gpus in split.claims.values() for gpu in gpus)
+    libraries = {
+        path: (member.content, split.index.files[path])
+        for path in split.manifest.pack_directories
+        if (member := original.tree.members.get(path)) and member.content and path in split.index.files
+    }
+    to_view = [] if split.has_other_builds else [after for _, after in libraries.values()]
+    with workers.meanwhile(lambda: second_views(to_view)) as views:
+        findings += package_findings(original, split, session)
+        for path, (before, after) in libraries.items():
+            with noting_damage(findings):
+                host, hollowed, library = _read_library(path, before, after, split, findings)
+                if split.has_other_builds:
+                    tally.code_objects += sum(len(c.code) for g in host.gpu_sections for c in g.containers.values())
+                    findings += library_checks.build_findings(path, host, hollowed, library, split.claims, workers)
+                    continue
+                with noting_damage(findings):
+                    _verify_code(path, host, after, library, split, session, tally)
+                findings += library_checks.host_findings(host, after, views()[after])
+
+
+def _read_library(
+    path: str, before: Span, after: Span, split: SplitPackage, findings: list[Finding]
+) -> tuple[Host, Host, SplitLibrary]:
+    if checksum_of(after.windows()) != split.manifest.checksums.get(path):
+        findings.append(Finding(FindingKind.HOST, after.name, "the file was changed after the split"))
+    original, hollowed = (classify_bytes(content).require_host() for content in (before, after))
+    if not original or not hollowed or not hollowed.descriptor:
+        raise after.error(f"it is not a split form of {before.name}")
+    return original, hollowed, read_split_library(after, hollowed.descriptor, split.pack_directory(path), findings)
+
+
+def _verify_code(
+    path: str, original: Host, after: Span, library: SplitLibrary, split: SplitPackage, session: Session, tally: Tally
+) -> None:
+    findings, before, known = tally.findings, original.elf.span, KnownChecksums()
+    containers = library_checks.moved_containers(original, library)
+    if containers is None:
+        raise after.error(f"its containers are not those of {before.name}")
+    tally.split_files += 1
+    tally.code_objects += sum(len(container.code) for container in containers)
+
+    rows = [row for row in split.manifest.families if row.name in library.packs]
+    table = split.index.files.get(table_path := f"{split.manifest.pack_directories[path]}/{hints.FILE_NAME}")
+    served = [(row.package, library.packs[row.name][0].index.gpus) for row in rows]
+    expected = hints.encode_hints(format_of(split.common).metapackage(split.name), served)
+    if library.record and set(library.record.packs) <= set(library.packs):
+        if not table or table.head(len(expected) + 1) != expected:
+            findings.append(
+                Finding(FindingKind.DAMAGE, table.name if table else table_path, "the table of packages is wrong")
+            )
+        directory = split.pack_directory(path)
+        # First, because it leaves behind the checksums that the comparison of the code needs.
+        with noting_damage(findings):
+            findings += library_checks.join_findings(before, after, directory, known, session, tally.notes)
+    findings += library_checks.code_findings(path, containers, library, split.claims, known, session.workers)

@@ -1,0 +1,72 @@
+"""Relation fields, parsed.
+
+python-debian's parser logs what it cannot read, and cannot change one version and leave the rest as it was written.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from debian.debian_support import version_compare
+
+_RELATION = re.compile(
+    r"\s*(?P<name>[^\s:(\[<]+)(?::(?P<architecture>[^\s(]+))?\s*"
+    r"(?:\(\s*(?P<operator><<|<=|=|>=|>>|<|>)\s*(?P<version>[^\s()]+)\s*\))?"
+)
+# The signs of a comparison that each admits. dpkg still reads < and > as <= and >=.
+_ADMITTED = {"<<": (-1,), "<=": (-1, 0), "<": (-1, 0), "=": (0,), ">=": (0, 1), ">": (0, 1), ">>": (1,)}
+
+
+@dataclass(frozen=True)
+class Relation:
+    """One alternative, such as `libfoo1:any (>= 2)`."""
+
+    name: str
+    architecture: str | None = None
+    operator: str | None = None
+    version: str | None = None
+
+    def admits(self, version: str | None) -> bool:
+        """None is the version of a name that is provided without one."""
+        if not self.operator or not self.version:
+            return True
+        try:
+            difference = version_compare(version, self.version) if version else None
+        except ValueError:
+            return False
+        return difference is not None and (difference > 0) - (difference < 0) in _ADMITTED[self.operator]
+
+
+# Any one of them satisfies it.
+Alternatives = tuple[Relation, ...]
+
+
+def parse_relations(fields: Mapping[str, str], *names: str) -> list[Alternatives]:
+    """The items of some fields, together."""
+    items = (item for name in names for item in fields.get(name, "").split(","))
+    parsed = (tuple(map(_relation, filter(None, map(_RELATION.match, item.split("|"))))) for item in items)
+    return list(filter(None, parsed))
+
+
+def needs_of(fields: Mapping[str, str]) -> list[Alternatives]:
+    """What must be installed with the package."""
+    return parse_relations(fields, "Pre-Depends", "Depends")
+
+
+def relations_on(name: str, items: list[Alternatives]) -> list[Relation]:
+    return [relation for alternatives in items for relation in alternatives if relation.name == name]
+
+
+def with_versions(value: str, new_version: Callable[[Relation], str | None]) -> str:
+    """A field's value with the versions for which `new_version` gives another. Nothing else changes."""
+
+    def rewritten(text: str) -> str:
+        found = _RELATION.match(text)
+        version = new_version(_relation(found)) if found and found["version"] else None
+        return text[: found.start("version")] + version + text[found.end("version") :] if found and version else text
+
+    return re.sub(r"[^,|]+", lambda alternative: rewritten(alternative[0]), value)
+
+
+def _relation(found: re.Match[str]) -> Relation:
+    return Relation(**found.groupdict())

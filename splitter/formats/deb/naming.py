@@ -1,0 +1,87 @@
+"""A name, a version and an architecture for an input that is not a package."""
+
+import posixpath
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+from splitter.base.errors import BadInputError
+from splitter.containers.loose import read_loose
+from splitter.elf.reader import MAGIC, Elf
+from splitter.formats import bare
+from splitter.formats.deb.control import MAINTAINER, PACKAGE_NAME, check_identity, check_name, check_version
+from splitter.formats.deb.metadata import LDCONFIG_TRIGGER, new_control_files, with_fields
+from splitter.formats.deb.templates import Templates
+from splitter.formats.protocol import Naming
+from splitter.package import ANY_ARCHITECTURE, Package
+from splitter.scan.classify import classify
+from splitter.store.layout import Layout
+
+
+def adopted(package: Package, naming: Naming, templates: Templates, layout: Layout) -> Package:
+    """What `naming` leaves open follows from the main library, or else from the directory's name."""
+    path, elf = _lone_file(package) if package.bare else _main_file(package)
+    if package.bare:
+        package = bare.placed(package, elf, layout)
+    file_name = posixpath.basename(path)
+    name = naming.name or (_library_name(elf.soname or file_name, package.origin) if elf else _directory_name(package))
+    values = {
+        "package": check_name(name, package.origin),
+        "version": check_version(naming.version or _version_in(file_name), package.origin),
+        "architecture": elf.machine.debian_name if elf and elf.machine else ANY_ARCHITECTURE,
+        "maintainer": naming.maintainer or MAINTAINER,
+    }
+    fields = check_identity(templates.fields("bare.control", values), templates.origin_of("bare.control"))
+    texts = _library_control_files(elf.soname if elf else None, fields["Package"])
+    files = new_control_files(texts, package.tree.newest_time)
+    return with_fields(replace(package, metadata_files=files, adopted=True), fields)
+
+
+def _main_file(package: Package) -> tuple[str, Elf | None]:
+    """The host file that the package is named after: a library with GPU code before others, then the largest."""
+    ranked = []
+    for file in classify(package):
+        # Damage is for the plan to report, unless the file is excluded.
+        host = file.reading.inventory and file.reading.inventory.host
+        if file.is_first_name and host and host.elf.is_linked:
+            ranked.append(((file.has_code, bool(host.elf.soname), host.elf.span.size, file.path), host.elf))
+    if not ranked:
+        return "", None
+    rank, elf = max(ranked, key=lambda pair: pair[0])
+    return rank[-1], elf
+
+
+def _lone_file(package: Package) -> tuple[str, Elf | None]:
+    """With nothing to rank, the headers are enough."""
+    ((member, content),) = package.tree.files()
+    with suppress(BadInputError):
+        if content.head(len(MAGIC)) == MAGIC and not read_loose(content) and (elf := Elf(content)).is_linked:
+            return member.path, elf
+    return "", None
+
+
+def _library_name(soname: str, origin: str) -> str:
+    """By Debian Policy 8.1."""
+    found = bare.SONAME.fullmatch(soname)
+    stem, version = (found[1], found[2] or found[3] or "") if found else ("", "")
+    name = f"{stem}{'-' if version and stem[-1].isdigit() else ''}{version}".lower().replace("_", "-")
+    if not PACKAGE_NAME.fullmatch(name):
+        raise BadInputError(origin, f"no package name follows from '{soname}'", "give one with --name")
+    return name
+
+
+def _directory_name(package: Package) -> str:
+    name = re.sub(r"[^a-z0-9+.-]+", "-", posixpath.basename(posixpath.abspath(package.origin)).lower()).strip("+.-")
+    return name[:60] if len(name) > 1 else "gpu-data"
+
+
+def _version_in(file_name: str) -> str:
+    found = re.search(r"\.so\.([0-9]+(?:\.[0-9]+)*)\Z", file_name)
+    return found[1] if found else "0"
+
+
+def _library_control_files(soname: str | None, package: str) -> dict[str, bytes]:
+    found = bare.SONAME.fullmatch(soname or "")
+    if not found or not (version := found[2] or found[3]):
+        return {}
+    return {"shlibs": f"{found[1]} {version} {package}\n".encode(), "triggers": LDCONFIG_TRIGGER}

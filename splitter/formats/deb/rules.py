@@ -1,0 +1,78 @@
+"""Debian's rules for names, versions and relations, which hold for a .deb and for a package's tree alike."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from splitter.base.findings import Finding
+from splitter.base.session import Session
+from splitter.elf.machines import Machine
+from splitter.formats.deb import built_for, metadata, metadata_checks, planning, relation_checks, relations
+from splitter.formats.deb.documents import doc_directory, overrides_path
+from splitter.formats.deb.loader_package import loader_package
+from splitter.formats.deb.naming import adopted
+from splitter.formats.deb.templates import find_templates
+from splitter.formats.protocol import Blueprint, Naming, Outline, PackageFormat
+from splitter.gpu.devices import Gpu
+from splitter.gpu.families import Family
+from splitter.package import Package
+from splitter.store.layout import MULTIARCH
+from splitter.store.split_set import SplitPackage
+from splitter.tree import FileTree, Member, new_directory
+
+
+class DebianRules(PackageFormat):
+    """All of a format but reading and writing it."""
+
+    default_output = "deb"
+    layout = MULTIARCH
+    loader_name = relations.LOADER_PACKAGE
+
+    def plan(self, source: Sequence[Outline], templates: Path | None) -> list[list[Blueprint]]:
+        return planning.plan_source(source, find_templates(templates))
+
+    def plan_addition(self, published: Outline, new: Sequence[Family], templates: Path | None) -> list[Blueprint]:
+        return planning.plan_addition(published, new, find_templates(templates))
+
+    def adopt(self, package: Package, naming: Naming, templates: Path | None) -> Package:
+        return adopted(package, naming, find_templates(templates), self.layout)
+
+    def unpacked(self, tree: FileTree, metadata_files: Mapping[str, Member]) -> FileTree:
+        whole = FileTree(tree.origin, dict(tree.members))
+        if metadata_files:
+            whole.add(new_directory(metadata.CONTROL_DIRECTORY, tree.newest_time))
+        for name, member in metadata_files.items():
+            whole.add(replace(member, path=f"{metadata.CONTROL_DIRECTORY}/{name}"))
+        return whole
+
+    def installed_size(self, package: Package) -> int:
+        return metadata.installed_size(package)
+
+    def pinned_files(self, package: Package) -> set[str]:
+        return metadata.conffiles(package)
+
+    def declared_gpus(self, package: Package) -> tuple[list[Gpu], str] | None:
+        return built_for.declared_gpus(package)
+
+    def narrowed(self, package: Package, gpus: Sequence[Gpu]) -> Package:
+        return built_for.narrowed(package, gpus)
+
+    def united(self, builds: Sequence[Package]) -> tuple[Package, list[str]]:
+        return built_for.widened(builds), list(metadata_checks.disagreements(builds))
+
+    def metapackage(self, common: str) -> str:
+        return relations.metapackage(common)
+
+    def loader_package(self, machine: Machine, loader: bytes) -> Package:
+        return loader_package(self.name, machine, self.layout.loader_path(machine), loader)
+
+    def added_paths(self, package: Package) -> tuple[str, ...]:
+        return f"{doc_directory(package.name)}/", overrides_path(package.name)
+
+    def relation_findings(self, split: SplitPackage) -> Iterable[Finding]:
+        return relation_checks.relation_findings(split)
+
+    def metadata_findings(self, original: Package, split: SplitPackage, session: Session) -> Iterable[Finding]:
+        if split.is_packaged:
+            yield from metadata_checks.control_findings(original, split)
+        yield from metadata_checks.md5_findings(split.parts, session.workers)

@@ -1,0 +1,134 @@
+"""Writing .deb files, with no need for root or dpkg."""
+
+import os
+import tarfile
+from collections.abc import Iterable, Iterator, Sequence
+
+import zstandard
+
+from splitter.base import archive
+from splitter.base.checksum import md5_of
+from splitter.base.choices import Compression
+from splitter.base.errors import BadInputError
+from splitter.base.files import write_file
+from splitter.base.output import Scratch
+from splitter.base.session import Session
+from splitter.base.span import Span, total_size, windows_of
+from splitter.base.workers import Workers
+from splitter.formats.deb import xz
+from splitter.formats.deb.metadata import conffiles, finished
+from splitter.formats.protocol import Parcel
+from splitter.package import Package
+from splitter.tree import Member, in_archive_order, new_directory, new_file
+
+_LARGEST_MEMBER = 9_999_999_999
+_DEFAULT_COMPRESSION = Compression.XZ
+_SUFFIXES = {Compression.XZ: ".xz", Compression.ZSTD: ".zst", Compression.NONE: ""}
+
+Tar = list[Span]
+
+
+def write_debs(parcels: Sequence[Parcel], session: Session) -> None:
+    """Writes them all at once, so that small packages fill the threads that large ones leave idle."""
+    contents = list({content for parcel in parcels for _, content in parcel.package.tree.files()})
+    sums = session.workers.map("Computing md5sums", md5_of, contents, lambda span: span.size)
+    md5 = dict(zip(contents, sums, strict=True))
+    tars: list[tuple[Tar, Compression]] = []
+    for parcel in parcels:
+        package, compression = finished(parcel.package), parcel.compression or _DEFAULT_COMPRESSION
+        control = [
+            new_directory("", package.tree.newest_time),
+            *package.metadata_files.values(),
+            _md5sums(package, md5),
+        ]
+        tars += [(_tar(control), compression), (_tar(package.tree.members.values()), compression)]
+    compressed = iter(_compress(tars, session.scratch, session.workers))
+    for parcel in parcels:
+        suffix = _SUFFIXES[parcel.compression or _DEFAULT_COMPRESSION]
+        parts = {
+            "debian-binary": [Span.of_bytes(b"2.0\n")],
+            f"control.tar{suffix}": next(compressed),
+            f"data.tar{suffix}": next(compressed),
+        }
+        write_file(parcel.path, _archive(parcel.package, parts))
+
+
+def _md5sums(package: Package, md5: dict[Span, str]) -> Member:
+    # dpkg keeps the sums of conffiles itself.
+    tree, unlisted = package.tree, conffiles(package)
+    sums = {member.path: md5[content] for member, content in tree.files()}
+    paths = (member.path for member in in_archive_order(tree.members.values()) if member.content)
+    lines = [f"{sums[tree.members[path].inode]}  {path}\n" for path in paths if path not in unlisted]
+    return new_file("md5sums", os.fsencode("".join(lines)), tree.newest_time)
+
+
+def _tar(members: Iterable[Member]) -> Tar:
+    spans = []
+    for member in in_archive_order(members):
+        info = tarfile.TarInfo(f"./{member.path}")
+        info.type, info.mode, info.mtime, info.linkname = member.type.value, member.mode, member.mtime, member.link
+        owner = member.owner
+        info.uid, info.gid, info.uname, info.gname = owner.uid, owner.gid, owner.user, owner.group
+        info.devmajor, info.devminor = member.device
+        content = None if member.link else member.content
+        if member.content and member.link:
+            info.type, info.linkname = tarfile.LNKTYPE, f"./{member.link}"
+        info.size = content.size if content else 0
+        spans.append(Span.of_bytes(info.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")))
+        spans += [content, Span.of_bytes(bytes(-info.size % tarfile.BLOCKSIZE))] if content else []
+    end = 2 * tarfile.BLOCKSIZE
+    return [*spans, Span.of_bytes(bytes(end + -(total_size(spans) + end) % tarfile.RECORDSIZE))]
+
+
+def _compress(tars: list[tuple[Tar, Compression]], scratch: Scratch, workers: Workers) -> list[Tar]:
+    divided = [_blocks(tar) if compression is Compression.XZ else [] for tar, compression in tars]
+    plain_blocks = [block for blocks in divided for block in blocks]
+    done = iter(workers.map("Compressing", lambda block: xz.compress_block(block, scratch), plain_blocks, total_size))
+    results = []
+    for (tar, compression), blocks in zip(tars, divided, strict=True):
+        if compression is Compression.ZSTD:
+            results.append([scratch.store(_zstd(tar, workers))])
+        else:
+            results.append(xz.stream([next(done) for _ in blocks]) if blocks else tar)
+    return results
+
+
+def _blocks(tar: Tar) -> list[Tar]:
+    """Divides a tar into equal blocks of at most xz.BLOCK_SIZE."""
+    count = -(-total_size(tar) // xz.BLOCK_SIZE)
+    room = block_size = -(-total_size(tar) // count)
+    blocks: list[Tar] = [[]]
+    for span in tar:
+        while span.size > room:
+            blocks[-1].append(span.part(0, room))
+            blocks.append([])
+            span, room = span.after(room), block_size
+        blocks[-1].append(span)
+        room -= span.size
+    return blocks
+
+
+def _zstd(tar: Tar, workers: Workers) -> Iterator[bytes]:
+    # 128 MiB is the longest window that dpkg accepts. zstd gives the same bytes for any number of threads above 0.
+    parameters = zstandard.ZstdCompressionParameters(
+        compression_level=9, window_log=27, enable_ldm=True, write_checksum=1, threads=workers.jobs
+    )
+    total, done = total_size(tar), 0
+    encoder = zstandard.ZstdCompressor(compression_params=parameters).compressobj(total)
+    for window in windows_of(tar):
+        workers.progress("Compressing", done, total)
+        done += len(window)
+        yield encoder.compress(window)
+    yield encoder.flush()
+
+
+def _archive(package: Package, parts: dict[str, list[Span]]) -> Iterator[bytes]:
+    mtime = max(member.mtime for member in in_archive_order(package.tree.members.values()))
+    yield archive.MAGIC
+    for name, spans in parts.items():
+        size = total_size(spans)
+        if size > _LARGEST_MEMBER:
+            raise BadInputError(package.name, f"{name} is too large for a .deb", "compress it, or use --by target")
+        yield archive.member_header(name, size, mtime)
+        yield from windows_of(spans)
+        yield b"\n" * (size % 2)

@@ -1,0 +1,52 @@
+"""Packages as directories, which have their metadata where dpkg-deb wants it, and inputs that are no package."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from splitter.base.errors import BadInputError
+from splitter.base.session import Session
+from splitter.base.span import Span
+from splitter.formats.deb.metadata import CONTROL_DIRECTORY, finished, from_control_tree, has_control_file
+from splitter.formats.deb.rules import DebianRules
+from splitter.formats.disk import read_directory, write_directories
+from splitter.formats.protocol import Parcel
+from splitter.package import Identity, Package
+from splitter.tree import FIXED_TIME, FileTree, new_file, safe_path
+
+
+class DirectoryFormat(DebianRules):
+    name = "tree"
+
+    def recognises(self, path: Path) -> bool:
+        return has_control_file(path)
+
+    def read(self, path: Path, session: Session) -> Package:
+        if not path.is_dir():
+            return Package(self.name, _lone_file(path), bare=True)
+        tree = read_directory(path, without=CONTROL_DIRECTORY)
+        return self._labelled(tree, path) if self.recognises(path) else Package(self.name, tree)
+
+    def read_label(self, path: Path, session: Session) -> Package:
+        return self._labelled(FileTree(str(path)), path)
+
+    def _labelled(self, tree: FileTree, path: Path) -> Package:
+        return from_control_tree(self.name, tree, read_directory(path / CONTROL_DIRECTORY))
+
+    def file_name(self, identity: Identity, ambiguous: bool) -> str:
+        return f"{identity.name}_{identity.architecture}" if ambiguous else identity.name
+
+    def write(self, parcels: Sequence[Parcel], session: Session) -> None:
+        packages = [(finished(parcel.package), parcel.path) for parcel in parcels]
+        write_directories([(self.unpacked(each.tree, each.metadata_files), path) for each, path in packages], session)
+
+
+def _lone_file(path: Path) -> FileTree:
+    span = Span.of_file(path)
+    if not path.is_file():
+        raise BadInputError(str(path), "not a regular file or a directory")
+    # Through a symlink such as libfoo.so, the file's own name is the one that belongs in a package.
+    name = Path(os.path.realpath(path)).name if ".so" in path.name else path.name
+    tree = FileTree(str(path))
+    tree.add(new_file(safe_path(name, str(path)), span, FIXED_TIME))
+    return tree

@@ -1,0 +1,106 @@
+"""Opening what the user names: packages, directories of them, indexes of them, plain directories and lone files."""
+
+from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
+
+from splitter.base.errors import BadInputError
+from splitter.base.session import Session
+from splitter.base.span import Span
+from splitter.elf import reader
+from splitter.formats.protocol import Naming, PackageFormat
+from splitter.formats.registry import DIRECTORY, FORMATS, format_of
+from splitter.package import Package
+
+
+def find_inputs(paths: Sequence[Path]) -> list[Path]:
+    """One path for each package, plain directory or lone file."""
+    return [part for path in paths for part in _packages_in(path) or [path]]
+
+
+def _packages_in(path: Path) -> list[Path]:
+    """Empty unless it is an index, or holds packages and at most files such as an apt index."""
+    if listed := [package for candidate in FORMATS for package in candidate.listed_in(path)]:
+        return listed
+    if not path.is_dir() or _recognised(path):
+        return []
+    packages = []
+    for child in sorted(path.iterdir()):
+        if _recognised(child):
+            packages.append(child)
+        elif child.is_dir() or (child.is_file() and Span.of_file(child).head(len(reader.MAGIC)) == reader.MAGIC):
+            return []
+    return packages
+
+
+def _recognised(path: Path) -> PackageFormat | None:
+    return next((candidate for candidate in FORMATS if candidate.recognises(path)), None)
+
+
+def read_input(path: Path, session: Session) -> Package:
+    return (_recognised(path) or DIRECTORY).read(path, session)
+
+
+def read_inputs(paths: Sequence[Path], session: Session) -> list[Package]:
+    """`paths` come from `find_inputs`. The result is good while the session's present scratch space is."""
+    return session.workers.map("Reading", lambda path: read_input(path, session), paths)
+
+
+def identified(package: Package, naming: Naming, templates: Path | None) -> Package:
+    """With an identity, which is made up if it has none."""
+    if not package.identity:
+        return format_of(package).adopt(package, naming, templates)
+    if naming != Naming():
+        raise BadInputError(package.origin, "it is a package, so its name, version and maintainer cannot be set")
+    return package
+
+
+def read_labels(paths: Sequence[Path], session: Session) -> list[Package | None]:
+    """Who each input is, without unpacking it. None if it is no package, or if `read_input` will have to say why."""
+
+    def label(path: Path) -> Package | None:
+        found = _recognised(path)
+        try:
+            with session.scratch_space():
+                return found.read_label(path, session) if found else None
+        except BadInputError:
+            return None
+
+    # A single input has nothing to be grouped with.
+    return list(map(label, paths)) if len(paths) > 1 else [None] * len(paths)
+
+
+def by_source(paths: Sequence[Path], session: Session) -> list[list[Path]]:
+    """Groups that `split` can take one at a time. What is no package is a source of its own."""
+    labels = read_labels(paths, session)
+    keys = [label.identity.source if label and label.identity else n for n, label in enumerate(labels)]
+    return [[paths[n] for n in group] for group in _grouped(keys)]
+
+
+def by_split(paths: Sequence[Path], session: Session) -> list[list[int]]:
+    """The positions of the inputs, in groups of one original and all that was made from it."""
+    return in_batches(paths, read_labels(paths, session), lambda p: p.membership.common if p.membership else p.name)
+
+
+def one_at_a_time(paths: Sequence[Path]) -> list[list[Path]]:
+    """Each input alone, unless a lone file is among them, whose packs could be in any of the others."""
+    if any(path.is_file() and not _recognised(path) for path in paths):
+        return [list(paths)]
+    return [[path] for path in paths]
+
+
+def in_batches(
+    paths: Sequence[Path], labels: Sequence[Package | None], key: Callable[[Package], Hashable]
+) -> list[list[int]]:
+    """The positions of the inputs, grouped by key if all are archives, whose unpacking is what takes room.
+
+    Anything else could be part of any group, so then there is only one.
+    """
+    keys = [key(label) for path, label in zip(paths, labels, strict=True) if label and path.is_file()]
+    return _grouped(keys) if len(keys) == len(paths) else [list(range(len(paths)))]
+
+
+def _grouped(keys: Sequence[Hashable]) -> list[list[int]]:
+    groups: dict[Hashable, list[int]] = {}
+    for position, key in enumerate(keys):
+        groups.setdefault(key, []).append(position)
+    return list(groups.values())

@@ -1,0 +1,83 @@
+"""A package in any format: who it is, and its files."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from splitter.tree import FileTree, Member
+
+# The architecture of a package that has no host code.
+ANY_ARCHITECTURE = "all"
+
+
+def go_together(architecture: str, other: str) -> bool:
+    """Whether packages of these architectures can be parts of one split."""
+    return architecture == other or ANY_ARCHITECTURE in (architecture, other)
+
+
+@dataclass(frozen=True)
+class Identity:
+    name: str
+    version: str
+    architecture: str
+    # The name and the version of what it was built from. Packages that share them are split together.
+    source: tuple[str, str]
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """What a package is known by. Two with one key cannot be installed, or published, side by side."""
+        return self.name, self.architecture
+
+
+@dataclass(frozen=True)
+class Membership:
+    """What a family's package or a metapackage says of its place in a split."""
+
+    # The name of the common package.
+    common: str
+    # None for the metapackage.
+    family: str | None = None
+    # The GPUs that the family claims, as they are written.
+    gpus: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Package:
+    """An input or an output. A plain directory or a lone file is one too, without an identity."""
+
+    # The name of its PackageFormat.
+    format: str
+    tree: FileTree
+    identity: Identity | None = None
+    membership: Membership | None = None
+    # Only its format knows what these two mean. The manifest stores the files, so that `join` can give them back.
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    metadata_files: Mapping[str, Member] = field(default_factory=dict)
+    # The input was a single file that is not a package.
+    bare: bool = False
+    # The input had no identity, so archsplit made that up, and the metadata too.
+    adopted: bool = False
+    # None unless it was read from one archive.
+    download_size: int | None = None
+
+    @property
+    def origin(self) -> str:
+        """How messages name it: the path that it was read from."""
+        return self.tree.origin
+
+    @property
+    def name(self) -> str:
+        """Empty if it has no identity."""
+        return self.identity.name if self.identity else ""
+
+    @property
+    def version(self) -> str:
+        """Empty if it has no identity."""
+        return self.identity.version if self.identity else ""
+
+    @property
+    def architecture(self) -> str:
+        return self.identity.architecture if self.identity else ANY_ARCHITECTURE
+
+    def label(self, path: str) -> str:
+        """How reports show one of its files: a lone file as it was typed, and others by their path within."""
+        return self.origin if self.bare else path

@@ -1,1 +1,0 @@
-"""The files of a pack directory: packs, the record and the table of packages."""

@@ -1,1 +1,0 @@
-"""Decides what goes where. Nothing here writes output."""

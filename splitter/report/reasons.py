@@ -1,0 +1,46 @@
+"""The sentence for each reason why GPU code stays where it is."""
+
+from collections.abc import Mapping
+
+from splitter.base.reasons import Reason, UnsplittableError
+
+SENTENCES = {
+    Reason.EXCLUDED: "it is excluded",
+    Reason.PINNED: "it is a conffile",
+    Reason.NO_RULE: "no rule ties its name to a GPU",
+    Reason.LINKED_FROM_ELSEWHERE: "{link} is a link to it that belongs elsewhere",
+    Reason.SEVERAL_FAMILIES: "its GPUs are in more than one family",
+    Reason.STATIC_ARCHIVE: "it is a static archive",
+    Reason.DEBUG_FILE: "it is a debug file, which holds no GPU code",
+    Reason.OBJECT_FILE: "it is an object file, and only libraries and programs can load packs",
+    Reason.OTHER_MACHINE: "it is built for {machine}, and only amd64 and arm64 files can be split",
+    Reason.STATICALLY_LINKED: "it is not dynamically linked",
+    Reason.NO_GPU_SECTION: "its GPU code is not in .hip_fatbin or .nv_fatbin",
+    Reason.NO_WRAPPERS: "it has no {wrappers} section, so nothing can be pointed at a pack",
+    Reason.STRAY_WRAPPER: "a wrapper outside {wrappers} points into {section}",
+    Reason.UNWRAPPED_END: "{section} does not end in containers that have wrappers",
+    Reason.REACHED_BY_ADDRESS: "{containers} in {section}, which code may reach by address",
+    Reason.STRAY_RELOCATION: "the relocation at {place:#x} refers to {section} but is not a wrapper's",
+    Reason.POINTER_INTO_CONTAINER: "something refers into the middle of a container in {section}",
+    Reason.NO_HOOK: "it lacks the usual _init that calls {hook}, which the loader hooks (-nostartfiles or -Wl,-init?)",
+    Reason.EMPTY_CONTAINERS: "its containers are empty",
+    Reason.UNKNOWN_BYTES: "{section} holds {size} bytes that belong to no container",
+    Reason.OTHER_DATA: "{holder} holds other data too",
+    Reason.UNPRUNABLE_FORMAT: "its {format} cannot be pruned",
+    Reason.CANNOT_RECOMPRESS: "a compressed bundle cannot be compressed to fit again, so join would fail",
+    Reason.SECTION_TOO_SMALL: "{section} is too small to hold the descriptor and .dynstr, so nothing would be saved",
+    Reason.REST_TOO_LARGE: "what is left would not fit in {section}",
+    Reason.SPECIAL_SEGMENT: "{section} lies in a special segment, such as RELRO",
+    Reason.FIXED_SECTION: "{section} cannot move to make room for one more program header",
+    Reason.FIXED_TABLE: "the relocation at {place:#x} refers to a linker table that would move",
+    Reason.NO_ROOM_FOR_HEADER: "there is no room for one more program header",
+    Reason.NO_ROOM_FOR_DEPENDENCY: ".dynamic has no room for one more dependency",
+}
+
+
+def sentence(reason: Reason, details: Mapping[str, object]) -> str:
+    return SENTENCES[reason].format_map(details)
+
+
+def why(refusal: UnsplittableError) -> str:
+    return sentence(refusal.reason, refusal.details)

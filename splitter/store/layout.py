@@ -1,0 +1,61 @@
+"""The one place that knows where packs, the manifest and the loader go."""
+
+import posixpath
+from dataclasses import dataclass
+
+from splitter.elf.machines import BY_DEBIAN_NAME, LOADER_SONAME, Machine
+from splitter.package import ANY_ARCHITECTURE
+from splitter.store.pack_format import SUFFIX as PACK_SUFFIX
+
+# The same in every layout, which is how split output is recognised wherever it lies.
+_OWN_DIRECTORY = "archsplit"
+_MANIFEST_SUFFIX = ".manifest"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Directories within a package. The dynamic linker must search that of the libraries, where the loader is."""
+
+    # {triplet} stands for the machine's, such as x86_64-linux-gnu.
+    libraries: str
+    programs: str
+    # For a package that has no host code.
+    data: str
+
+    def library_directory(self, machine: Machine) -> str:
+        return self.libraries.format(triplet=machine.triplet)
+
+    def loader_path(self, machine: Machine) -> str:
+        return f"{self.library_directory(machine)}/{LOADER_SONAME}"
+
+    def pack_directory(self, machine: Machine, name: str) -> str:
+        """Where one library has its packs, its record and its table of packages."""
+        return f"{self.library_directory(machine)}/{_OWN_DIRECTORY}/{name}"
+
+    def manifest_path(self, package: str, architecture: str) -> str:
+        machine = BY_DEBIAN_NAME.get(architecture)
+        directory = self.library_directory(machine) if machine else self.data
+        return f"{directory}/{_OWN_DIRECTORY}/{package}{_MANIFEST_SUFFIX}"
+
+
+MULTIARCH = Layout("usr/lib/{triplet}", "usr/bin", "usr/share")
+
+
+def pack_path(directory: str, family: str) -> str:
+    return f"{directory}/{family}{PACK_SUFFIX}"
+
+
+def is_pack(path: str) -> bool:
+    """Whether a path is a pack's in some layout."""
+    return path.endswith(PACK_SUFFIX) and path.split("/")[-3:-2] == [_OWN_DIRECTORY]
+
+
+def is_manifest(path: str) -> bool:
+    """Whether a path is a manifest's in some layout."""
+    return path.endswith(_MANIFEST_SUFFIX) and posixpath.basename(posixpath.dirname(path)) == _OWN_DIRECTORY
+
+
+def architecture_in(path: str) -> str:
+    """That of a manifest's package, where only the manifest's path is left to say so."""
+    names = path.split("/")
+    return next((name for name, machine in BY_DEBIAN_NAME.items() if machine.triplet in names), ANY_ARCHITECTURE)

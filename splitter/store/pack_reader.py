@@ -1,0 +1,58 @@
+"""Reading code objects back out of a pack."""
+
+from collections.abc import Iterator
+
+from splitter.base.span import Span
+from splitter.base.stream import Stream
+from splitter.containers import bundle, ccob, fatbin, loose
+from splitter.containers.model import BundleCompression, Container, Format
+from splitter.elf.descriptor import FORMATS
+from splitter.store.pack_format import PackEntry, Piece, read_index
+
+_PIECE_CODECS = ("deflate", "zstd")
+
+
+class Pack:
+    def __init__(self, span: Span) -> None:
+        self.span = span
+        self.index = read_index(span)
+
+    def container(self, piece: Piece) -> Container:
+        """The piece as a container. Its entries are in the order of the piece's."""
+        span, format = self._stored(piece), FORMATS[piece.shape[0]]
+        if format is Format.FATBIN:
+            container = fatbin.read_fatbin(span)
+            if [(e.offset, e.size) for e in container.entries] != [(e.offset, e.size) for e in piece.entries]:
+                raise span.error(f"damaged pack: container {piece.container} differs from its index")
+            return container
+        compression = _compression(piece)
+        plain = Stream(ccob.plain_chunks(span, compression), span.name) if compression else None
+        entries = []
+        for entry in piece.entries:
+            head_size = min(entry.size, loose.HEAD_SIZE)
+            if plain and entry.size:
+                plain.skip_to(entry.offset)
+            head = plain.read(head_size) if plain else span.part(entry.offset, head_size).read()
+            entries.append(bundle.make_entry(entry.key[1], entry.offset, entry.size, head))
+        return Container(format, span, tuple(entries), compression)
+
+    def plain_entry(self, piece: Piece, entry: PackEntry) -> Span | None:
+        """None if the piece is compressed."""
+        return None if _compression(piece) else self._stored(piece).part(entry.offset, entry.size)
+
+    def entry_chunks(self, piece: Piece, entry: PackEntry) -> Iterator[bytes]:
+        span, compression = self._stored(piece), _compression(piece)
+        if not compression:
+            return span.part(entry.offset, entry.size).windows()
+        plain = Stream(ccob.plain_chunks(span, compression), span.name)
+        plain.skip_to(entry.offset)
+        return plain.take(entry.size)
+
+    def _stored(self, piece: Piece) -> Span:
+        return self.span.part(piece.offset, piece.size)
+
+
+def _compression(piece: Piece) -> BundleCompression | None:
+    number, version, method = piece.shape
+    compressed = FORMATS[number] is Format.COMPRESSED_BUNDLE
+    return BundleCompression(version, _PIECE_CODECS[method], 0, piece.plain_size) if compressed else None

@@ -1,0 +1,162 @@
+"""Split output as it is read back, in any format: what `check`, `verify`, `join` and `merge` start from."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+from splitter.base.errors import BadInputError, already_split
+from splitter.gpu.devices import Gpu, parse_gpus
+from splitter.package import Package, go_together
+from splitter.store.file_index import FileIndex, PackDirectory
+from splitter.store.layout import architecture_in, is_manifest
+from splitter.store.manifest import Manifest, read_manifest
+from splitter.tree import FileTree
+
+
+@dataclass(frozen=True)
+class SplitPackage:
+    """What one original became, as far as that is among the inputs."""
+
+    manifest: Manifest
+    architecture: str
+    # The package or tree that holds the manifest.
+    common: Package
+    # The families and the metapackage that were given with it.
+    companions: Sequence[Package]
+    # Of all these parts.
+    index: FileIndex
+
+    @property
+    def name(self) -> str:
+        return self.manifest.name
+
+    @property
+    def parts(self) -> list[Package]:
+        return [self.common, *self.companions]
+
+    @property
+    def is_packaged(self) -> bool:
+        """False for an installed system, or trees that were copied over each other, which have lost their metadata."""
+        return self.common.name == self.name
+
+    @cached_property
+    def family_packages(self) -> Mapping[str, Package]:
+        """By family, those that were given."""
+        return {part.membership.family: part for part in self.companions if part.membership and part.membership.family}
+
+    @cached_property
+    def claims(self) -> Mapping[str, list[Gpu]]:
+        """The GPUs of each family, including one that was added after the split."""
+        listed = {row.name: parse_gpus(row.gpus) for row in self.manifest.families}
+        given = self.family_packages.items()
+        return listed | {name: parse_gpus([part.membership.gpus]) for name, part in given if part.membership}
+
+    @property
+    def added_families(self) -> list[Package]:
+        """Those that `merge` made later, so that the manifest does not know them."""
+        listed = {row.name for row in self.manifest.families}
+        return [part for name, part in self.family_packages.items() if name not in listed and self.claims[name]]
+
+    @property
+    def has_other_builds(self) -> bool:
+        """Whether it was merged, or has gained a family since."""
+        return self.manifest.merged or bool(self.added_families)
+
+    def pack_directory(self, library: str) -> PackDirectory:
+        return self.index.pack_directory(self.manifest.pack_directories[library])
+
+    def in_place(self, bare: Package) -> Package:
+        """A bare file where this package has the library of that name, or else its first, and with that one's mode."""
+        ((member, content),) = bare.tree.files()
+        original, paths = self.manifest.original, list(self.manifest.pack_directories)
+        path = next((path for path in paths if posixpath.basename(path) == member.path), paths[0] if paths else None)
+        if path is None or path not in original.members:
+            raise content.error(f"{self.name} has no split library that this could be a build of")
+        tree = FileTree(bare.origin)
+        tree.add(replace(original.members[path], content=content), like=original)
+        return replace(bare, tree=tree)
+
+
+class SplitSet:
+    """Sorts any number of packages into the splits that they are parts of, in time that follows their number."""
+
+    def __init__(self, packages: Sequence[Package]) -> None:
+        self.packages = packages
+        self.splits: list[SplitPackage] = []
+        # One for each manifest that cannot be read. Some commands report them, and others raise the first.
+        self.errors: list[BadInputError] = []
+
+        self._members: dict[str, list[Package]] = defaultdict(list)
+        self._unnamed: dict[str, list[Package]] = defaultdict(list)
+        for package in packages:
+            if package.membership:
+                self._members[package.membership.common].append(package)
+            elif not package.identity and len(packages) > 1:
+                for path in package.tree.members:
+                    self._unnamed[path].append(package)
+        self._positions = {package: position for position, package in enumerate(packages)}
+        # An installed system is the common part of many splits.
+        self._index_of = cache(FileIndex)
+        for package in packages:
+            self._read_manifests(package)
+
+    def _read_manifests(self, common: Package) -> None:
+        for member, content in common.tree.files():
+            if not is_manifest(member.path):
+                continue
+            try:
+                manifest = read_manifest(content)
+            except BadInputError as error:
+                self.errors.append(error)
+                continue
+            architecture = common.architecture if common.name == manifest.name else architecture_in(member.path)
+            companions = self._companions(common, manifest, architecture)
+            index = self._index_of((common, *companions))
+            self.splits.append(SplitPackage(manifest, architecture, common, companions, index))
+
+    def _companions(self, common: Package, manifest: Manifest, architecture: str) -> list[Package]:
+        """A package says where it belongs. A plain tree belongs where its files do."""
+        found = {
+            other for other in self._members.get(manifest.name, ()) if go_together(other.architecture, architecture)
+        }
+        found.update(other for row in manifest.families for path in row.paths for other in self._unnamed.get(path, ()))
+        return sorted(found - {common}, key=self._positions.__getitem__)
+
+    @cached_property
+    def index(self) -> FileIndex:
+        """Of all the packages."""
+        return self._index_of(tuple(self.packages))
+
+    @property
+    def others(self) -> list[Package]:
+        """The packages that are part of no split."""
+        parts = {part for split in self.splits for part in split.parts}
+        return [package for package in self.packages if package not in parts]
+
+    def made_from(self, original: Package) -> SplitPackage | None:
+        """The split of that name and architecture."""
+        named = self._by_name.get(original.name, ())
+        return next((split for split in named if go_together(split.architecture, original.architecture)), None)
+
+    def successor_of(self, original: Package) -> Package | None:
+        """The package of that name and architecture, split or not."""
+        return self._by_key.get(original.identity.key) if original.identity else None
+
+    @cached_property
+    def _by_key(self) -> Mapping[tuple[str, str], Package]:
+        return {package.identity.key: package for package in reversed(self.packages) if package.identity}
+
+    @cached_property
+    def _by_name(self) -> Mapping[str, list[SplitPackage]]:
+        by_name = defaultdict(list)
+        for split in self.splits:
+            by_name[split.name].append(split)
+        return by_name
+
+
+def require_unsplit(package: Package) -> None:
+    """Refuses a common package, a family's, and a metapackage."""
+    if package.membership or any(map(is_manifest, package.tree.members)):
+        raise already_split(package.origin)
