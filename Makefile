@@ -3,13 +3,17 @@ BIN := .venv/bin
 FUZZ_SECONDS ?= 600
 PYTEST := $(BIN)/pytest -n auto --dist loadfile
 
-.PHONY: demo test test-corpus bench lint fuzz test-tools clean
+.PHONY: demo test test-fast test-corpus bench lint fuzz test-tools clean
 
 demo: .venv/.base
 	@scripts/demo
 
 test: lint
 	$(PYTEST)
+
+# What needs no download and no compiler, in under a minute.
+test-fast: .venv/.fast
+	$(PYTEST) -m fast
 
 # The multi-gigabyte packages, and those from sid. Needs about 25 GB of disk.
 test-corpus: test-tools
@@ -38,7 +42,7 @@ test-tools: .venv/.test
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/.test .venv/.fuzz: .venv/.%: .venv/.base
+.venv/.test .venv/.fast .venv/.fuzz: .venv/.%: .venv/.base
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@
 

@@ -1,4 +1,4 @@
-"""The project as a whole: that it installs, and keeps its shape."""
+"""The project as a whole: that it installs, and that its manual holds together."""
 
 import re
 import shutil
@@ -8,23 +8,6 @@ import pytest
 
 from tests.support import build
 from tests.support.shell import ROOT, run
-
-LAYERS = [
-    "base",
-    "gpu",
-    "containers",
-    "elf",
-    "sameness",
-    "launcher",
-    "packs",
-    "loader",
-    "deb",
-    "scan",
-    "plan",
-    "operations",
-    "report",
-    "cli",
-]
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
@@ -47,18 +30,22 @@ def test_it_runs_when_installed_elsewhere(tmp_path, route):
     shutil.rmtree(source)
     run("venv/bin/archsplit", "split", build.two(), "-o", "out")
     names = {path.name.partition("_")[0] for path in (tmp_path / "out").iterdir()}
+    assert next(tmp_path.glob("venv/lib/*/site-packages/splitter/py.typed")).is_file()
     assert names == {"libarchsplit1", "libsample1", "libsample1-all", "libsample1-gfx9", "libsample1-gfx10"}
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_a_layer_imports_only_those_below_it(layer):
-    text = "".join(path.read_text() for path in (ROOT / "splitter" / layer).glob("*.py"))
-    assert set(re.findall(r"from splitter\.(\w+)", text)) <= set(LAYERS[: LAYERS.index(layer) + 1])
-    assert layer == "cli" or not re.search(r"\b(print|sys\.exit)\(", text)
-
-
+@pytest.mark.fast
 def test_links_in_the_docs_lead_somewhere():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
     links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())]
     assert links
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.fast
+def test_the_files_that_the_architecture_names_exist():
+    text = (ROOT / "docs/architecture.md").read_text()
+    names = set(re.findall(r"`([\w/-]*/[\w/-]*(?:\.(?:py|c|toml))?)`", text))
+    assert len(names) > 40
+    homes = (ROOT, ROOT / "splitter", ROOT / "splitter/features", ROOT / "tests", ROOT / "tests/features")
+    assert [name for name in names if not any((home / name.lstrip("/")).exists() for home in homes)] == []

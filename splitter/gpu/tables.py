@@ -11,9 +11,9 @@ AMD_FEATURES: dict[str, tuple[str, ...]] = {
 AMD_MACHINES: dict[int, str] = {row["machine"]: name for name, row in (_AMD["processors"] | _AMD["generic"]).items()}
 GENERIC_MEMBERS: dict[str, list[str]] = {name: row["members"] for name, row in _AMD["generic"].items()}
 UNCERTAIN_MEMBERS: set[str] = {gpu for row in _AMD["generic"].values() for gpu in row.get("uncertain", ())}
-# Pairs of the processor that code was built for and a GPU that loads it.
+# Pairs of the processor that code was built for and another GPU that loads it.
 DEBIAN_FALLBACKS: set[tuple[str, str]] = {
-    (code, gpu) for row in _AMD["debian-fallback"] for code in row["code"] for gpu in row["gpus"]
+    (code, gpu) for row in _AMD["debian-fallback"] for code in row["code"] for gpu in row["gpus"] if gpu != code
 }
 OVERRIDES: dict[str, str] = {gpu: row["poses-as"] for row in _AMD["override"] for gpu in row["gpus"]}
 UNVERIFIED_OVERRIDES: set[str] = {gpu for row in _AMD["override"] if row.get("unverified") for gpu in row["gpus"]}

@@ -4,10 +4,10 @@ import random
 import shutil
 from pathlib import Path
 
-from tests.bench.measure import ARCHSPLIT, MIB, OUT, Row, costs_of
-from tests.support import formats
+from tests.bench.measure import ARCHSPLIT, MIB, OUT, Row, costs_of, ratio_row
+from tests.support import formats, stored
 from tests.support.hosts import library_around
-from tests.support.packages import make_tree
+from tests.support.packages import make_deb, make_tree
 from tests.support.shell import LIBDIR, run
 
 _GPUS = ("gfx900", "gfx906", "gfx1030", "gfx1100")
@@ -62,3 +62,13 @@ def growth():
         yield _row(work, beside, {name: large.seconds / small.seconds for name, (small, large) in costs.items()}, 12)
     memory = {name: large.peak_mib / small.peak_mib for name, (small, large) in costs.items()}
     yield _row("the peak memory for that", beside, memory, 1.1)
+
+
+def many():
+    """Each package is a source of its own, with a small library and a data file."""
+    for count in (100, 400):
+        Path(str(count)).mkdir()
+        for number in range(count):
+            make_deb(stored.package(Path("tree"), name=f"libmade{number}")).rename(f"{count}/{number}.deb")
+    small, large = costs_of(*([ARCHSPLIT, "split", count, "-o", OUT] for count in ("100", "400")), rounds=3)
+    yield ratio_row("`split` of 400 small `.deb` files", "100", large, small, 4.4)

@@ -22,6 +22,7 @@ GROUPS = {
         loading.dlopen,
         loading.sharing,
         growth.growth,
+        growth.many,
         commands.largest,
     )
 }

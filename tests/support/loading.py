@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tests.support import build, formats, mirror
+from tests.support.packages import files_of
 from tests.support.shell import archsplit, run
 
 HIP_RUNTIMES = {
@@ -123,3 +124,13 @@ def fake_sysfs(directory, *versions):
         properties = f"cpu_cores_count 0\nsimd_count {node}\ngfx_target_version {version}\nunique_id {0xABC0 + node}\n"
         (path / "properties").write_text(properties)
     return directory
+
+
+def homes(tree, output, *options):
+    """The family of each of the tree's files, or None for the common package."""
+    found = {}
+    for package in split_trees(tree, output, *options).iterdir():
+        for path in files_of(package) & files_of(tree):
+            assert path not in found
+            found[path] = package.name.partition("-")[2] or None
+    return found

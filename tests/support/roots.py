@@ -88,5 +88,8 @@ class System:
 # What it takes to build archsplit's own packages and the example, and to judge them.
 BUILD_TOOLS = (
     *("build-essential", "debhelper", "dh-python", "lintian", "clang-19", "clang-tools-19", "lld-19", "llvm-19"),
-    *(f"python3-{name}" for name in ("debian", "lz4", "pyelftools", "rich", "typer", "xxhash", "zstandard")),
+    *(
+        f"python3-{name}"
+        for name in ("capstone", "debian", "lz4", "pyelftools", "rich", "typer", "xxhash", "zstandard")
+    ),
 )

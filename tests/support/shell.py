@@ -12,6 +12,8 @@ ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("ARCHSPLIT_TEST_CACHE", ROOT / ".cache"))
 ARCHSPLIT = [sys.executable, "-m", "splitter"]
 LIBDIR = "usr/lib/x86_64-linux-gnu"
+# The variable that is set while a test marked `fast` runs.
+FAST = "ARCHSPLIT_TEST_FAST"
 
 
 def run(*command, status=0, env=None, **options):
@@ -45,6 +47,7 @@ def validated(text, schema):
 
 def made_once(directory, make):
     """Calls `make(directory)` unless that has succeeded before, in this process or another."""
+    assert not (os.environ.get(FAST) and directory.is_relative_to(CACHE)), "a fast test downloads or compiles"
     directory.parent.mkdir(parents=True, exist_ok=True)
     done = directory.with_name(directory.name + ".done")
     with directory.with_name(directory.name + ".lock").open("w") as lock:

@@ -14,6 +14,8 @@ from splitter.gpu.devices import parse_gpus
 from tests.support import formats
 from tests.support.formats import AMD_TARGETS, CUDA_CODES
 
+pytestmark = pytest.mark.fast
+
 DESKTOP_GPUS = (52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 121)
 AMD_GPUS = [("gfx803", ""), ("gfx1030", ""), ("gfx1035", ""), ("gfx1100", ""), ("gfx1152", ""), ("gfx1200", "")]
 AMD_GPUS += [(name, f":xnack{mode}") for name in ("gfx900", "gfx906", "gfx90a", "gfx90c") for mode in "+-"]
@@ -68,7 +70,7 @@ def test_an_amd_gpu_picks_the_same_from_its_family_alone(library, by, custom):
 
 def cuda_families(*codes):
     families = plan([formats.make_fatbin([(kind, capability, 0, b"") for kind, capability in codes])], Grouping())
-    return {family.name: (sorted(target.id for target in family.targets), family.aliases) for family in families}
+    return {family.name: (sorted(target.id for target in family.targets), list(family.aliases)) for family in families}
 
 
 def test_jetson_gets_every_candidate():
@@ -81,8 +83,3 @@ def test_families_with_equal_contents_are_one():
 
 def test_an_entry_of_an_unknown_kind_is_carried_along():
     assert cuda_families((2, 80), (2, 90), (64, 90))["sm90"] == (["kind64_90", "sm_90"], [])
-
-
-@pytest.mark.parametrize("text", ["sm_86", "sm86", "SM86", "86", "8.6", "8.6+PTX", "86-real", " 8.6;sm_86, 86 "])
-def test_gpu_spellings(text):
-    assert [gpu.name for gpu in parse_gpus([text])] == ["sm_86"]

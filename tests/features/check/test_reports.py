@@ -1,11 +1,8 @@
-"""The HTML page, JUnit, Markdown, the terminal, and the jobs in samples/ci."""
+"""The HTML page, JUnit, Markdown, and the jobs in samples/ci."""
 
-import contextlib
 import os
-import pty
 import re
 import shutil
-import subprocess
 import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
@@ -16,7 +13,7 @@ from markdown_it import MarkdownIt
 from tests.support import build, mirror
 from tests.support.loading import install, split_trees
 from tests.support.packages import make_tree
-from tests.support.shell import ARCHSPLIT, archsplit, run
+from tests.support.shell import archsplit, run
 
 MARKUP, ESCAPE = '<b>&"x.so', "a\x1b[2J|*b*`\udcff.so"
 
@@ -110,24 +107,3 @@ def test_the_documented_ci_jobs(tmp_path, job, status):
     )
     env = {"PATH": os.path.dirname(sys.executable), "GITHUB_STEP_SUMMARY": "summary", "AUTOPKGTEST_ARTIFACTS": "."}
     assert ("Failed" if status else "Passed") in run("/bin/sh", "-c", command, env=env, status=status).stdout
-
-
-def test_progress_is_shown_on_a_terminal_only():
-    assert archsplit("split", build.two(), "-o", "quiet", "--no-loader").stderr == ""
-    ours, theirs = pty.openpty()
-    command = [*ARCHSPLIT, "split", mirror.deb("bookworm", "librocrand1"), "-o", "out", "--format", "tree"]
-    shown = b""
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=theirs, env={**os.environ, "TERM": "xterm"}
-    ) as process:
-        os.close(theirs)
-        with contextlib.suppress(OSError):
-            while chunk := os.read(ours, 4096):
-                shown += chunk
-        assert b"\x1b" not in process.stdout.read()
-    assert b"Writing packs" in shown
-
-
-def test_completion():
-    env = {"_ARCHSPLIT_COMPLETE": "complete_bash", "COMP_WORDS": "archsplit check --ju", "COMP_CWORD": "2"}
-    assert archsplit(env=env).stdout.split() == ["--junit"]

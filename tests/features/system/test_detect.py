@@ -6,6 +6,8 @@ from tests.support.machines import LAYOUTS, RTX_4090, layout
 from tests.support.packages import make_tree
 from tests.support.shell import archsplit, archsplit_json
 
+pytestmark = pytest.mark.fast
+
 
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_layouts(tmp_path, name):
@@ -38,3 +40,19 @@ def test_nvidia_smi_is_asked_first(tmp_path, script, expected):
     assert [(row["gpu"], row["description"], row["source"]) for row in archsplit_json("detect", env=env)["gpus"]] == [
         expected
     ]
+
+
+@pytest.mark.parametrize(
+    ("depends", "is_split"),
+    [
+        ("viewer-gpu-plugins", False),
+        ("libviewer-all | libviewer-gpu", False),
+        ("viewer-cpu | viewer-gpu", False),
+        ("libc6,\n viewer-gpu(=1)|viewer-all(=1)", True),
+    ],
+)
+def test_a_split_library_is_known_by_its_parsed_relations(tmp_path, depends, is_split):
+    status = f"Package: viewer\nStatus: install ok installed\nArchitecture: amd64\nVersion: 1\nDepends: {depends}\n"
+    root = make_tree(tmp_path / "root", {"var/lib/dpkg/status": status.encode()}, name=None)
+    assert bool(archsplit_json("detect", "--root", root)["libraries"]) == is_split
+    assert ("viewer-all" in archsplit("select", "gfx10", "--root", root, "-o", "out").stdout) == is_split

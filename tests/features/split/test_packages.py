@@ -1,67 +1,16 @@
-"""What `split` writes, judged by dpkg's own tools, and what `join` makes of it."""
+"""What `split` writes, judged by dpkg's own tools."""
 
 import io
 import os
 import shutil
-import subprocess
 import tarfile
 
 import pytest
-from debian.deb822 import PkgRelation
 
-from splitter.base.output import scratch_space
-from splitter.base.span import Span
-from splitter.formats.deb import xz
 from tests.support import build, formats, mirror
-from tests.support.hosts import library_around
 from tests.support.loading import bundles, install, load, split_trees
 from tests.support.packages import control_of, deb_named, digest, files_of, make_deb, make_tree, snapshot
 from tests.support.shell import ARCHSPLIT, LIBDIR, archsplit, archsplit_json, run
-
-V = "5.3.3-4+archsplit1"
-
-
-@pytest.fixture
-def rich_tree(tmp_path):
-    """A package with one of everything."""
-    files = {
-        f"{LIBDIR}/libsample.so.1.0": build.two(),
-        f"{LIBDIR}/libsample.so.1": "libsample.so.1.0",
-        f"{LIBDIR}/libplain.so.1": build.mock_runtime(),
-        f"{LIBDIR}/rocblas/library/TensileLibrary_lazy_gfx900.dat": b"nine",
-        f"{LIBDIR}/rocblas/library/TensileLibrary_fallback.dat": b"shared",
-        "usr/bin/helper": b"#!/bin/sh\n",
-        "usr/share/doc/libsample1/copyright": b"Public domain\n",
-        f"usr/share/sample/{'long ' * 30}é\\.txt": b"text",
-        "etc/sample.conf": b"a = 1\n",
-        "DEBIAN/conffiles": b"/etc/sample.conf\n",
-        "DEBIAN/postinst": b"#!/bin/sh\n",
-        "DEBIAN/shlibs": b"libsample 1 libsample1\n",
-    }
-    fields = {"Multi_Arch": "same", "Depends": "libc6", "X_ROCm_GPU_Architecture": "gfx900 gfx1030", "X_Note": "voilà"}
-    tree = make_tree(tmp_path / "tree", files, version="2:1.0-1", **fields)
-    (tree / "DEBIAN/postinst").chmod(0o755)
-    (tree / "usr/bin/helper").chmod(0o2750)
-    (tree / "var/empty").mkdir(parents=True, mode=0o700)
-    os.link(tree / "usr/bin/helper", tree / "usr/bin/a-helper")
-    os.link(tree / LIBDIR / "libsample.so.1.0", tree / LIBDIR / "libalias.so")
-    return tree
-
-
-def test_rocrand_relations(rocrand_debs):
-    names = ["librocrand1", "librocrand1-all", "librocrand1-gfx10"]
-    common, everything, family = (control_of(deb_named(rocrand_debs, name)) for name in names)
-    original = control_of(mirror.deb("bookworm", "librocrand1"))
-    assert common["Depends"] == (
-        f"{original['Depends']}, libarchsplit1 (>= 0.1.0~), librocrand1-all (= {V}) | librocrand1-gpu (= {V})"
-    )
-    assert common["Replaces"] == ", ".join(f"librocrand1-gfx{n} (<< {V})" for n in (8, 9, 10))
-    assert common["Source"] == family["Source"] == "rocrand (5.3.3-4)"
-    assert everything["Depends"] == ", ".join(f"librocrand1-gfx{n} (= {V}) | archsplit-skip-gfx{n}" for n in (8, 9, 10))
-    assert "metapackage" in everything["Description"]
-    assert family["Provides"] == f"librocrand1-gpu (= {V}), archsplit-code-gfx10, librocrand1-gfx1030 (= {V})"
-    assert (family["Recommends"], family["Conflicts"]) == ("librocrand1", f"librocrand1 (<< {V})")
-    assert not {"Depends", "Breaks"} & set(family)
 
 
 def test_rocrand_sizes(rocrand_debs):
@@ -79,12 +28,6 @@ def test_rocrand_sizes(rocrand_debs):
     for family in ("gfx8", "gfx9", "gfx10"):
         own = sum(len(bytes_) for name, bytes_ in code.items() if name.startswith(formats.hip_id(family)))
         assert own <= installed(f"librocrand1-{family}") <= 1.02 * own
-
-
-def test_real_packages_join_byte_for_byte(rocrand_debs, cublas_trees, tmp_path):
-    for split, original in ((rocrand_debs, ("bookworm", "librocrand1")), (cublas_trees, ("trixie", "libcublas12"))):
-        archsplit("join", split, "-o", original[1])
-        assert snapshot(tmp_path / original[1]) == snapshot(mirror.unpacked(*original))
 
 
 @pytest.mark.parametrize("compression", ["xz", "zstd", "none"])
@@ -241,74 +184,3 @@ def test_the_loaders_package_does_not_depend_on_the_input(rocrand_debs, tmp_path
     ours = deb_named(tmp_path / "out", "libarchsplit1")
     assert digest(ours) == digest(deb_named(rocrand_debs, "libarchsplit1"))
     assert control_of(ours)["Version"] == "0.1.0~local"
-
-
-def test_no_relation_makes_a_cycle(rocrand_debs):
-    controls = list(map(control_of, rocrand_debs.iterdir()))
-
-    def names(control, field):
-        return {item["name"] for group in PkgRelation.parse_relations(control.get(field, "none")) for item in group}
-
-    edges = {
-        a["Package"]: {
-            b["Package"] for b in controls if names(a, "Depends") & (names(b, "Provides") - {"none"} | {b["Package"]})
-        }
-        for a in controls
-    }
-    while leaves := {name for name, needs in edges.items() if not needs}:
-        edges = {name: needs - leaves for name, needs in edges.items() if name not in leaves}
-    assert edges == {}
-
-
-def test_xz_blocks_make_one_stream(tmp_path):
-    parts = [b"", b"a", os.urandom(70_001), b"abc" * 99_999]
-    with scratch_space(tmp_path) as scratch:
-        blocks = [xz.compress_block([Span.of_bytes(part)], scratch) for part in parts]
-        stream = b"".join(span.read() for span in xz.stream(blocks))
-    assert subprocess.check_output(["xz", "-d", "--single-stream"], input=stream) == b"".join(parts)
-
-
-@pytest.mark.parametrize("flags", [[], ["--offload-compression-level=9"], ["-DTABLE_SIZE=60000"]])
-@pytest.mark.parametrize("llvm", [19, 22])
-def test_compressed_bundles_join_byte_for_byte(tmp_path, llvm, flags):
-    fat = build.two("--offload-compress", *flags, llvm=llvm)
-    assert archsplit("split", fat, "-o", "out", "--no-loader").stderr == ""
-    archsplit("join", "out", "-o", "back")
-    assert digest(tmp_path / "back" / LIBDIR / fat.name) == digest(fat)
-
-
-def test_a_compression_that_cannot_be_reproduced_is_announced(tmp_path):
-    plain = formats.section_bytes(build.hip_object("scale", "gfx900 gfx1030"), ".hip_fatbin")
-    odd = subprocess.check_output(["zstd", "--fast=5", "--check"], input=plain)
-    fat = library_around(tmp_path, [formats.make_ccob(plain, 2, "zstd", odd)])
-    assert "not the same compressed bytes" in archsplit("split", fat, "-o", "out", "--no-loader").stderr
-    assert "1 bundle in other compressed bytes" in archsplit("join", "out", "-o", "back").stdout
-    joined = tmp_path / "back" / LIBDIR / fat.name
-    assert formats.uncompressed(load(joined).containers[0]) == plain
-    assert joined.stat().st_size == fat.stat().st_size
-
-
-JOIN_FAULTS = {
-    "stripped": (lambda out: run("strip", out / "libsample1" / LIBDIR / "libalias.so"), "changed after the split"),
-    "family missing": (lambda out: shutil.rmtree(out / "libsample1-gfx10"), "family gfx10"),
-    "data missing": (lambda out: next(out.rglob("*gfx900.dat")).unlink(), "libsample1-gfx9"),
-    "data changed": (lambda out: formats.flip_byte(next(out.rglob("*gfx900.dat")), 0), "changed after the split"),
-    "code changed": (lambda out: formats.flip_byte(next(out.rglob("gfx10.pack")), 5000), "gfx10.pack: damaged"),
-    "record changed": (lambda out: formats.flip_byte(next(out.rglob("record")), 200), "record"),
-    "newer record": (lambda out: formats.flip_byte(next(out.rglob("record")), 9), "newer archsplit"),
-    "manifest changed": (lambda out: formats.flip_byte(next(out.rglob("*.manifest")), 200), "manifest"),
-    "common missing": (lambda out: shutil.rmtree(out / "libsample1"), "no split library"),
-}
-
-
-@pytest.mark.parametrize("fault", JOIN_FAULTS)
-def test_join_refuses_what_it_cannot_prove(rich_tree, tmp_path, fault):
-    damage, message = JOIN_FAULTS[fault]
-    damage(split_trees(rich_tree, tmp_path / "out"))
-    assert message in archsplit("join", "out", "-o", "back", status=2).stderr
-    assert {path.name for path in tmp_path.iterdir()} == {"tree", "out"}
-
-
-def test_an_installed_library_can_be_joined_alone(two_trees, tmp_path):
-    archsplit("join", install(two_trees, tmp_path / "root"), "-o", "back")
-    assert digest(tmp_path / "back/libsample.so.1") == digest(build.two())

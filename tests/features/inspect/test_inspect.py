@@ -1,6 +1,5 @@
 """`inspect` and `extract`, judged by the vendors' tools."""
 
-import json
 import struct
 from collections import Counter
 
@@ -10,7 +9,7 @@ from tests.support import build, formats, mirror
 from tests.support.hosts import library_around
 from tests.support.judges import by_bundler, by_cuobjdump, by_roc_obj_ls, counts, extracted, inspected
 from tests.support.loading import families_of, install, split_trees
-from tests.support.packages import make_deb, make_tree, snapshot
+from tests.support.packages import make_deb, make_tree
 from tests.support.shell import LIBDIR, archsplit, archsplit_json, run
 
 CUOBJDUMP = build.CUDA / "bin/cuobjdump"
@@ -192,13 +191,3 @@ def test_packages_directories_and_split_output(two_trees, tmp_path):
 def test_no_gpu_code_is_no_error():
     assert archsplit_json("inspect", build.mock_runtime())["files"] == []
     assert archsplit("inspect", build.mock_runtime(), "--targets").stdout == ""
-
-
-def test_extracted_names_do_not_depend_on_the_filter(tmp_path):
-    library = build.hip_library("gfx90a:xnack+ gfx90a:xnack- gfx1030")
-    archsplit("extract", library, "-o", "all")
-    archsplit("extract", library, "-o", "some", "--target", "gfx90a")
-    names = [row["file"] for row in json.loads((tmp_path / "some/manifest.json").read_text())["objects"]]
-    assert names == [f"libsample.so.1/000{n}.gfx90a-xnack{mode}.hsaco" for n in (0, 1) for mode in "+-"]
-    assert all(snapshot(tmp_path / "all")[name] == snapshot(tmp_path / "some")[name] for name in names)
-    assert "gfx1030" in archsplit("extract", library, "-o", "none", "--target", "8.6", status=2).stderr

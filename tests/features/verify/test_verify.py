@@ -111,3 +111,9 @@ def test_a_damaged_deb_is_a_finding_and_an_absent_one_an_error(rocrand_debs, tmp
     formats.flip_byte(damaged, 100_000)
     assert damaged.name in archsplit("verify", original, "out", status=1).stdout
     assert "No such file" in archsplit("verify", original, "absent", status=2).stderr
+
+
+def test_a_crash_of_lief_is_a_finding(two_trees, tmp_path):
+    (tmp_path / "lief.py").write_text("import os\nos.kill(os.getpid(), 9)\n")
+    document = archsplit_json("verify", build.two(), two_trees, env={"PYTHONPATH": tmp_path}, status=1)
+    assert [finding["message"] for finding in document["findings"]] == ["LIEF cannot read the file"]

@@ -1,0 +1,17 @@
+"""Reading a file in windows."""
+
+import pytest
+
+from splitter.base import span
+from tests.support import formats
+
+pytestmark = pytest.mark.fast
+
+
+def test_a_signature_is_found_across_windows():
+    needles, data = [b"CCOB", b"\x50\xed\x55\xba", formats.BUNDLE_MAGIC], bytearray(6 * span.WINDOW)
+    places = [0, *(n * span.WINDOW - n + 1 for n in range(1, 6)), len(data) - 4]
+    for number, place in enumerate(places):
+        needle = needles[number % 3]
+        data[place : place + len(needle)] = needle
+    assert list(span.Span.of_bytes(bytes(data)).find_all(needles)) == places
