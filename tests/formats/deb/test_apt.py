@@ -1,11 +1,14 @@
 """Debian's librocrand1, split and then installed by real apt into a throw-away root."""
 
+import re
+import shutil
+
 import pytest
 
 from tests.support import mirror
 from tests.support.loading import fake_sysfs, hip_picks
 from tests.support.roots import System, base_system
-from tests.support.shell import LIBDIR
+from tests.support.shell import LIBDIR, ROOT, archsplit
 
 GFX9 = ["gfx90a:sramecc+:xnack-", "gfx90a:sramecc+:xnack+"]
 
@@ -50,3 +53,19 @@ def test_purging_leaves_nothing(system):
     system.apt("install", "librocrand1")
     system.apt("purge", "librocrand1*", "libarchsplit1")
     assert list((system.root / "usr").rglob("*archsplit*")) == []
+
+
+def test_the_introduction_s_example(system):
+    page = (ROOT / "docs/introduction.md").read_text()
+    steps = re.findall(r"(?m)^\$ (.*)\n((?:[^$`].*\n)*)", page)
+    assert len(steps) == 5
+    shutil.copy(mirror.deb("bookworm", "librocrand1"), system.root)
+    system.shell("rm /repository/* /var/lib/apt/lists/_repository*")
+    for command, shown in steps:
+        if command.startswith("archsplit "):
+            result = archsplit(*command.split()[1:], cwd=system.root)
+        else:
+            result = system.shell(command.replace("sudo apt", "apt -y"))
+        assert set(shown.splitlines()) - {"  ..."} <= set(result.stdout.splitlines())
+    assert system.families("librocrand1") == {"gfx10"}
+    assert system.hip_picks("librocrand.so.1", "gfx1030").stderr == ""
