@@ -168,6 +168,7 @@ def in_archive_order(members: Iterable[Member]) -> list[Member]:
 
 
 def source_date_epoch() -> int | None:
+    """The latest time that output may have. None if the variable is not set."""
     text = os.environ.get("SOURCE_DATE_EPOCH")
     if text and not (text.isascii() and text.isdigit()):
         raise ArchsplitError(f"SOURCE_DATE_EPOCH must be a number of seconds, not '{text}'")

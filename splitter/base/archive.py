@@ -27,6 +27,7 @@ def _raw_members(archive: Span) -> Iterator[tuple[int, bytes, Span]]:
 
 
 def members(archive: Span) -> Iterator[tuple[str, Span]]:
+    """The name and the content of each, without the index and the table of long names. Names may repeat."""
     long_names = b""
     for _, name, content in _raw_members(archive):
         if name == b"//":

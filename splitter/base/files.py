@@ -17,6 +17,7 @@ _UNSUPPORTED = (errno.EXDEV, errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno
 
 
 def write_file(path: Path, chunks: Iterable[bytes]) -> None:
+    """The file must not exist."""
     with path.open("xb") as file:
         file.writelines(chunks)
 
@@ -34,6 +35,7 @@ def create_zeroed(path: Path, size: int) -> None:
 
 
 def write_at(places: Sequence[Place], chunks: Iterable[bytes]) -> None:
+    """Writes the same bytes to each place. The files must exist."""
     descriptors: list[int] = []
     try:
         for path, offset in places:

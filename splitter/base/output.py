@@ -24,9 +24,11 @@ class Scratch:
         self._numbers = itertools.count()
 
     def new_path(self) -> Path:
+        """Nothing is there yet."""
         return self.directory / str(next(self._numbers))
 
     def store(self, chunks: Iterable[bytes], name: str = "scratch file") -> Span:
+        """`name` is what errors about the result will say."""
         path = self.new_path()
         write_file(path, chunks)
         return Span.of_file(path, name)
@@ -38,6 +40,7 @@ class Scratch:
 
     @contextmanager
     def holding(self, chunks: Iterable[bytes], name: str) -> Iterator[Span]:
+        """Like `store`, but the file is removed at the end of the block."""
         span = self.store(chunks, name)
         try:
             yield span
@@ -52,12 +55,14 @@ class Scratch:
         return None
 
     def discard(self, span: Span) -> None:
+        """Frees the room early. Any span that is not a whole scratch file is left alone."""
         if path := self.file_of(span):
             path.unlink()
 
 
 @contextmanager
 def scratch_space(parent: Path | None = None) -> Iterator[Scratch]:
+    """A new directory in `parent`, or in a temporary place, that is removed however the block ends."""
     # /tmp is often held in memory, and an unpacked package takes gigabytes.
     if parent is None and "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK):
         parent = Path("/var/tmp")
@@ -69,6 +74,7 @@ def scratch_space(parent: Path | None = None) -> Iterator[Scratch]:
 
 
 def check_output(output: Path, inputs: Sequence[Path]) -> None:
+    """Refuses an output that is in use, or that lies inside an input."""
     if os.path.lexists(output) and not output.is_dir():
         raise BadInputError(str(output), "the output exists and is not a directory")
     if output.is_dir() and any(output.iterdir()):

@@ -33,6 +33,7 @@ class Span:
 
     @property
     def end(self) -> int:
+        """Within the source, like `offset`."""
         return self.offset + self.size
 
     def error(self, cause: str, hint: str | None = None) -> BadInputError:
@@ -46,10 +47,12 @@ class Span:
         return Span(self.source, self.offset, self.size, name)
 
     def part(self, start: int, size: int, what: str = "data") -> "Span":
+        """`start` counts from the span's own. Raises, naming `what`, if the part does not fit."""
         self._require(start, size, what)
         return Span(self.source, self.offset + start, size, self.name)
 
     def after(self, start: int) -> "Span":
+        """The rest, from `start` on."""
         return self.part(start, max(self.size - start, 0))
 
     def read(self) -> bytes:
@@ -57,9 +60,11 @@ class Span:
         return self._read(0, self.size)
 
     def head(self, most: int) -> bytes:
+        """The first bytes; fewer if the span is shorter."""
         return self._read(0, min(most, self.size))
 
     def unpack(self, layout: struct.Struct, start: int, what: str) -> tuple[Any, ...]:
+        """One record. Raises, naming `what`, if it does not fit."""
         self._require(start, layout.size, what)
         return layout.unpack(self._read(start, layout.size))
 
@@ -90,6 +95,7 @@ class Span:
             yield from layout.iter_unpack(window)
 
     def windows(self, size: int = WINDOW) -> Iterator[bytes]:
+        """The bytes in order, in pieces of `size` but for the last."""
         starts = range(self.offset, self.end, size)
         if isinstance(self.source, bytes):
             yield from (self.source[start : min(start + size, self.end)] for start in starts)

@@ -16,6 +16,8 @@ _DECODER_MEMORY = 1 << 30
 
 
 class Stream:
+    """Chunks of any size, read as one run of bytes. `name` is for errors."""
+
     def __init__(self, chunks: Iterable[bytes], name: str) -> None:
         self._chunks = iter(chunks)
         self._chunk = b""
@@ -24,6 +26,7 @@ class Stream:
         self.position = 0
 
     def up_to(self, size: int) -> Iterator[bytes]:
+        """Fewer bytes only at the end."""
         while size > 0:
             if self._used == len(self._chunk):
                 chunk = next(self._chunks, None)
@@ -37,9 +40,11 @@ class Stream:
             yield piece
 
     def read(self, size: int) -> bytes:
+        """Fewer bytes only at the end."""
         return b"".join(self.up_to(size))
 
     def take(self, size: int, what: str = "data") -> Iterator[bytes]:
+        """Raises, naming `what`, if the stream ends early."""
         end = self.position + size
         yield from self.up_to(size)
         if self.position != end:
@@ -52,9 +57,11 @@ class Stream:
             raise BadInputError(self.name, f"damaged: {what} holds more than its header says")
 
     def exactly(self, size: int, what: str) -> bytes:
+        """Like `take`, in one piece."""
         return b"".join(self.take(size, what))
 
     def skip_to(self, position: int, what: str = "data") -> None:
+        """Only forwards."""
         for _ in self.take(position - self.position, what):
             pass
 
@@ -65,6 +72,7 @@ def decompress(span: Span, codec: str) -> Iterator[bytes]:
 
 
 def decode(windows: Iterator[bytes], codec: str, name: str) -> Iterator[bytes]:
+    """Like `decompress`, for bytes that are in no file."""
     if codec == "zstd":
         chunks = _zstd_chunks(windows, name)
     elif codec in ("xz", "lzma", "bzip2"):

@@ -29,12 +29,14 @@ _thread = _Thread()
 
 
 def stop_if_cancelled() -> None:
+    """Long loops call this. It raises in a worker whose pool is being given up."""
     for cancellation in _thread.cancellations:
         if cancellation.is_set():
             raise CancelledError
 
 
 def default_jobs() -> int:
+    """As a Debian build asks, or else as many as the cores and the memory allow."""
     asked = re.search(r"(?:^|[\s,])parallel=([1-9][0-9]{0,3})\b", os.environ.get("DEB_BUILD_OPTIONS", ""))
     if asked:
         return int(asked[1])

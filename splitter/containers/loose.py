@@ -29,6 +29,7 @@ def describe(head: bytes) -> tuple[Kind, str | None]:
 
 
 def read_loose(span: Span) -> Container | None:
+    """The file as a container of one entry. None if it is no AMD code object, cubin or PTX."""
     head = span.head(8192)
     kind, version = describe(head)
     if kind is Kind.AMD_ELF:

@@ -44,6 +44,8 @@ class FatbinHeader:
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """One code object in its container, or a bundle's empty entry for the host."""
+
     # A bundle's ID exactly as it was read; elsewhere the target's ID.
     id: str
     kind: Kind
@@ -57,10 +59,12 @@ class Entry:
 
     @property
     def payload_size(self) -> int:
+        """As stored, without a fatbin's header."""
         return self.size - (self.header.size if self.header else 0)
 
     @property
     def plain_size(self) -> int:
+        """The payload's, once it is decompressed."""
         return self.header.plain_size if self.header and self.header.codec else self.payload_size
 
 
@@ -84,6 +88,7 @@ class Container:
 
     @property
     def code(self) -> list[Entry]:
+        """The entries, without the host's."""
         return [entry for entry in self.entries if entry.kind is not Kind.HOST]
 
     @property
@@ -91,6 +96,7 @@ class Container:
         return frozenset(entry.target for entry in self.code)
 
     def keys(self) -> list[EntryKey]:
+        """One for each entry, in their order."""
         seen: Counter[tuple[int, str]] = Counter()
         keys = []
         for entry in self.entries:

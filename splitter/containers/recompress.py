@@ -21,6 +21,8 @@ _ZSTD_LEVEL, _ZSTD_LONG_MATCHES = 100, 160
 
 @dataclass(frozen=True)
 class Recipe:
+    """The settings of a compressor."""
+
     codec: str
     level: int
     long_matches: bool = False
@@ -54,6 +56,7 @@ def all_recipes(codec: str, plain_size: int) -> list[Recipe]:
 
 
 def reproduces(plain: Span, recipe: Recipe, compressed: Span) -> bool:
+    """Whether some encoder on this machine gives exactly those bytes."""
     for encoder in _encoders(recipe.codec):
         # The first block is enough to rule out nearly every wrong recipe.
         if plain.size > WINDOW:

@@ -32,6 +32,7 @@ class Editor:
         self.place(offset, Span.of_bytes(data))
 
     def place(self, offset: int, *contents: Span) -> None:
+        """Puts the contents one after another, over what was there."""
         for content in contents:
             self._put(offset, Stretch(content.size, content))
             offset += content.size
@@ -44,9 +45,11 @@ class Editor:
         self._put(offset, Stretch(size, None))
 
     def cut(self, offset: int, size: int) -> None:
+        """Leaves a range out of the result. There is only one: a second call replaces the first."""
         self._cut = range(offset, offset + size)
 
     def stretches(self) -> list[Stretch]:
+        """Those of the result, in order."""
         first, last = self._divide(self._cut.start), self._divide(self._cut.stop)
         return self._stretches[:first] + self._stretches[last:]
 

@@ -17,6 +17,8 @@ _OFFLOAD_SECTION = ".llvm.offloading"
 
 @dataclass(frozen=True)
 class GpuSection:
+    """A section in which the compiler puts containers."""
+
     section: Section
     # By address; by offset within the section in an object file.
     containers: dict[int, Container]
@@ -27,6 +29,8 @@ class GpuSection:
 
 @dataclass(frozen=True)
 class Host:
+    """An ELF file of host code, and the GPU code that it has. Only a split one has a descriptor."""
+
     elf: Elf
     gpu_sections: list[GpuSection]
     # Containers in any other section, by its name.
@@ -40,6 +44,7 @@ class Host:
 
 
 def read_host(span: Span) -> Host:
+    """Raises if the file is damaged, or if a wrapper leads to no container."""
     elf = Elf(span)
     _check_sections_are_disjoint(elf)
     descriptor_address, descriptor = find_descriptor(elf) or (-1, None)

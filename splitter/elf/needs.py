@@ -20,6 +20,8 @@ _COMPILER_SYMBOLS = (b"hiprtcCompileProgram\0", b"nvrtcCompileProgram\0")
 
 @dataclass(frozen=True)
 class Needs:
+    """The GPU libraries that a file links, and those whose names are only among its strings."""
+
     linked: list[str]
     likely: list[str]
     compiles_at_run_time: bool

@@ -101,16 +101,20 @@ def _structs() -> Any:
 
 
 def build_header(header: SimpleNamespace | Section | Segment) -> bytes:
+    """As it is stored in a file."""
     layouts = {SimpleNamespace: _structs().Elf_Ehdr, Section: _structs().Elf_Shdr, Segment: _structs().Elf_Phdr}
     return bytes(layouts[type(header)].build(header))
 
 
 def string_at(table: bytes, offset: int) -> str:
+    """Empty if it has no end."""
     end = table.find(b"\0", offset, offset + (1 << 16))
     return table[offset:end].decode(errors="surrogateescape") if end >= 0 else ""
 
 
 class Elf:
+    """The headers of a 64-bit, little-endian file. Everything else is read when it is asked for."""
+
     def __init__(self, span: Span) -> None:
         self.span = span
         raw = span.part(0, HEADER_SIZE, "the ELF header").read()
@@ -154,16 +158,19 @@ class Elf:
         return [section for section in self.sections if section.sh_type in types]
 
     def linked(self, section: Section) -> Section:
+        """The section that this one's header refers to, such as a symbol table's strings."""
         if section.sh_link >= len(self.sections):
             raise self.span.error(f"damaged ELF file: section {section.name} links to no section")
         return self.sections[section.sh_link]
 
     def content(self, section: Section) -> Span:
+        """Empty for a section that takes no room in the file."""
         if not section.in_file:
             return self.span.part(0, 0)
         return self.span.part(section.sh_offset, section.sh_size, f"section {section.name}")
 
     def table(self, section: Section) -> bytes:
+        """The content in memory, within a limit."""
         content = self.content(section)
         limits.ELF_TABLE_SIZE.check(content.size, self.span.name)
         return content.read()
@@ -213,6 +220,7 @@ class Elf:
 
     @cached_property
     def dynamic(self) -> list[tuple[int, int]]:
+        """The tag and the value of each entry."""
         entries = []
         for tag, value in self.content(self.dynamic_section).rows(DYNAMIC_ENTRY) if self.dynamic_section else ():
             if tag == TAGS["DT_NULL"]:
@@ -226,6 +234,7 @@ class Elf:
         return self.table(self.linked(self.dynamic_section)) if self.dynamic_section else b""
 
     def tags(self, name: str) -> list[int]:
+        """The values of the dynamic entries with that tag, such as DT_NEEDED."""
         return [value for tag, value in self.dynamic if tag == TAGS[name]]
 
     @property
@@ -238,6 +247,7 @@ class Elf:
 
     @property
     def is_linked(self) -> bool:
+        """A library or a program, and no object file."""
         return self.header.e_type in ("ET_DYN", "ET_EXEC")
 
     @property

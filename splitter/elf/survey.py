@@ -18,6 +18,8 @@ _HOOK = "__gmon_start__"
 
 @dataclass(frozen=True)
 class Survey:
+    """What the rewrite needs to know of a file that can be hollowed."""
+
     elf: Elf
     machine: Machine
     section: Section

@@ -20,6 +20,7 @@ class Wrapper:
 
 
 def read_wrappers(elf: Elf, section: Section) -> list[Wrapper]:
+    """Leaves out those whose container is in another file."""
     limits.FILE_ENTRIES.check(section.sh_size // _WRAPPER.size, elf.span.name)
     data = elf.table(section)
     pointers: dict[int, int] = {}

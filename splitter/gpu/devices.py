@@ -81,6 +81,7 @@ FUTURE_NVIDIA = NvidiaGpu(9990)
 
 
 def in_order(gpus: Iterable[Gpu]) -> list[Gpu]:
+    """Each once: AMD's before NVIDIA's, and older before newer."""
     return sorted(set(gpus), key=lambda gpu: gpu.order)
 
 
@@ -94,6 +95,7 @@ def parse_gpu(text: str) -> Gpu:
 
 
 def split_list(texts: Iterable[str]) -> list[str]:
+    """The words between commas, semicolons and spaces."""
     return [word for text in texts for word in re.split(r"[,;\s]+", text) if word]
 
 

@@ -11,6 +11,8 @@ from splitter.gpu.targets import SPIRV, AmdTarget, NvidiaTarget, Target
 
 
 class Fit(Enum):
+    """How a GPU runs a target."""
+
     NATIVE = "native"
     COMPATIBLE = "compatible"
     JIT = "jit"

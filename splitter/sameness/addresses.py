@@ -12,6 +12,8 @@ class DifferenceError(Exception):
 
 
 class AddressMap:
+    """What each address of one build stands for, so that builds whose addresses differ can be compared."""
+
     def __init__(self, host: Host) -> None:
         self.host, self.elf = host, host.elf
         loaded = [section for section in host.elf.sections if section.loaded]

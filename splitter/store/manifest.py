@@ -69,6 +69,7 @@ class Manifest:
 
 
 def read_manifest(span: Span) -> Manifest:
+    """Raises if it is damaged or of an unknown version, or if a path in it could lead outside."""
     with MANIFEST.reading(span) as (fields, tail):
         tail.read(1)  # Reaching the end is what checks the stream's checksum.
         original = FileTree(span.name)

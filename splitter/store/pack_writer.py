@@ -28,6 +28,8 @@ _SORT_KEY_STEP = 1 << 32
 
 @dataclass(frozen=True)
 class PackPlan:
+    """What one family takes from one library."""
+
     gpus: list[str]
     targets: list[str]
     # For each container, the indexes of the entries that the pack takes.
@@ -60,6 +62,7 @@ class PackWriter:
         self.checksums = [[""] * len(container.entries) for container in containers]
 
     def copy_code(self, workers: Workers) -> None:
+        """Afterwards `checksums` is filled in."""
         def weight(number: int) -> int:
             return self._containers[number].span.size
 
@@ -71,6 +74,7 @@ class PackWriter:
         workers.map("Writing packs", self._copy, numbers, weight)
 
     def seal(self, identity: bytes) -> dict[str, Span]:
+        """Writes each pack's index, and returns the packs by family."""
         for draft in self._drafts.values():
             draft.index.identity = identity
             for piece, picks in zip(draft.index.pieces, draft.plan.picks, strict=True):

@@ -36,6 +36,8 @@ class Part:
 
 
 class Restoration:
+    """The original of a split file, made from that file, its record and its packs by family."""
+
     def __init__(self, split: Span, record: Span, packs: Mapping[str, Span], scratch: Scratch) -> None:
         self._split, self._record, self._packs, self._scratch = split, record, packs, scratch
         # The ranges of the bundles that hold the same code as before in other compressed bytes.

@@ -83,6 +83,7 @@ def kernels_for(subjects: Sequence[Subject], gpu: Gpu) -> frozenset[str]:
 
 
 def losses(before: Baseline, now: Baseline, origin: str) -> Iterator[Finding]:
+    """A finding for each GPU whose verdict is worse or that has lost kernels. `origin` is the baseline's file."""
     for gpu, old in before.verdicts.items():
         new = now.verdicts[gpu]
         lost = sorted(before.kernels[gpu] - now.kernels[gpu])

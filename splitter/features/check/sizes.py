@@ -114,6 +114,7 @@ class Headroom:
 
 
 def headroom_of(file: CodeFile) -> Headroom | None:
+    """How much more GPU code fits before the linker fails. None unless it is a linked file with a GPU section."""
     host = file.inventory.host
     if not host or not host.elf.is_linked or not host.gpu_sections or not host.elf.loads:
         return None

@@ -79,5 +79,6 @@ def stable_name(source: str, arguments: Sequence[str]) -> str:
 
 
 def object_of(source: str, arguments: Sequence[str]) -> Path:
+    """The file that the compiler will write for that source."""
     outputs, _ = take(arguments, ("-o", "--output", "--output-file"))
     return Path(outputs[-1] if outputs else Path(source).with_suffix(".o").name)

@@ -16,6 +16,7 @@ _NO_LINK = re.compile(
 
 
 def rewrite(arguments: list[str], gpus: Sequence[Gpu], has_random_seed: bool) -> list[Invocation]:
+    """The commands that build only those GPUs' code, with the host code of a build for all."""
     pairs, rest = _code_pairs(arguments)
     chosen = chosen_targets((code for _, code in pairs), gpus)
     kept = [pair for pair in pairs if pair[1] in chosen] or pairs[:1]

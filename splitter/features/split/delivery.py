@@ -68,6 +68,7 @@ class Delivery:
         self._delivered: list[_Delivered] = []
 
     def carry_out(self, plan: SplitPlan) -> None:
+        """Writes the packages of one source. Raises if one has the name of an earlier one."""
         self._claim_names(plan.format, plan.outputs)
         if self._destination.build_loader:
             for machine in (library.survey.machine for each in plan.packages for library in each.division.libraries):

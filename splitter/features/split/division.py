@@ -33,6 +33,8 @@ UnitedCode = Mapping[str, list[Container]]
 
 @dataclass(frozen=True)
 class Division:
+    """What leaves one package and where it goes, before any package has a name."""
+
     package: Package
     settings: Settings
     installed_size: int
@@ -77,6 +79,7 @@ def divide_roughly(package: Package, settings: Settings) -> Division:
 
 
 def nothing_to_split(division: Division) -> BadInputError:
+    """The error for a division without families, with the first reasons."""
     leftovers = division.leftovers
     if not leftovers:
         return BadInputError(division.package.origin, "no GPU code found")

@@ -49,6 +49,7 @@ def pack_plans(path: str, containers: Sequence[Container], families: Sequence[Fa
 def split_library(
     plan: LibraryPlan, families: Sequence[Family], debug_files: Mapping[str, Span], session: Session
 ) -> HollowedLibrary:
+    """`debug_files` are the files, by path, among which its own may be."""
     containers, scratch, workers = plan.containers, session.scratch, session.workers
     plans = pack_plans(plan.path, containers, families)
     packs = PackWriter(containers, plans, scratch)

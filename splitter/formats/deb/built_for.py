@@ -10,6 +10,7 @@ from splitter.package import Package
 
 
 def declared_gpus(package: Package) -> tuple[list[Gpu], str] | None:
+    """With the field's name. None if the package lists none."""
     try:
         gpus = parse_gpus([package.metadata.get(ROCM_GPUS_FIELD, "")])
     except ArchsplitError as error:

@@ -37,6 +37,7 @@ def parse_paragraphs(text: str, name: str) -> list[Fields]:
 
 
 def parse_control(text: str, name: str) -> Fields:
+    """A binary package's, whose name, version and architecture are checked."""
     paragraphs = parse_paragraphs(text, name)
     if len(paragraphs) != 1:
         raise BadInputError(name, f"a package's control file has one paragraph, and this has {len(paragraphs)}")

@@ -64,6 +64,7 @@ def new_control_files(texts: Mapping[str, bytes], mtime: int) -> dict[str, Membe
 
 
 def conffiles(package: Package) -> set[str]:
+    """As paths within the tree."""
     listed = package.metadata_files.get("conffiles")
     lines = os.fsdecode(listed.content.read()).split("\n") if listed and listed.content else []
     return {line.strip().lstrip("/") for line in lines}

@@ -54,6 +54,7 @@ def _without(suffix: str, fields: Mapping[str, str], key: str) -> set[Alternativ
 
 
 def md5_findings(packages: Sequence[Package], workers: Workers) -> Iterator[Finding]:
+    """A package that has no md5sums passes."""
     expected: list[tuple[Span, str | None]] = []
     for package in packages:
         if (listing := package.metadata_files.get("md5sums")) and listing.content:

@@ -29,6 +29,7 @@ def plan_source(source: Sequence[Outline], templates: Templates) -> list[list[Bl
 
 
 def plan_addition(published: Outline, new: Sequence[Family], templates: Templates) -> list[Blueprint]:
+    """Families that take the version of the published common package, with no further suffix."""
     common = published.package
     relations = Relations(common.name, common.version, published.families, published.needs_loader, repack=True)
     return [_companion(common, fields_of(common), relations, family, templates) for family in new]
