@@ -10,6 +10,7 @@ from splitter.elf import reader
 from splitter.formats.protocol import Naming, PackageFormat
 from splitter.formats.registry import DIRECTORY, FORMATS, format_of
 from splitter.package import Package
+from splitter.store.split_set import require_unsplit
 
 
 def find_inputs(paths: Sequence[Path]) -> list[Path]:
@@ -72,6 +73,9 @@ def read_labels(paths: Sequence[Path], session: Session) -> list[Package | None]
 def by_source(paths: Sequence[Path], session: Session) -> list[list[Path]]:
     """Groups that `split` can take one at a time. What is no package is a source of its own."""
     labels = read_labels(paths, session)
+    # Before any other source has been worked on for nothing.
+    for label in filter(None, labels):
+        require_unsplit(label)
     keys = [label.identity.source if label and label.identity else n for n, label in enumerate(labels)]
     return [[paths[n] for n in group] for group in _grouped(keys)]
 

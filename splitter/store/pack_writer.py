@@ -63,6 +63,7 @@ class PackWriter:
 
     def copy_code(self, workers: Workers) -> None:
         """Afterwards `checksums` is filled in."""
+
         def weight(number: int) -> int:
             return self._containers[number].span.size
 

@@ -83,7 +83,7 @@ def test_full_disk(tmp_path, size, output):
 def test_interrupted(tmp_path, stop):
     command = [*ARCHSPLIT, "split", mirror.deb("trixie", "libcublas12"), "-o", "out", "--no-loader"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        while process.poll() is None and len(list(tmp_path.glob(".*/*"))) < 22:
+        while process.poll() is None and sum(len(names) for *_, names in os.walk(tmp_path)) < 22:
             time.sleep(0.02)
         process.send_signal(stop)
         process.send_signal(stop)

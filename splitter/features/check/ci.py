@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from xml.etree import ElementTree
 
 from splitter.base.text import printable
 from splitter.features.check.coverage import Coverage
@@ -19,6 +18,9 @@ from splitter.features.check.report import (
 
 
 def junit(coverage: Coverage) -> str:
+    # Slow to import, and few runs ask for it.
+    from xml.etree import ElementTree
+
     suite = ElementTree.Element("testsuite", name="archsplit check")
 
     def add(group: str, name: str, kind: str = "", message: str = "", details: tuple[str, ...] = ()) -> None:
