@@ -79,6 +79,7 @@ static size_t present_gpus(struct gpu *gpus)
             version = overridden_version(version, node);
             snprintf(gpus[count].name, sizeof gpus->name, "gfx%u%x%x", (unsigned)(version / 10000),
                      (unsigned)(version / 100 % 100), (unsigned)(version % 100));
+            gpus[count].number = (unsigned)count;
             gpus[count++].unique_id = property(properties, "unique_id");
         }
         free(properties);

@@ -1,14 +1,15 @@
-/* Telling the user which package to install. */
+/* Telling the user which package to install, or that none would help. */
 #include "loader.h"
 
+#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 static const char TABLE_HEADER[] = "archsplit-packages 1\n";
-/* Installed by the package that `archsplit select` builds. */
-static const char SELECTION_FILE[] = "/usr/share/archsplit/selection";
+/* A selector installs this file. Its second line has what was chosen, such as "gfx1100 sm86". */
+static const char SELECTION_DIRECTORY[] = "/usr/share/archsplit", SELECTION_NAME[] = "selection";
 
 struct word {
     const char *text;
@@ -57,54 +58,168 @@ static bool read_table(const char *directory, void *result)
     return true;
 }
 
-static size_t keep_unserved(struct gpu *gpus, size_t count, const struct packs *packs)
+/* The package that has the GPU's code. Its length is 0 if there is none. */
+static struct word package_for(const char *rows, const char *name)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        bool served = false;
-        for (size_t p = 0; p < packs->count; p++)
-            served |= pack_serves(&packs->list[p], gpus[i].name);
-        explain("GPU %s: %s", gpus[i].name, served ? "an installed pack serves it" : "no installed pack serves it");
-        if (!served)
-            gpus[kept++] = gpus[i];
+    struct word gpu, package;
+    while (take_row(&rows, &gpu, &package))
+        if (is(gpu, name))
+            return package;
+    return (struct word){"", 0};
+}
+
+static struct word whole(const char *text)
+{
+    return (struct word){text, (int)strlen(text)};
+}
+
+static bool is_served(const struct packs *packs, const char *gpu)
+{
+    for (size_t i = 0; i < packs->count; i++)
+        if (pack_serves(&packs->list[i], gpu))
+            return true;
+    return false;
+}
+
+static int is_hip_5_7(struct dl_phdr_info *library, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    char *real = strstr(library->dlpi_name, "/libamdhip64.so.5") ? realpath(library->dlpi_name, NULL) : NULL;
+    const bool found = real && strstr(real, "/libamdhip64.so.5.7.");
+    free(real);
+    return found;
+}
+
+/* Debian's HIP 5.7 lets these GPUs run the code of the first of their series, so they need no warning. */
+static bool runs_sibling_code(const struct packs *packs, const struct gpu *gpu)
+{
+    struct gpu first = *gpu;
+    first.name[strlen(first.name) - 1] = '0';
+    const bool has_fallback = !strcmp(first.name, "gfx1030") || !strcmp(first.name, "gfx1010")
+                              || (!strcmp(first.name, "gfx900") && strchr("269c", gpu->name[5]));
+    return has_fallback && is_served(packs, first.name) && dl_iterate_phdr(is_hip_5_7, NULL);
+}
+
+/* Takes the next of a selector's words that is a GPU, and spells it as the table does. */
+static bool take_chosen(const char **cursor, struct gpu *gpu)
+{
+    for (size_t length; *cursor += strspn(*cursor, " \n"), (length = strcspn(*cursor, " \n"));) {
+        const char *word = *cursor;
+        *cursor += length;
+        if (!strncmp(word, "sm", 2) && length < 8)
+            return snprintf(gpu->name, sizeof gpu->name, "sm_%.*s", (int)length - 2, word + 2) > 0;
+        if (!strncmp(word, "gfx", 3) && length > strlen("gfx10") && length < 8)
+            return snprintf(gpu->name, sizeof gpu->name, "%.*s", (int)length, word) > 0;
     }
-    return kept;
+    return false;
+}
+
+static bool was_chosen(const char *choice, const char *name)
+{
+    for (struct gpu gpu; take_chosen(&choice, &gpu);)
+        if (!strcmp(gpu.name, name))
+            return true;
+    return false;
+}
+
+/* How this process's GPUs stand with one library. */
+struct shortfall {
+    /* The GPUs whose package is not installed, and those packages. */
+    struct word_list lacking, needed;
+    /* The GPUs that no package has code for. */
+    struct word_list unbuilt;
+    /* ROCr's numbers of the GPUs that have their code. */
+    struct word_list working;
+    /* The selector forbids one of the needed packages. */
+    bool forbidden;
+};
+
+/* `choice` is NULL without a selector. */
+static void add_unserved(struct shortfall *found, const char *gpu, const char *rows, const char *choice)
+{
+    const struct word package = package_for(rows, gpu);
+    add_once(package.length ? &found->lacking : &found->unbuilt, whole(gpu));
+    if (package.length) {
+        add_once(&found->needed, package);
+        found->forbidden |= choice && !was_chosen(choice, gpu);
+    }
+}
+
+/* Installing a family that the selector forbids would remove the selector, and bring in every family. */
+static const char *how_to_get(bool forbidden)
+{
+    if (!forbidden)
+        return "install";
+    return access("/usr/bin/archsplit-select", X_OK) ? "run 'archsplit select' again and install its package, to get"
+                                                     : "run archsplit-select again, to get";
+}
+
+static void tell_shortfall(const char *name, struct shortfall *found)
+{
+    char hiding[sizeof found->working.text + 80] = "";
+    for (char *space; (space = strchr(found->working.text, ' '));)
+        *space = ',';
+    if (*found->working.text)
+        snprintf(hiding, sizeof hiding, "; to hide it from HIP, set ROCR_VISIBLE_DEVICES=%s", found->working.text);
+    if (*found->needed.text)
+        warn_user("%s: no GPU code for %s is installed; %s %s%s", name, found->lacking.text,
+                  how_to_get(found->forbidden), found->needed.text, found->forbidden ? hiding : "");
+    if (*found->unbuilt.text)
+        warn_user("%s has no code for %s in any package%s", name, found->unbuilt.text, hiding);
+}
+
+static void tell_of_no_packs(const struct host *host, const char *name, const char *rows, bool selected)
+{
+    struct word_list families = {""}, everything = {""};
+    struct word gpu, package;
+    while (take_row(&rows, &gpu, &package))
+        add_once(is(gpu, "all") ? &everything : &families, package);
+    if (*everything.text)
+        warn_user("%s: no GPU code is installed; %s %s, or your GPU's one of: %s", name, how_to_get(selected),
+                  everything.text, families.text);
+    else
+        warn_user("%s: no GPU code is installed; its packs belong in %s", name,
+                  descriptor_text(host->descriptor, host->descriptor->installed_path));
 }
 
 void hint_missing_packages(const struct host *host, const struct packs *packs)
 {
     struct gpu gpus[MAX_GPUS];
+    struct shortfall found = {0};
     if (is_quiet())
         return;
     const bool is_cuda = host->descriptor->slots[0].shape.format == FORMAT_FATBIN;
-    const size_t count = is_cuda ? 0 : keep_unserved(gpus, visible_amd_gpus(gpus), packs);
-    if (packs->count && !count)
+    const size_t visible = is_cuda ? 0 : visible_amd_gpus(gpus);
+    size_t unserved = 0;
+    for (size_t i = 0; i < visible; i++) {
+        char number[16];
+        const bool served = is_served(packs, gpus[i].name) || runs_sibling_code(packs, &gpus[i]);
+        explain("GPU %s: %s", gpus[i].name, served ? "an installed pack serves it" : "no installed pack serves it");
+        if (served && snprintf(number, sizeof number, "%u", gpus[i].number) > 0)
+            add_once(&found.working, whole(number));
+        else
+            gpus[unserved++] = gpus[i];
+    }
+    if (packs->count && !unserved)
         return;
 
-    char *table = NULL;
+    char *table = NULL, *selection = read_text_file(SELECTION_DIRECTORY, SELECTION_NAME);
     visit_pack_directories(host, read_table, &table);
-    struct word_list lacking = {""}, needed = {""}, families = {""}, everything = {""};
-    struct word gpu, package;
-    for (const char *cursor = table ? table + strlen(TABLE_HEADER) : ""; take_row(&cursor, &gpu, &package);) {
-        add_once(is(gpu, "all") ? &everything : &families, package);
-        for (size_t i = 0; i < count; i++)
-            if (is(gpu, gpus[i].name)) {
-                add_once(&lacking, gpu);
-                add_once(&needed, package);
-            }
-    }
-    free(table);
+    const char *rows = table ? table + strlen(TABLE_HEADER) : "";
+    const char *choice = selection ? selection + strcspn(selection, "\n") : NULL;
+    for (size_t i = 0; table && i < unserved; i++)
+        add_unserved(&found, gpus[i].name, rows, choice);
+    /* Where the GPUs cannot be seen, as NVIDIA's never can, the selector says which they are. */
+    struct gpu chosen;
+    for (const char *cursor = table && choice && !visible ? choice : ""; take_chosen(&cursor, &chosen);)
+        if ((chosen.name[0] == 's') == is_cuda)
+            add_unserved(&found, chosen.name, rows, choice);
 
     const char *slash = strrchr(host->path, '/'), *name = slash ? slash + 1 : host->path;
-    /* Installing a family that the selector forbids would remove it, and bring in every family. */
-    const bool selected = !access(SELECTION_FILE, F_OK);
-    const char *advice = selected ? "run 'archsplit select' again and install its package, to get" : "install";
-    if (*needed.text)
-        warn_user("%s: no GPU code for %s is installed; %s %s", name, lacking.text, advice, needed.text);
-    else if (!packs->count && *everything.text)
-        warn_user("%s: no GPU code is installed; %s %s, or your GPU's one of: %s", name, advice, everything.text,
-                  families.text);
+    if (*found.needed.text || *found.unbuilt.text)
+        tell_shortfall(name, &found);
     else if (!packs->count)
-        warn_user("%s: no GPU code is installed; its packs belong in %s", name,
-                  descriptor_text(host->descriptor, host->descriptor->installed_path));
+        tell_of_no_packs(host, name, rows, selection);
+    free(table);
+    free(selection);
 }

@@ -166,6 +166,8 @@ enum { MAX_GPUS = 128 };
 struct gpu {
     char name[32];
     uint64_t unique_id;
+    /* As ROCR_VISIBLE_DEVICES counts. */
+    unsigned number;
 };
 
 size_t visible_amd_gpus(struct gpu *gpus);
