@@ -27,6 +27,7 @@ lint: test-tools
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/python scripts/generate-select | shellcheck -
 	for cc in gcc clang-19 aarch64-linux-gnu-gcc; do \
 		$$cc -std=gnu11 -O2 -Wall -Wextra -Werror -shared -fPIC -o /dev/null splitter/loader/*.c || exit; done
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from splitter.base.span import Span
 from splitter.tree import FileTree, Member
 
 # The architecture of a package that has no host code.
@@ -58,6 +59,8 @@ class Package:
     adopted: bool = False
     # None unless it was read from one archive.
     download_size: int | None = None
+    # The archive, if only its metadata was read. Its tree is then empty, and its files are passed on still packed.
+    unopened: Span | None = None
 
     @property
     def origin(self) -> str:

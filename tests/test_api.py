@@ -22,7 +22,7 @@ PACKAGING = "format by config compression loader exclude version_suffix template
 FUNCTIONS = {
     "inspect": ("paths", "kernels html config"),
     "extract": ("paths output", "targets"),
-    "split": ("inputs output", f"{PACKAGING} dry_run"),
+    "split": ("inputs output", f"{PACKAGING} dry_run min_saving"),
     "join": ("paths output", ""),
     "verify": ("original split", ""),
     "check": ("paths", "gpus allow exact profile config baseline write_baseline junit markdown html"),

@@ -26,13 +26,14 @@ FEATURES = [
     "compile",
     "debhelper",
     "system",
+    "repo",
 ]
 LAYERS = [
     *("base", "report", "gpu", "containers", "elf", "sameness", "loader", "tree", "package", "config", "store"),
     *("scan", "formats", *(f"features.{feature}" for feature in FEATURES), "cli", "__main__"),
 ]
 # The Debian format in its two forms, debhelper, and the commands that face apt.
-DEBIAN = ("formats.deb.", "formats.directory", "features.debhelper.", "features.system.")
+DEBIAN = ("formats.deb.", "formats.directory", "features.debhelper.", "features.system.", "features.repo.")
 CONTROL_FIELD = re.compile(
     r"(?:Package|Source|Version|Architecture|Maintainer|Section|Priority|Description|Homepage|Status|Installed-Size)\Z"
     r"|.*\b(?:Pre-Depends|Depends|Recommends|Suggests|Provides|Conflicts|Breaks|Replaces|Multi-Arch|X-[A-Z]\w+-)",
@@ -65,7 +66,7 @@ def rank(name):
 
 def upward_imports(module, source):
     # A public function may combine features: the page of `inspect` shows what `check` finds.
-    highest = rank("features.system") if module.endswith(".api") else rank(module)
+    highest = rank("features.repo") if module.endswith(".api") else rank(module)
     found = [name for name in inner_imports(module, source) if name != "__version__"]
     found += ["splitter"] if "splitter" in imports_of(module, source) else []
     return [name for name in found if (rank("cli") if rank(name) is None else rank(name)) > highest]
@@ -130,7 +131,15 @@ def test_verify_does_not_ask_the_planner():
 
 
 def test_the_command_line_uses_the_features_by_their_doors():
-    doors = ("base.", "cli", "__version__", "features.debhelper.api", "features.system.api", "features.compile.run")
+    doors = (
+        "base.",
+        "cli",
+        "__version__",
+        "features.debhelper.api",
+        "features.system.api",
+        "features.repo.api",
+        "features.compile.run",
+    )
     cli = {module: source for module, source in SOURCES.items() if module.startswith("cli.")}
     assert [name for item in cli.items() for name in inner_imports(*item) if not name.startswith(doors)] == []
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 from splitter.base.errors import ArchsplitError
+from splitter.base.text import parse_size
 
 PathArgument: TypeAlias = str | os.PathLike[str]
 # One alone stands for a list of one, here and below.
@@ -43,3 +44,11 @@ def as_choice(value: str | None, choices: type[AnyEnum], keyword: str) -> AnyEnu
         return None if value is None else choices(value)
     except ValueError:
         raise ArchsplitError(f"{keyword} must be one of {', '.join(choices)}, not '{value}'") from None
+
+
+def as_size(size: int | str) -> int:
+    """In bytes."""
+    parsed = parse_size(str(size))
+    if parsed is None:
+        raise ArchsplitError(f"'{size}' is not a size", "write it like 500KiB, 1MiB or 2GB")
+    return parsed

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import xxhash
 
@@ -53,3 +54,9 @@ def md5_of(span: Span) -> str:
     for window in span.windows():
         digest.update(window)
     return digest.hexdigest()
+
+
+def file_digest(path: Path, algorithm: str) -> str:
+    """For apt's indexes and .changes files. `algorithm` is one of hashlib's."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()

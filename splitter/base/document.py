@@ -19,11 +19,13 @@ _HEADER = struct.Struct("<8sII")
 class DocumentFormat:
     what: str
     magic: bytes
+    # The newest. All from 1 on are read.
     version: int
 
-    def encode(self, fields: dict[str, Any], tail: Iterable[bytes] = ()) -> Iterator[bytes]:
+    def encode(self, fields: dict[str, Any], tail: Iterable[bytes] = (), version: int = 1) -> Iterator[bytes]:
+        """`version` is the oldest that can say all this, so that as many releases as possible read it."""
         text = json.dumps({"checksum_algorithm": checksum.ALGORITHM, **fields}, separators=(",", ":")).encode()
-        yield _HEADER.pack(self.magic, self.version, len(text))
+        yield _HEADER.pack(self.magic, version, len(text))
         encoder = zlib.compressobj()
         yield encoder.compress(text)
         yield from map(encoder.compress, tail)
@@ -35,7 +37,7 @@ class DocumentFormat:
         magic, version, size = span.unpack(_HEADER, 0, f"the {self.what}'s header")
         if magic != self.magic:
             raise span.error(f"not an archsplit {self.what}")
-        if version != self.version:
+        if not 1 <= version <= self.version:
             raise span.unread(f"unknown {self.what} version {version}", "it needs a newer archsplit")
         limits.METADATA_SIZE.check(size, span.name)
         stream = Stream(decompress(span.after(_HEADER.size), "zlib"), span.name)

@@ -79,3 +79,10 @@ def _write_all(descriptor: int, data: bytes) -> None:
     written = 0
     while written < len(data):
         written += os.write(descriptor, data[written:])
+
+
+def move_durably(path: Path, destination: Path) -> None:
+    """In one step. After a power cut `destination` holds the old bytes or the new, and never a part."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+    path.replace(destination)

@@ -10,6 +10,7 @@ class Reason(Enum):
     NO_RULE = auto()
     LINKED_FROM_ELSEWHERE = auto()
     SEVERAL_FAMILIES = auto()
+    NAMED_LIKE_LIBRARY = auto()
 
     # What kind of file it is.
     STATIC_ARCHIVE = auto()

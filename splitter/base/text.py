@@ -1,6 +1,7 @@
 """Text that comes from people and from inputs."""
 
 import codecs
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,21 @@ from splitter.base import limits
 if TYPE_CHECKING:
     # Even `--help` imports this module.
     from splitter.base.span import Span
+
+
+_UNITS = {
+    "": 1,
+    "b": 1,
+    "kb": 10**3,
+    "mb": 10**6,
+    "gb": 10**9,
+    "kib": limits.KIB,
+    "mib": limits.MIB,
+    "gib": limits.GIB,
+    "k": limits.KIB,
+    "m": limits.MIB,
+    "g": limits.GIB,
+}
 
 
 def read_text(span: "Span", most: int = limits.METADATA_SIZE.most) -> str:
@@ -42,3 +58,9 @@ def human_size(size: int) -> str:
     if size < limits.KIB:
         return f"{size} B"
     return f"{size / limits.KIB:,.1f} KiB" if size < limits.MIB else f"{size / limits.MIB:,.1f} MiB"
+
+
+def parse_size(text: str) -> int | None:
+    """Bytes from "150 MiB", "1.5GB", "2M" or "4096". None if it is no size."""
+    found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?)\s*([a-z]*)", text.strip().lower())
+    return int(float(found[1]) * _UNITS[found[2]]) if found and found[2] in _UNITS else None

@@ -16,6 +16,22 @@ class Printable(Protocol):
     def to_text(self) -> str: ...
 
 
+class Interrupted(BaseException):
+    """Not KeyboardInterrupt, which typer would catch and answer in its own way."""
+
+    aftermath = "nothing was written"
+
+
+@contextmanager
+def if_interrupted(aftermath: str) -> Iterator[None]:
+    """For a command of which it is not true that an interruption leaves nothing."""
+    try:
+        yield
+    except Interrupted as interruption:
+        interruption.aftermath = aftermath
+        raise
+
+
 def print_result(result: Printable, as_json: bool = False) -> None:
     if as_json:
         print_json(result.to_json())
@@ -47,6 +63,11 @@ def print_text(text: str) -> None:
 
 def tell(level: str, message: str) -> None:
     print(f"archsplit: {level}: {printable(message)}", file=sys.stderr)
+
+
+def narrate(step: str) -> None:
+    """Progress that also suits a log."""
+    print(f"archsplit: {printable(step)}", file=sys.stderr)
 
 
 def show(text: str) -> None:

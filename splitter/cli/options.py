@@ -67,3 +67,6 @@ PackageVersion = Annotated[
 Maintainer = Annotated[
     str | None, typer.Option(metavar="TEXT", help="The maintainer, for an input that is not a package.")
 ]
+MinSaving = Annotated[
+    str, typer.Option(metavar="SIZE", help="Pass over a package that would save one GPU's user less than this.")
+]

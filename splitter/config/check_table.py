@@ -3,13 +3,11 @@
 import re
 from collections.abc import Iterable
 
-from splitter.base import limits
 from splitter.base.choices import Profile, Verdict
 from splitter.base.errors import ArchsplitError
+from splitter.base.text import parse_size
 from splitter.config.settings import Budget, KnownGap, Settings
 from splitter.config.table import Table
-
-_UNITS = {"": 1, "b": 1, "kib": limits.KIB, "mib": limits.MIB, "gib": limits.GIB, "kb": 10**3, "mb": 10**6, "gb": 10**9}
 
 
 def check_settings(table: Table) -> Settings:
@@ -43,10 +41,10 @@ def _budget(table: Table, key: str) -> Budget:
     text = str(table.values[key]).strip().lower()
     if growth := re.fullmatch(r"\+\s*([0-9]{1,9}(?:\.[0-9]+)?)\s*%", text):
         return Budget(key.lower(), growth=float(growth[1]))
-    size = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?)\s*([a-z]*)", text)
-    if not size or size[2] not in _UNITS:
+    size = parse_size(text)
+    if size is None:
         raise table.error(key, 'must be a size such as "150 MiB", or a growth such as "+10%"')
-    return Budget(key.lower(), size=int(float(size[1]) * _UNITS[size[2]]))
+    return Budget(key.lower(), size=size)
 
 
 def _known_gap(table: Table) -> KnownGap:

@@ -54,6 +54,8 @@ class Settings:
     version_suffix: str | None = None
     families: Mapping[str, tuple[Gpu, ...]] | None = None
     apart: frozenset[str] | None = None
+    # Families keep their data files under archsplit/, and the common package links to them. Only `repo` sets it.
+    link_data: bool | None = None
     gpus: tuple[Gpu, ...] | None = None
     allow: tuple[Verdict, ...] | None = None
     exact: bool | None = None

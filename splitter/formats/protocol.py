@@ -63,6 +63,15 @@ class Parcel:
     compression: Compression | None = None
 
 
+@dataclass(frozen=True)
+class Renewal:
+    """An input that was written again under a new version."""
+
+    path: Path
+    old_version: str
+    identity: Identity
+
+
 class PackageFormat(Protocol):
     """Recognises, reads and writes one kind of package, and states its relations.
 
@@ -95,6 +104,16 @@ class PackageFormat(Protocol):
 
     def listed_in(self, path: Path) -> list[Path]:
         """The packages that a file stands for, if it is an index of this format."""
+        return []
+
+    def write_index(
+        self, index: Path, written: Mapping[Path, Sequence[Path]], directory: Path, session: Session
+    ) -> None:
+        """If `index` is one of this format, writes its like into `directory`. `written` is what each input became."""
+        return None
+
+    def left_behind(self, renewals: Sequence[Renewal], inputs: Sequence[Path], session: Session) -> list[str]:
+        """A warning for each package that is known to need an old version, and is not among the inputs."""
         return []
 
     def read_label(self, path: Path, session: Session) -> Package:

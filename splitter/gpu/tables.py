@@ -17,6 +17,7 @@ DEBIAN_FALLBACKS: set[tuple[str, str]] = {
 }
 OVERRIDES: dict[str, str] = {gpu: row["poses-as"] for row in _AMD["override"] for gpu in row["gpus"]}
 UNVERIFIED_OVERRIDES: set[str] = {gpu for row in _AMD["override"] if row.get("unverified") for gpu in row["gpus"]}
+AMD_INTEGRATED: set[str] = set(_AMD["integrated"])
 AMD_GROUPS: dict[str, list[str]] = _AMD["groups"]
 
 CAPABILITIES: list[int] = _NVIDIA["capabilities"]

@@ -54,8 +54,11 @@ def build_flag(gpu: Gpu) -> str:
     return f"--offload-arch={gpu.name}"
 
 
-def workarounds(gpu: Gpu) -> Iterator[tuple[Gpu, str]]:
-    """Settings that make the GPU pose as another. They are hints, and never a pass."""
+def workarounds(gpu: Gpu, node: str | None = None) -> Iterator[tuple[Gpu, str]]:
+    """Settings that make the GPU pose as another. They are hints, and never a pass.
+
+    With the GPU's node in the kernel's topology, an override is one that leaves the other GPUs alone.
+    """
     if not isinstance(gpu, AmdGpu):
         return
     if "xnack" in tables.AMD_FEATURES.get(gpu.processor, ()) and "xnack" not in dict(gpu.features):
@@ -63,4 +66,5 @@ def workarounds(gpu: Gpu) -> Iterator[tuple[Gpu, str]]:
     if other := tables.OVERRIDES.get(gpu.processor):
         version = f"{other[3:-2]}.{int(other[-2], 16)}.{int(other[-1], 16)}"
         doubt = " (unverified)" if gpu.processor in tables.UNVERIFIED_OVERRIDES else ""
-        yield AmdGpu(other), f"HSA_OVERRIDE_GFX_VERSION={version} would run the {other} code{doubt}"
+        variable = f"HSA_OVERRIDE_GFX_VERSION_{node}" if node else "HSA_OVERRIDE_GFX_VERSION"
+        yield AmdGpu(other), f"{variable}={version} would run the {other} code{doubt}"

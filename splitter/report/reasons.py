@@ -10,6 +10,7 @@ SENTENCES = {
     Reason.NO_RULE: "no rule ties its name to a GPU",
     Reason.LINKED_FROM_ELSEWHERE: "{link} is a link to it that belongs elsewhere",
     Reason.SEVERAL_FAMILIES: "its GPUs are in more than one family",
+    Reason.NAMED_LIKE_LIBRARY: "ldconfig would remove a link of this name while its family is not installed",
     Reason.STATIC_ARCHIVE: "it is a static archive",
     Reason.DEBUG_FILE: "it is a debug file, which holds no GPU code",
     Reason.OBJECT_FILE: "it is an object file, and only libraries and programs can load packs",

@@ -4,7 +4,7 @@ import posixpath
 from dataclasses import dataclass
 
 from splitter.elf.machines import BY_DEBIAN_NAME, LOADER_SONAME, Machine
-from splitter.package import ANY_ARCHITECTURE
+from splitter.package import ANY_ARCHITECTURE, Identity
 from splitter.store.pack_format import SUFFIX as PACK_SUFFIX
 
 # The same in every layout, which is how split output is recognised wherever it lies.
@@ -31,6 +31,15 @@ class Layout:
     def pack_directory(self, machine: Machine, name: str) -> str:
         """Where one library has its packs, its record and its table of packages."""
         return f"{self.library_directory(machine)}/{_OWN_DIRECTORY}/{name}"
+
+    def linked_data_path(self, identity: Identity, path: str) -> str:
+        """Where a family keeps the data file that belongs at `path`. No other version of it has a file there."""
+        machine = BY_DEBIAN_NAME.get(identity.architecture)
+        # Two architectures may share a path that names neither, and then their links must be the same.
+        directory = self.library_directory(machine) if machine and machine.triplet in path.split("/") else self.data
+        within = path.removeprefix(f"{directory}/")
+        marker = "data" if within != path else "root"
+        return f"{directory}/{_OWN_DIRECTORY}/{identity.name}_{identity.version.split(':', 1)[-1]}.{marker}/{within}"
 
     def manifest_path(self, package: str, architecture: str) -> str:
         machine = BY_DEBIAN_NAME.get(architecture)

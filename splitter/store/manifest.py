@@ -8,9 +8,10 @@ from typing import Any
 
 from splitter.base.document import DocumentFormat
 from splitter.base.span import Span
+from splitter.store.linked_data import LinkedData
 from splitter.tree import FileTree, Member, MemberType, Owner, safe_path
 
-MANIFEST = DocumentFormat("manifest", b"ASPLMANI", 1)
+MANIFEST = DocumentFormat("manifest", b"ASPLMANI", 2)
 # `join` makes a directory of the name.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9+._-]{0,150}")
 _NO_CONTENT = Span.of_bytes(b"")
@@ -45,6 +46,7 @@ class Manifest:
     merged: bool
     # Directories whose contents are not listed, because the build could still change them.
     unrecorded: tuple[str, ...]
+    linked_data: LinkedData
 
     def encode(self) -> bytes:
         control_files = [
@@ -65,6 +67,8 @@ class Manifest:
             "unrecorded": self.unrecorded,
             "download_size": self.download_size,
         }
+        if self.linked_data:
+            return b"".join(MANIFEST.encode({**fields, "linked_data": self.linked_data}, version=2))
         return b"".join(MANIFEST.encode(fields))
 
 
@@ -99,6 +103,7 @@ def read_manifest(span: Span) -> Manifest:
             fields["download_size"] and int(fields["download_size"]),
             bool(fields["merged"]),
             tuple(map(str, fields.get("unrecorded", ()))),
+            {path: safe_path(stored, span.name) for path, stored in fields.get("linked_data", {}).items()},
         )
 
 

@@ -11,6 +11,7 @@ from splitter.gpu.devices import Gpu, parse_gpus
 from splitter.package import Package, go_together
 from splitter.store.file_index import FileIndex, PackDirectory
 from splitter.store.layout import architecture_in, is_manifest
+from splitter.store.linked_data import at_original_paths
 from splitter.store.manifest import Manifest, read_manifest
 from splitter.tree import FileTree
 
@@ -25,7 +26,7 @@ class SplitPackage:
     common: Package
     # The families and the metapackage that were given with it.
     companions: Sequence[Package]
-    # Of all these parts.
+    # Of all these parts, with linked data files at their original paths.
     index: FileIndex
 
     @property
@@ -35,6 +36,11 @@ class SplitPackage:
     @property
     def parts(self) -> list[Package]:
         return [self.common, *self.companions]
+
+    @cached_property
+    def trees(self) -> Mapping[Package, FileTree]:
+        """Each part's files under the paths that the original had for them."""
+        return {part: at_original_paths(part.tree, self.manifest.linked_data) for part in self.parts}
 
     @property
     def is_packaged(self) -> bool:
@@ -113,7 +119,11 @@ class SplitSet:
                 continue
             architecture = common.architecture if common.name == manifest.name else architecture_in(member.path)
             companions = self._companions(common, manifest, architecture)
-            index = self._index_of((common, *companions))
+            parts, linked = (common, *companions), manifest.linked_data
+            if linked:
+                index = FileIndex(replace(part, tree=at_original_paths(part.tree, linked)) for part in parts)
+            else:
+                index = self._index_of(parts)
             self.splits.append(SplitPackage(manifest, architecture, common, companions, index))
 
     def _companions(self, common: Package, manifest: Manifest, architecture: str) -> list[Package]:
@@ -121,7 +131,8 @@ class SplitSet:
         found = {
             other for other in self._members.get(manifest.name, ()) if go_together(other.architecture, architecture)
         }
-        found.update(other for row in manifest.families for path in row.paths for other in self._unnamed.get(path, ()))
+        stored = (manifest.linked_data.get(path, path) for row in manifest.families for path in row.paths)
+        found.update(other for path in stored for other in self._unnamed.get(path, ()))
         return sorted(found - {common}, key=self._positions.__getitem__)
 
     @cached_property

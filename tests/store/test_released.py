@@ -17,7 +17,7 @@ def contents(library):
     return [c if c.startswith(b"\x50\xed") else formats.bundle_entries(c) for c in containers]
 
 
-@pytest.mark.parametrize("archive", sorted((ROOT / "tests/released").iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("archive", sorted((ROOT / "tests/released").glob("*.tar.xz")), ids=lambda path: path.name)
 def test_stored_files_still_open(tmp_path, archive):
     run("tar", "-xpf", archive, "--no-same-owner")
     assert (

@@ -159,7 +159,7 @@ class _Reader:
         homes = {path: row.package for row in split.manifest.families for path in row.paths} if split else {}
         for file in classify(package, subject.settings):
             path = file.path
-            present = not split or any(path in part.tree.members for part in split.parts)
+            present = not split or any(path in part.members for part in split.trees.values())
             if file.excluded:
                 if file.data or file.has_code:
                     subject.excluded.append(path)

@@ -8,13 +8,16 @@ from pathlib import Path
 from splitter.base.choices import Role
 from splitter.base.errors import ArchsplitError, BadInputError
 from splitter.base.findings import damage_from
+from splitter.base.reasons import Reason
 from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.base.text import human_size
 from splitter.config.data_rules import directory_of_series
 from splitter.config.settings import Config, Settings
+from splitter.elf.machines import BY_DEBIAN_NAME
 from splitter.features.debhelper.build import Build
-from splitter.features.debhelper.source_control import CONTROL, SplitStanzas, packages_to_split, write_variables
+from splitter.features.debhelper.source_control import SplitStanzas, packages_to_split, write_variables
+from splitter.features.debhelper.stanzas import CONTROL
 from splitter.features.merge.builds import merge_builds
 from splitter.features.split.division import Division, divide, nothing_to_split
 from splitter.features.split.plan import PlannedPackage, plan_package
@@ -27,7 +30,8 @@ from splitter.formats.deb.templates import find_templates
 from splitter.formats.disk import write_directories
 from splitter.formats.protocol import Blueprint
 from splitter.formats.registry import DIRECTORY
-from splitter.package import Identity, Package
+from splitter.gpu.families import Family
+from splitter.package import ANY_ARCHITECTURE, Identity, Package
 from splitter.report.reasons import sentence
 from splitter.scan.classify import inventories
 from splitter.scan.data_files import by_name
@@ -59,8 +63,18 @@ class _Split:
         self._settings = in_build.over(config.for_package(self._name))
 
     def run(self) -> None:
+        if not self._is_splittable_here():
+            self._leave_whole(f"only amd64 and arm64 files can be split, not {self._build.host_architecture}")
+            return
         builds = self._read_builds()
         division = self._divide(builds)
+        if not division.families:
+            foreign = next((left for left in division.leftovers if left.reason is Reason.OTHER_MACHINE), None)
+            if not foreign:
+                raise nothing_to_split(division)
+            self._leave_whole(f"{foreign.path}: {sentence(foreign.reason, foreign.details)}")
+            return
+        self._warn_of_leftovers(division)
         self._session.warnings += self._stanzas.compare(division.families)
         listed = [family for family in division.families if family.name in self._stanzas.listed]
         relations = Relations(self._name, _VERSION, listed, bool(division.libraries), repack=False)
@@ -76,8 +90,20 @@ class _Split:
         # All is proved, and only renames remain.
         self._mend_debug_files(filled.debug_files, debug_trees, staged[self._name])
         self._install(staged)
-        self._write_overrides(relations)
+        self._write_overrides({relations.package_of(family): family for family in relations.families})
         write_variables(variables)
+
+    def _is_splittable_here(self) -> bool:
+        machine = BY_DEBIAN_NAME.get(self._stanzas.architecture)
+        return self._stanzas.architecture == ANY_ARCHITECTURE or bool(machine and machine.splittable)
+
+    def _leave_whole(self, why: str) -> None:
+        """The same stanzas serve every architecture, so here the other packages are built empty."""
+        if self._build.other_builds:
+            raise ArchsplitError(f"the builds of {self._name} cannot be merged: {why}", "build all targets at once")
+        self._session.warnings.append(f"{self._name} stays whole, and its families are empty packages: {why}")
+        self._write_overrides({})
+        write_variables(self._stanzas.empty_variables())
 
     def _read(self, root: Path) -> Package:
         return DIRECTORY.read(root, self._session)
@@ -97,14 +123,13 @@ class _Split:
         package, united = builds[0], None
         if len(builds) > 1:
             package, united = merge_builds(builds, self._session.scratch, keep_first=True)
-        division = divide(package, self._settings, self._session, united)
-        if not division.families:
-            raise nothing_to_split(division)
+        return replace(divide(package, self._settings, self._session, united), unrecorded=_COMPRESSED_LATER)
+
+    def _warn_of_leftovers(self, division: Division) -> None:
         self._session.warnings += division.warnings
         for left in division.leftovers:
             why = sentence(left.reason, left.details)
             self._session.warnings.append(f"{left.path} ({human_size(left.size)}) stays in {self._name}: {why}")
-        return replace(division, unrecorded=_COMPRESSED_LATER)
 
     def _blueprints(self, relations: Relations) -> list[Blueprint]:
         """Only of the packages that get files. debhelper gives them their documents and control files."""
@@ -146,9 +171,9 @@ class _Split:
             if package != self._name:
                 _move_into(root, self._build.trees[package])
 
-    def _write_overrides(self, relations: Relations) -> None:
+    def _write_overrides(self, families: Mapping[str, Family]) -> None:
+        """`families` are those with code, by their packages."""
         common = self._named(self._name, self._read(self._root))
-        families = {relations.package_of(family): family for family in relations.families}
         for package in self._stanzas.companions:
             text = lintian_overrides(package, common, families.get(package), self._stanzas.templates)
             file = self._build.trees[package] / overrides_path(package)

@@ -1,15 +1,12 @@
 """debian/control: the stanzas of a split package, and the variables that give them their relations."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
 from debian.substvars import Substvar, Substvars
 
 from splitter.base.errors import BadInputError
-from splitter.base.span import Span
-from splitter.base.text import read_text
 from splitter.features.debhelper.build import Build
-from splitter.features.debhelper.stanzas import stanza
+from splitter.features.debhelper.stanzas import CONTROL, read_stanzas, stanza
 from splitter.formats.deb.control import (
     FAMILY_FIELD,
     GPUS_FIELD,
@@ -17,13 +14,11 @@ from splitter.formats.deb.control import (
     RELATION_FIELDS,
     TARGETS_FIELD,
     Fields,
-    parse_paragraphs,
 )
 from splitter.formats.deb.relations import INHERITED_FIELDS, Relations, metapackage
 from splitter.formats.deb.templates import Templates
 from splitter.gpu.families import Family
 
-CONTROL = Path("debian/control")
 # dpkg-gencontrol copies a field with this prefix into the binary package.
 _BINARY = "XB-"
 # The fields that are lists and no relations, and their variables.
@@ -92,6 +87,11 @@ class SplitStanzas:
         self._require_used(variables)
         return variables
 
+    def empty_variables(self) -> Variables:
+        """For a package that stays whole, which needs none of the others."""
+        empty = dict.fromkeys((*RELATION_FIELDS, *_LISTS.values()), "")
+        return dict.fromkeys((self.name, *self.companions), empty)
+
     def _filled(self, template: str, values: dict[str, str]) -> dict[str, str]:
         fields = self.templates.fields(template, dict.fromkeys(INHERITED_FIELDS.values(), "") | values)
         lists = {key: fields.get(name, "") for name, key in _LISTS.items()}
@@ -109,8 +109,7 @@ class SplitStanzas:
 
 def packages_to_split(build: Build, templates: Templates) -> Iterator[SplitStanzas]:
     """Those that another stanza names as its common package, and that this run acts on."""
-    paragraphs = parse_paragraphs(read_text(Span.of_file(CONTROL)), str(CONTROL))
-    stanzas = {paragraph["Package"]: paragraph for paragraph in paragraphs if "Package" in paragraph}
+    stanzas = read_stanzas()
     field = _BINARY + PACKAGE_FIELD
     named = dict.fromkeys(each[field] for each in stanzas.values() if field in each)
     if not named:

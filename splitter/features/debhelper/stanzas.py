@@ -6,16 +6,25 @@ from pathlib import Path
 from splitter.base.errors import ArchsplitError, BadInputError
 from splitter.base.session import Session
 from splitter.base.span import Span
+from splitter.base.text import read_text
 from splitter.config.settings import Config
 from splitter.containers.model import Container, Entry, Format, Kind
 from splitter.features.split.division import divide_roughly, nothing_to_split
 from splitter.features.split.families import plan_families
-from splitter.formats.deb.control import Fields, check_name, format_control
+from splitter.formats.deb.control import Fields, check_name, format_control, parse_paragraphs
 from splitter.formats.deb.templates import Templates, find_templates
 from splitter.formats.inputs import find_inputs, identified, read_input
 from splitter.formats.protocol import Naming
 from splitter.gpu.devices import parse_gpus, split_list
 from splitter.gpu.targets import Target, parse_target
+
+CONTROL = Path("debian/control")
+
+
+def read_stanzas() -> dict[str, Fields]:
+    """Those of the binary packages in debian/control, by name."""
+    paragraphs = parse_paragraphs(read_text(Span.of_file(CONTROL)), str(CONTROL))
+    return {paragraph["Package"]: paragraph for paragraph in paragraphs if "Package" in paragraph}
 
 
 def stanza(template: str, package: Mapping[str, str], templates: Templates, family: str = "") -> str:
@@ -28,11 +37,14 @@ def stanza(template: str, package: Mapping[str, str], templates: Templates, fami
         "architecture": "any" if "Version" in package and architecture != "all" else architecture,
         "multi_arch": package.get("Multi-Arch", ""),
         "section": package.get("Section", ""),
+        "build_profiles": package.get("Build-Profiles", ""),
     }
     return format_control(templates.fields(template, values))
 
 
 def _all_stanzas(package: Mapping[str, str], families: Iterable[str], templates: Templates) -> str:
+    # A built package does not say for which architectures and profiles it is built, and its stanza does.
+    package = (read_stanzas() if CONTROL.is_file() else {}).get(package["Package"], package)
     advice = (
         f"# Below compat 14, add ${{archsplit:Depends}} to the Depends of {package['Package']},\n"
         "# and ${archsplit:Replaces} to its Replaces.\n"

@@ -46,6 +46,7 @@ def split(
     loader: bool = True,
     dry_run: bool = False,
     exclude: WordsArgument = (),
+    min_saving: int | str = 0,
     version_suffix: str | None = None,
     templates: PathArgument | None = None,
     name: str | None = None,
@@ -77,6 +78,7 @@ def split(
             name=name,
             package_version=package_version,
             maintainer=maintainer,
+            min_saving=min_saving,
         )
         destination = delivery.Destination(optional_path(output), dry_run, build_loader)
         return split_result(run.split(as_paths(inputs), destination, chosen, session))

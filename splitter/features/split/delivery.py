@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from splitter.elf.reader import MAGIC, Elf
 from splitter.features.split.outcome import FIRST_ROLES, Original, Outcome, OutputPackage
 from splitter.features.split.plan import PackagePlan, PlannedPackage, SplitPlan
 from splitter.features.split.write import fill_source
-from splitter.formats.protocol import PackageFormat, Parcel
+from splitter.formats.protocol import PackageFormat, Parcel, Renewal
 from splitter.gpu.families import Family
 from splitter.loader.build import LoaderBuilder, find_compiler
 from splitter.package import Identity
@@ -87,10 +87,33 @@ class Delivery:
     def add_loaders(self) -> None:
         """One for each machine that the plans have libraries for. A dry run builds them, but does not list them."""
         for format, machine in self._loaders:
-            outputs = [PlannedPackage(Role.LOADER, format.loader_package(machine, self._built_loader(machine)))]
+            assert self._destination.build_loader
+            loader = checked_loader(self._destination.build_loader(machine, self._session.scratch), machine)
+            outputs = [PlannedPackage(Role.LOADER, format.loader_package(machine, loader))]
             self._claim_names(format, outputs)
             if self._stage:
                 self._put(format, outputs, [None])
+
+    def warn_of_siblings(self, inputs: Sequence[Path]) -> None:
+        """Of packages that were not among the inputs, and that the new versions leave behind."""
+        renewals: dict[PackageFormat, list[Renewal]] = defaultdict(list)
+        for each in self._delivered:
+            if each.original and each.row.role in FIRST_ROLES and each.original.version != each.identity.version:
+                renewals[each.format].append(Renewal(Path(each.original.origin), each.original.version, each.identity))
+        for format, own in renewals.items():
+            self._session.warnings += format.left_behind(own, inputs, self._session)
+
+    def add_indexes(self, inputs: Sequence[Path]) -> None:
+        """For each input that is an index of packages, a new one of what they became."""
+        if not self._stage:
+            return
+        for format in dict.fromkeys(each.format for each in self._delivered):
+            written = defaultdict(list)
+            for each in self._delivered:
+                if each.format is format and each.original and each.row.path:
+                    written[Path(each.original.origin)].append(each.row.path)
+            for path in inputs:
+                format.write_index(path, written, self._stage, self._session)
 
     def finish(self, inputs: Sequence[Path]) -> Outcome:
         """Gives the files their last names, which depend on what else was written, and reports in the inputs' order."""
@@ -150,14 +173,13 @@ class Delivery:
         staged.rename(staged.with_name(name))
         return replace(delivered.row, path=directory / name)
 
-    def _built_loader(self, machine: Machine) -> bytes:
-        assert self._destination.build_loader
-        loader = self._destination.build_loader(machine, self._session.scratch)
-        # Not where it is built, which must start before the ELF reader is imported.
-        if not loader.startswith(MAGIC) or Elf(Span.of_bytes(loader, LOADER_SONAME)).machine != machine:
-            compiler = find_compiler(machine)[0]
-            raise ArchsplitError(f"{compiler} does not build for {machine.debian_name}", "set CC to one that does")
-        return loader
+
+def checked_loader(loader: bytes, machine: Machine) -> bytes:
+    """Not checked where it is built, which must start before the ELF reader is imported."""
+    if not loader.startswith(MAGIC) or Elf(Span.of_bytes(loader, LOADER_SONAME)).machine != machine:
+        compiler = find_compiler(machine)[0]
+        raise ArchsplitError(f"{compiler} does not build for {machine.debian_name}", "set CC to one that does")
+    return loader
 
 
 def _identity(output: PlannedPackage) -> Identity:

@@ -1,5 +1,6 @@
 """How one package divides: which files are hollowed, which move, and which stay and why."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from splitter.base.errors import BadInputError, already_split
 from splitter.base.reasons import Reason, UnsplittableError
 from splitter.base.session import Session
-from splitter.base.text import plural
+from splitter.base.text import human_size, plural
 from splitter.config.settings import Settings
 from splitter.containers.model import Container
 from splitter.elf.host import Host
@@ -26,6 +27,7 @@ from splitter.store.split_set import require_unsplit
 from splitter.tree import MemberType
 
 _MOST_NAMED = 3
+_LIBRARY_NAME = re.compile(r".*/lib[^/]*\.so\.[^/]*")
 
 # For each file in which several builds differ, the containers that hold the code of them all.
 UnitedCode = Mapping[str, list[Container]]
@@ -63,6 +65,16 @@ class Division:
             for index in indexes
         )
 
+    def moving(self, family: Family) -> list[str]:
+        """The family's data files that leave. With linked data, one that is a symlink already stays as it is."""
+        members = self.package.tree.members
+        return [path for path in family.data_files if members[path].content or not self.settings.link_data]
+
+    def saving(self) -> int:
+        """An estimate of the most installed bytes that a machine with one GPU can do without."""
+        smallest = min(map(self.family_size, self.families), default=0)
+        return max(0, self.installed_size - self.common_size() - smallest)
+
     def _data_size(self, family: Family) -> int:
         contents = {self.package.tree.members[path].content for path in family.data_files}
         return sum(span.size for span in contents if span)
@@ -78,6 +90,12 @@ def divide_roughly(package: Package, settings: Settings) -> Division:
     return _Divider(package, settings, None, None).divide()
 
 
+def undivided(package: Package, settings: Settings) -> Division:
+    """For a package that is passed on whole, whatever it holds."""
+    size = format_of(package).installed_size(package)
+    return Division(package, settings, size, False, libraries=(), data_files={}, families=(), leftovers=(), warnings=())
+
+
 def nothing_to_split(division: Division) -> BadInputError:
     """The error for a division without families, with the first reasons."""
     leftovers = division.leftovers
@@ -86,6 +104,11 @@ def nothing_to_split(division: Division) -> BadInputError:
     reasons = "; ".join(f"{left.path}: {sentence(left.reason, left.details)}" for left in leftovers[:_MOST_NAMED])
     more = f"; and {len(leftovers) - _MOST_NAMED} more" if len(leftovers) > _MOST_NAMED else ""
     return BadInputError(division.package.origin, f"no GPU code can be moved: {reasons}{more}")
+
+
+def too_little(saving: int, min_saving: int) -> str:
+    """Why a package that could be split is passed over."""
+    return f"splitting it would save {human_size(saving)}, and --min-saving is {human_size(min_saving)}"
 
 
 def _code_size(containers: Iterable[Container]) -> int:
@@ -152,6 +175,8 @@ class _Divider:
                 self._leave(file.path, Reason.EXCLUDED)
         elif file.data and pinned:
             self._leave(file.path, Reason.PINNED)
+        elif file.data and self._settings.link_data and _LIBRARY_NAME.fullmatch(file.path):
+            self._leave(file.path, Reason.NAMED_LIKE_LIBRARY)
         elif file.data:
             data = self._movable[file.path] = by_content(file.data, file.reading.inventory)
             if data != file.data:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from splitter.base.arguments import PathArgument, WordsArgument, as_choice, as_words, optional_path
+from splitter.base.arguments import PathArgument, WordsArgument, as_choice, as_size, as_words, optional_path
 from splitter.base.choices import By, Compression
 from splitter.config.load import load_config
 from splitter.config.settings import Config, Settings
@@ -17,6 +17,8 @@ class SplitOptions:
     format: str | None = None
     templates: Path | None = None
     naming: Naming = field(default_factory=Naming)
+    # In bytes. A package that would save less is not split.
+    min_saving: int = 0
 
 
 def split_options(
@@ -31,6 +33,7 @@ def split_options(
     name: str | None,
     package_version: str | None,
     maintainer: str | None,
+    min_saving: int | str = 0,
 ) -> SplitOptions:
     """From the keyword arguments that the two public functions share."""
     flags = Settings(
@@ -40,4 +43,5 @@ def split_options(
         exclusions=tuple((pattern, True) for pattern in as_words(exclude)),
     )
     naming = Naming(name, package_version, maintainer)
-    return SplitOptions(load_config(optional_path(config), flags), format, optional_path(templates), naming)
+    loaded = load_config(optional_path(config), flags)
+    return SplitOptions(loaded, format, optional_path(templates), naming, as_size(min_saving))

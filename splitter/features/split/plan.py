@@ -11,6 +11,7 @@ from splitter.formats.protocol import Blueprint, Outline, PackageFormat
 from splitter.formats.registry import format_of, output_format
 from splitter.gpu.families import Family
 from splitter.package import Package
+from splitter.store.linked_data import LinkedData, link_to, moved
 from splitter.tree import FileTree, source_date_epoch
 
 
@@ -32,6 +33,7 @@ class PackagePlan:
     # The common package or the sibling comes first.
     outputs: tuple[PlannedPackage, ...]
     warnings: tuple[str, ...]
+    linked_data: LinkedData
 
     def home_of(self, family: Family) -> PlannedPackage:
         """A family that has no package of its own stays in the common one."""
@@ -64,7 +66,8 @@ def plan_split(source: Sequence[Division], options: SplitOptions) -> SplitPlan:
 
 def plan_package(division: Division, blueprints: Sequence[Blueprint]) -> PackagePlan:
     """Shares out the original's files among the packages that its format has described."""
-    trees = _shared_out(division, blueprints)
+    linked = _linked_data(division, blueprints[0].package)
+    trees = _shared_out(division, blueprints, linked)
     outputs = tuple(
         PlannedPackage(
             blueprint.role,
@@ -75,7 +78,7 @@ def plan_package(division: Division, blueprints: Sequence[Blueprint]) -> Package
         )
         for blueprint, tree in zip(blueprints, trees, strict=True)
     )
-    return PackagePlan(division, outputs, tuple(warning for each in blueprints for warning in each.warnings))
+    return PackagePlan(division, outputs, tuple(warning for each in blueprints for warning in each.warnings), linked)
 
 
 def with_files(blueprint: Blueprint, tree: FileTree) -> Package:
@@ -85,16 +88,28 @@ def with_files(blueprint: Blueprint, tree: FileTree) -> Package:
     return replace(blueprint.package, tree=tree)
 
 
-def _shared_out(division: Division, blueprints: Sequence[Blueprint]) -> list[FileTree]:
+def _linked_data(division: Division, common: Package) -> LinkedData:
+    if not division.settings.link_data or not common.identity:
+        return {}
+    layout, members = format_of(common).layout, division.package.tree.members
+    paths = sorted(path for family in division.families for path in family.data_files if members[path].content)
+    return {path: layout.linked_data_path(common.identity, path) for path in paths}
+
+
+def _shared_out(division: Division, blueprints: Sequence[Blueprint], linked: LinkedData) -> list[FileTree]:
     original, mtime = division.package.tree, division.package.tree.newest_time
     if not division.families:
         return [FileTree(original.origin, dict(original.members))]
     trees = [FileTree(original.origin) for _ in blueprints]
     common = trees[0]
     own = {blueprint.family.name: tree for blueprint, tree in zip(blueprints, trees, strict=True) if blueprint.family}
-    homes = {path: own.get(family.name, common) for family in division.families for path in family.data_files}
+    homes = {path: own.get(family.name, common) for family in division.families for path in division.moving(family)}
     for member in original.leaves():
-        homes.get(member.path, common).add(member, like=original)
+        home = homes.get(member.path, common)
+        if member.path in linked:
+            common.add(link_to(member.path, linked[member.path], member.mtime), like=original)
+            member = moved(member, linked)
+        home.add(member, like=original)
 
     # The writer's files get their directories now, which is where a clash with the original's paths shows.
     for library in division.libraries:

@@ -9,6 +9,7 @@ from splitter.features.split.delivery import Destination, delivering
 from splitter.features.split.division import divide
 from splitter.features.split.options import SplitOptions
 from splitter.features.split.outcome import Outcome
+from splitter.features.split.passing_over import Sieve
 from splitter.features.split.plan import plan_split
 from splitter.formats.inputs import by_source, find_inputs, identified, read_inputs
 
@@ -18,6 +19,7 @@ def split(inputs: Sequence[Path], destination: Destination, options: SplitOption
         paths = find_inputs(inputs)
         if options.naming.name and len(paths) > 1:
             raise ArchsplitError("--name needs a single input", "put the files of one package in a directory")
+        sieve = Sieve(options.min_saving, session.warnings)
         for source in by_source(paths, session):
             # Each source is unpacked, split and removed before the next, so scratch space follows the largest.
             with session.scratch_space():
@@ -25,6 +27,10 @@ def split(inputs: Sequence[Path], destination: Destination, options: SplitOption
                     identified(each, options.naming, options.templates) for each in read_inputs(source, session)
                 ]
                 divisions = [divide(each, options.config.for_package(each.name), session) for each in packages]
-                delivery.carry_out(plan_split(divisions, options))
+                if worthwhile := sieve.worth_splitting(divisions):
+                    delivery.carry_out(plan_split(worthwhile, options))
+        sieve.require_some_code()
         delivery.add_loaders()
+        delivery.warn_of_siblings(paths)
+        delivery.add_indexes(inputs)
         return delivery.finish(paths)

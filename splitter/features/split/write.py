@@ -82,7 +82,9 @@ def _manifest(plan: PackagePlan, libraries: Mapping[str, HollowedLibrary], sessi
     def row(family: Family) -> FamilyRow:
         packs = (pack_path(each.directory, family.name) for each in libraries.values() if family.name in each.packs)
         gpus = [gpu.name for gpu in family.gpus]
-        return FamilyRow(family.name, plan.home_of(family).package.name, gpus, sorted([*family.data_files, *packs]))
+        return FamilyRow(
+            family.name, plan.home_of(family).package.name, gpus, sorted([*division.moving(family), *packs])
+        )
 
     return Manifest(
         name=package.name,
@@ -96,4 +98,5 @@ def _manifest(plan: PackagePlan, libraries: Mapping[str, HollowedLibrary], sessi
         download_size=package.download_size,
         merged=division.merged,
         unrecorded=division.unrecorded,
+        linked_data=plan.linked_data,
     )

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from splitter.features.system.advice import spare_devices
 from splitter.features.system.installed import InstalledFamily, InstalledLibrary, installed_libraries
 from splitter.features.system.machine import Device, find_devices
 from splitter.features.system.selection import select_devices
-from splitter.features.system.selector import SELECTION_FILE
+from splitter.features.system.selector import installed_selection
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,6 @@ class Advice:
     wanted: list[InstalledFamily]
     # Installed, and of no use here.
     surplus: list[InstalledFamily]
-    # The GPUs for which the library has no code in any family.
-    unserved: list[Device]
 
     @property
     def lacking(self) -> list[InstalledFamily]:
@@ -29,7 +28,10 @@ class Advice:
 class Detection:
     devices: list[Device]
     advice: list[Advice]
-    has_selector: bool
+    # What the installed selector was made for. None if there is no selector.
+    selected: list[str] | None
+    # Whether selecting again would choose something else, but for an integrated GPU that was left out.
+    selector_is_stale: bool
 
     @property
     def apt_arguments(self) -> list[str]:
@@ -44,14 +46,13 @@ class Detection:
 
 
 def detect(root: Path | None = None) -> Detection:
-    devices = find_devices(root)
-    selection = select_devices(devices)
+    devices, selected = find_devices(root), installed_selection(root)
+    left_out = [d for d in spare_devices(devices) if selected and d.gpu and d.gpu.tag not in selected]
+    selection = select_devices(device for device in devices if device not in left_out)
     advice = []
     for library in installed_libraries(root):
         wanted = [family for family in library.families if selection.wants(family.name, family.gpus)]
         # apt would answer the removal of the last family by installing another.
         surplus = [family for family in library.families if wanted and family not in wanted and family.size is not None]
-        served = {gpu for family in library.families for gpu in family.gpus}
-        unserved = [d for d in devices if d.gpu and d.gpu not in served and type(d.gpu) in set(map(type, served))]
-        advice.append(Advice(library, wanted, surplus, unserved))
-    return Detection(devices, advice, ((root or Path("/")) / SELECTION_FILE).exists())
+        advice.append(Advice(library, wanted, surplus))
+    return Detection(devices, advice, selected, selected is not None and selected != list(selection.labels))

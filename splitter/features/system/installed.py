@@ -13,8 +13,8 @@ from debian.debian_support import Version
 from splitter.base.limits import KIB
 from splitter.base.span import Span
 from splitter.formats.deb.control import FAMILY_FIELD, GPUS_FIELD, PACKAGE_FIELD
-from splitter.formats.deb.dependencies import needs_of, parse_relations, relations_on
-from splitter.formats.deb.relations import any_family, metapackage
+from splitter.formats.deb.dependencies import parse_relations, relations_on
+from splitter.formats.deb.relations import metapackage, needs_families
 from splitter.gpu.devices import Gpu, parse_gpus
 from splitter.package import ANY_ARCHITECTURE
 from splitter.store.layout import MULTIARCH
@@ -42,6 +42,16 @@ class InstalledLibrary:
     # A newer, unsplit version that a family's Breaks keeps back.
     kept_back: str | None
 
+    @property
+    def served(self) -> set[Gpu]:
+        """The GPUs that some family has code for, installed or not."""
+        return {gpu for family in self.families for gpu in family.gpus}
+
+    def lacks_code_for(self, gpu: Gpu) -> bool:
+        """Not said of another vendor's GPU."""
+        served = self.served
+        return gpu not in served and type(gpu) in map(type, served)
+
 
 def installed_libraries(root: Path | None = None) -> list[InstalledLibrary]:
     """The common packages, by the status file under `root`."""
@@ -56,7 +66,7 @@ def installed_libraries(root: Path | None = None) -> list[InstalledLibrary]:
     for package in installed:
         name, architecture = package["Package"], _architecture(package)
         manifest = top / MULTIARCH.manifest_path(name, architecture)
-        if manifest.is_file() or _needs_families(package):
+        if manifest.is_file() or needs_families(package):
             qualifier = f":{architecture}" if native and architecture not in (native, ANY_ARCHITECTURE) else ""
             libraries.append(_library(package, families[name, architecture], manifest, qualifier, top))
     return libraries
@@ -72,12 +82,6 @@ def _installed_packages(status: Path) -> list[Deb822]:
 
 def _architecture(package: Mapping[str, str]) -> str:
     return package.get("Architecture", ANY_ARCHITECTURE)
-
-
-def _needs_families(package: Mapping[str, str]) -> bool:
-    """Both names, because a package that has nothing to do with archsplit may well have a NAME-gpu."""
-    name, needs = package.get("Package", ""), needs_of(package)
-    return bool(relations_on(any_family(name), needs) and relations_on(metapackage(name), needs))
 
 
 def _library(
@@ -115,4 +119,4 @@ def _newer_unsplit(top: Path, name: str, version: str) -> str | None:
     command = ["apt-cache", *(elsewhere if top != Path("/") else ()), "show", "--no-all-versions", name]
     candidate = Deb822(subprocess.run(command, capture_output=True, text=True, errors="replace", check=False).stdout)
     newer = "Version" in candidate and Version(candidate["Version"]) > Version(version)
-    return str(candidate["Version"]) if newer and not _needs_families(candidate) else None
+    return str(candidate["Version"]) if newer and not needs_families(candidate) else None

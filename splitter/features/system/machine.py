@@ -44,12 +44,15 @@ class Device:
     evidence: Evidence
     # The real GPU, where HSA_OVERRIDE_GFX_VERSION makes it pose as `gpu`.
     hardware: Gpu | None = None
+    # Its name in the kernel's topology of AMD GPUs.
+    node: str | None = None
 
 
 def find_devices(root: Path | None = None) -> list[Device]:
-    """`root` holds a recorded `sys` and `proc` to read in place of this machine's."""
-    sysfs = root / "sys" if root else Path(os.environ.get("ARCHSPLIT_SYSFS") or "/sys")
-    procfs = root / "proc" if root else Path(os.environ.get("ARCHSPLIT_PROCFS") or "/proc")
+    """`root` holds a recorded `sys` and `proc` to read in place of this machine's. The variables outrank it."""
+    top = root or Path("/")
+    sysfs = Path(os.environ.get("ARCHSPLIT_SYSFS") or top / "sys")
+    procfs = Path(os.environ.get("ARCHSPLIT_PROCFS") or top / "proc")
     on_pci = dict(_pci_devices(sysfs))
     by_address = dict(_kfd_devices(sysfs)) | ({} if root else dict(_nvidia_smi_devices()))
     for address, (vendor, device_id) in on_pci.items():
@@ -105,6 +108,7 @@ def _kfd_devices(sysfs: Path) -> Iterator[tuple[str, Device]]:
             description,
             Evidence.KFD,
             hardware if posing not in (None, hardware) else None,
+            node.name,
         )
         yield address if address not in seen else f"{address}-{node.name}", device
         seen.add(address)

@@ -5,16 +5,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from splitter.base.text import human_size
+from splitter.features.system.advice import integrated_lines, no_code_lines
 from splitter.features.system.detection import Detection
 from splitter.features.system.machine import Device
 from splitter.features.system.selector import Selector
-from splitter.gpu.devices import KNOWN_GPUS
-from splitter.gpu.verdicts import workarounds
+from splitter.gpu.devices import KNOWN_GPUS, Gpu
 from splitter.report.table import format_table
 
 
 def _command(detection: Detection) -> str | None:
     return f"apt install {' '.join(detection.apt_arguments)}" if detection.apt_arguments else None
+
+
+def _gpus(detection: Detection) -> list[Gpu]:
+    return [device.gpu for device in detection.devices if device.gpu]
 
 
 def detect_json(detection: Detection) -> dict[str, Any]:
@@ -36,7 +40,7 @@ def detect_json(detection: Detection) -> dict[str, Any]:
             "needed": [family.package for family in advice.wanted],
             "install": [family.package for family in advice.lacking],
             "remove": [family.package for family in advice.surplus],
-            "unserved": [device.gpu.name for device in advice.unserved if device.gpu],
+            "unserved": [gpu.name for gpu in _gpus(detection) if advice.library.lacks_code_for(gpu)],
             "kept_back": advice.library.kept_back,
         }
         for advice in detection.advice
@@ -47,7 +51,7 @@ def detect_json(detection: Detection) -> dict[str, Any]:
         "libraries": libraries,
         "command": _command(detection),
         "saved_bytes": detection.saved_bytes,
-        "selector_installed": detection.has_selector,
+        "selector_installed": detection.selected is not None,
     }
 
 
@@ -68,36 +72,41 @@ def detect_lines(detection: Detection) -> Iterator[str]:
         yield ""
     else:
         yield "No AMD or NVIDIA GPU found."
+    yield from no_code_lines([advice.library for advice in detection.advice], _gpus(detection), detection.devices)
     for advice in detection.advice:
-        name, served = advice.library.package, {gpu for family in advice.library.families for gpu in family.gpus}
-        for gpu in dict.fromkeys(device.gpu for device in advice.unserved if device.gpu):
-            yield "; ".join(
-                [f"{name} has no code for {gpu.name}", *(hint for other, hint in workarounds(gpu) if other in served)]
-            )
+        name = advice.library.package
         if advice.library.kept_back:
             yield (
                 f"{name} {advice.library.kept_back} is kept back by its families; "
                 f"`apt install {name}` takes it, unsplit"
             )
     yield from _advice_lines(detection)
+    yield from integrated_lines(detection.devices, detection.selected)
 
 
 def _advice_lines(detection: Detection) -> Iterator[str]:
     command = _command(detection)
     idle = [advice.library.package for advice in detection.advice if not advice.wanted]
+    lacking = [family.package for advice in detection.advice for family in advice.lacking]
     if not detection.advice:
         if detection.devices:
             yield "No split library is installed."
-    elif command and detection.has_selector:
+    elif command and detection.selector_is_stale:
         yield (
-            "The installed selector does not match these GPUs. Run `archsplit select -o DIR`, and install its package."
+            "The installed selector does not match these GPUs. Run `archsplit-select`; "
+            "or run `archsplit select -o DIR`, and install its package."
         )
+    elif detection.selected is not None and lacking:
+        yield from ("To get the families that the selector allows:", f"  sudo apt install {' '.join(lacking)}")
+    elif command and detection.selected is not None:
+        # Packages and selectors of 0.1.0 keep a major version's family together.
+        yield "The code for these GPUs is installed."
     elif command:
         saving = f", and free {human_size(detection.saved_bytes)}" if detection.saved_bytes else ""
         yield from (f"To have the code for these GPUs only{saving}:", f"  sudo {command}")
     elif len(idle) < len(detection.advice):
         yield "The installed families are the right ones."
-    if idle and not detection.has_selector:
+    if idle and detection.selected is None:
         option = "" if detection.devices else " --none"
         yield (
             f"No GPU here uses the code of {', '.join(idle)}. `archsplit select{option} "
@@ -109,6 +118,8 @@ def selector_lines(selector: Selector) -> list[str]:
     # apt takes an argument for a file only if it starts like a path.
     path = str(selector.path) if selector.path.is_absolute() else f"./{selector.path}"
     return [
+        *no_code_lines(selector.libraries, selector.selection.named_gpus, selector.devices),
+        *integrated_lines(selector.devices, selector.selection.labels),
         f"Wrote {selector.path}. To install it:",
-        f"  sudo apt install {shlex.join([path, *selector.metapackages])}",
+        f"  sudo apt install {shlex.join([path, *(library.metapackage for library in selector.libraries)])}",
     ]

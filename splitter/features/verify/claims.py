@@ -9,6 +9,7 @@ from splitter.gpu.devices import Gpu
 from splitter.gpu.targets import Target
 from splitter.package import Package
 from splitter.store.library import SplitLibrary
+from splitter.store.linked_data import is_link_to
 from splitter.store.split_set import SplitPackage
 from splitter.tree import MemberType
 
@@ -28,13 +29,16 @@ def claim_findings(split: SplitPackage) -> Iterator[Finding]:
 
     owners: dict[str, Package] = {}
     for package in split.parts if split.companions else ():
-        for path, member in package.tree.members.items():
+        for path, member in split.trees[package].members.items():
             if member.type is not MemberType.DIRECTORY and owners.setdefault(path, package) is not package:
                 yield Finding(FindingKind.SPLIT, path, f"the path is in {owners[path].origin} and in {package.origin}")
+    for path, stored in split.manifest.linked_data.items():
+        if not is_link_to(split.common.tree.members.get(path), stored):
+            yield Finding(FindingKind.MISSING, path, f"{split.name} lacks the link from there to /{stored}")
     for row in split.manifest.families:
         given = split.family_packages.get(row.name)
         for path in row.paths:
-            if given and path not in given.tree.members:
+            if given and path not in split.trees[given].members:
                 yield Finding(FindingKind.MISSING, path, f"the file is missing from {row.package}")
             if others := [gpu for gpu in split.manifest.data_files.get(path, ()) if gpu not in row.gpus]:
                 yield Finding(FindingKind.SPLIT, path, f"it is for {' '.join(others)}, but is in {row.package}")

@@ -1,6 +1,7 @@
 """Proving that split packages hold the original's files and metadata, and nothing else."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from splitter.base.checksum import checksum_of
 from splitter.base.findings import Finding, FindingKind
@@ -21,7 +22,8 @@ def package_findings(original: Package, split: SplitPackage, session: Session) -
     """All but what is inside the split files and the packs."""
     format, members = format_of(split.common), original.tree.members
     hollowed = {members[path].inode for path in split.manifest.pack_directories if path in members}
-    yield from member_findings(original, split.parts, hollowed, session.workers)
+    parts = [replace(part, tree=tree) for part, tree in split.trees.items()]
+    yield from member_findings(original, parts, hollowed, session.workers)
     yield from _stray_findings(original, split)
     yield from claim_findings(split)
     if split.is_packaged:
@@ -80,7 +82,7 @@ def _stray_findings(original: Package, split: SplitPackage) -> Iterator[Finding]
     directories = tuple(f"{directory}/" for directory in split.manifest.pack_directories.values())
     for package in split.parts:
         own = (*directories, *format_of(package).added_paths(package))
-        for path, member in package.tree.members.items():
+        for path, member in split.trees[package].members.items():
             known = path in original.tree.members or path.startswith(own) or is_manifest(path)
             if not known and member.type is not MemberType.DIRECTORY:
                 yield Finding(FindingKind.STRAY, f"{package.origin}: {path}", "the original has no such file")

@@ -1,8 +1,9 @@
 """The whole job of `verify`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from splitter.base.checksum import KnownChecksums, checksum_of
@@ -10,19 +11,23 @@ from splitter.base.errors import BadInputError, already_split
 from splitter.base.findings import Finding, FindingKind, damage_from, noting_damage
 from splitter.base.session import Session
 from splitter.base.span import Span
+from splitter.config.load import load_config
 from splitter.elf.host import Host
 from splitter.elf.second_opinion import reader_name, second_views
 from splitter.features.verify import library as library_checks
 from splitter.features.verify.files import member_findings, package_findings
 from splitter.formats import bare
-from splitter.formats.inputs import by_split, find_inputs, read_input, read_inputs
+from splitter.formats.inputs import by_split, find_inputs, read_input, read_inputs, read_labels
 from splitter.formats.registry import format_of
 from splitter.package import Package
-from splitter.scan.classify import classify_bytes
+from splitter.scan.classify import classify, classify_bytes
 from splitter.store import hints
 from splitter.store.layout import is_manifest
 from splitter.store.library import SplitLibrary, read_split_library
 from splitter.store.split_set import SplitPackage, SplitSet
+
+# Each by its name and version.
+_Sources = set[tuple[str, str]]
 
 
 @dataclass
@@ -45,12 +50,13 @@ def verify(original: Path, split: Sequence[Path], session: Session) -> Tally:
     with session.scratch_space():
         originals = find_inputs([original])
         paths = [*originals, *find_inputs(split)]
+        written_sources = cache(lambda: _sources_of(paths[len(originals) :], session))
         for batch in by_split(paths, session):
             with session.scratch_space():
                 packages = read_inputs([paths[n] for n in batch if n < len(originals)], session)
                 given = _read_parts([paths[n] for n in batch if n >= len(originals)], session, tally)
                 for package in packages:
-                    _verify_original(package, given, len(originals) > 1, session, tally)
+                    _verify_original(package, given, len(originals) > 1, written_sources, session, tally)
     tally.findings = list(dict.fromkeys(tally.findings))
     return tally
 
@@ -70,13 +76,33 @@ def _read_parts(paths: Sequence[Path], session: Session, tally: Tally) -> SplitS
     return given
 
 
-def _verify_original(original: Package, given: SplitSet, may_be_sibling: bool, session: Session, tally: Tally) -> None:
+def _sources_of(paths: Sequence[Path], session: Session) -> _Sources:
+    return {label.identity.source for label in read_labels(paths, session) if label and label.identity}
+
+
+def _needs_successor(original: Package, written_sources: _Sources) -> bool:
+    """`split` passes over a package only if neither it nor another of its source has anything to move."""
+    if original.identity and original.identity.source in written_sources:
+        return True
+    return any(file.has_code or file.data for file in classify(original, load_config(None).everywhere))
+
+
+def _verify_original(
+    original: Package,
+    given: SplitSet,
+    may_be_sibling: bool,
+    written_sources: Callable[[], _Sources],
+    session: Session,
+    tally: Tally,
+) -> None:
     if any(map(is_manifest, original.tree.members)):
         raise already_split(original.origin)
     if split := given.made_from(original) if original.identity else _likeliest(original, given.splits):
         verify_package(_placed(original, split), split, session, tally)
     elif may_be_sibling and (sibling := given.successor_of(original)):
         tally.findings += member_findings(original, [sibling], set(), session.workers)
+    elif may_be_sibling and not _needs_successor(original, written_sources()):
+        tally.notes.append(f"{original.origin} has no GPU code, and nothing was made from it")
     else:
         tally.findings.append(Finding(FindingKind.MISSING, original.origin, "no common package was made from it"))
 

@@ -5,7 +5,7 @@ python-debian's parser logs what it cannot read, and cannot change one version a
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from debian.debian_support import version_compare
 
@@ -36,6 +36,20 @@ class Relation:
             return False
         return difference is not None and (difference > 0) - (difference < 0) in _ADMITTED[self.operator]
 
+    def is_upset_by(self, version: str, suffix: str) -> bool:
+        """Whether it says something else of that version of its package once the suffix is added."""
+        return self.admits(version) != self.admits(version + suffix)
+
+    def bound_following(self, version: str, suffix: str) -> str | None:
+        """The bound with which it says of the suffixed version what it said of the old. None if it does already."""
+        if not self.version or not self.is_upset_by(version, suffix):
+            return None
+        # So that `<< 1.0-1+1~` becomes `<< 1.0-1+archsplit1+1~`, which still shuts out the next upload.
+        inserted = version + suffix + self.version.removeprefix(version)
+        bounds = (*([inserted] if self.version.startswith(version) else []), self.version + suffix)
+        wanted = self.admits(version)
+        return next((each for each in bounds if replace(self, version=each).admits(version + suffix) == wanted), None)
+
 
 # Any one of them satisfies it.
 Alternatives = tuple[Relation, ...]
@@ -55,6 +69,12 @@ def needs_of(fields: Mapping[str, str]) -> list[Alternatives]:
 
 def relations_on(name: str, items: list[Alternatives]) -> list[Relation]:
     return [relation for alternatives in items for relation in alternatives if relation.name == name]
+
+
+def is_upset_by(fields: Mapping[str, str], name: str, version: str, suffix: str) -> bool:
+    """Whether one of a package's relations on `name` stops holding once that version of it gets the suffix."""
+    binding = parse_relations(fields, "Pre-Depends", "Depends", "Recommends", "Breaks", "Conflicts")
+    return any(relation.is_upset_by(version, suffix) for relation in relations_on(name, binding))
 
 
 def with_versions(value: str, new_version: Callable[[Relation], str | None]) -> str:

@@ -65,6 +65,12 @@ def add_changelog(package: Package, change: str, templates: Templates, mtime: in
         "date": email.utils.formatdate(FIXED_TIME).replace("-0000", "+0000"),
     }
     name = "changelog.Debian.gz" if "-" in package.version else "changelog.gz"
-    content = bytearray(gzip.compress(templates.text("changelog", values).encode(), mtime=0))
+    content = compressed(templates.text("changelog", values).encode())
+    package.tree.add(new_file(f"{doc_directory(package.name)}/{name}", content, mtime))
+
+
+def compressed(document: bytes) -> bytes:
+    """With gzip, and the same bytes on every machine."""
+    content = bytearray(gzip.compress(document, mtime=0))
     content[9] = 3  # The operating system, which Python versions set differently.
-    package.tree.add(new_file(f"{doc_directory(package.name)}/{name}", bytes(content), mtime))
+    return bytes(content)

@@ -1,16 +1,17 @@
 """The .deb file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from splitter.base.session import Session
 from splitter.base.span import Span
-from splitter.formats.deb.changes import is_changes, listed_packages
+from splitter.formats.deb.changes import is_changes, listed_packages, listed_paths, write_changes
 from splitter.formats.deb.metadata import from_control_tree
 from splitter.formats.deb.read_deb import is_deb, read_control_tar, read_data_tar
+from splitter.formats.deb.repository import is_repository, published_packages
 from splitter.formats.deb.rules import DebianRules
-from splitter.formats.deb.write_deb import write_debs
+from splitter.formats.deb.write_deb import write_debs, write_relabelled
 from splitter.formats.protocol import Parcel
 from splitter.package import Identity, Package
 from splitter.tree import FileTree
@@ -23,7 +24,18 @@ class DebFormat(DebianRules):
         return path.is_file() and is_deb(Span.of_file(path))
 
     def listed_in(self, path: Path) -> list[Path]:
+        if is_repository(path):
+            return published_packages(path)
         return listed_packages(path) if path.is_file() and is_changes(Span.of_file(path)) else []
+
+    def write_index(
+        self, index: Path, written: Mapping[Path, Sequence[Path]], directory: Path, session: Session
+    ) -> None:
+        if not index.is_file() or not is_changes(Span.of_file(index)):
+            return
+        paths = [path for listed in listed_paths(index) for path in written.get(listed, ())]
+        if paths:
+            write_changes(index, {path: self.read_label(path, session) for path in paths}, directory)
 
     def read_label(self, path: Path, session: Session) -> Package:
         return from_control_tree(self.name, FileTree(str(path)), read_control_tar(Span.of_file(path), session))
@@ -32,8 +44,15 @@ class DebFormat(DebianRules):
         deb = Span.of_file(path)
         return replace(self.read_label(path, session), tree=read_data_tar(deb, session), download_size=deb.size)
 
+    def read_unopened(self, path: Path, session: Session) -> Package:
+        """For a package that only gets a new version, which is then written with no unpacking or compressing."""
+        return replace(self.read_label(path, session), unopened=Span.of_file(path))
+
     def file_name(self, identity: Identity, ambiguous: bool) -> str:
         return f"{identity.name}_{identity.version.split(':', 1)[-1]}_{identity.architecture}.deb"
 
     def write(self, parcels: Sequence[Parcel], session: Session) -> None:
-        write_debs(parcels, session)
+        write_debs([parcel for parcel in parcels if not parcel.package.unopened], session)
+        for parcel in parcels:
+            if parcel.package.unopened:
+                write_relabelled(parcel, parcel.package.unopened, session)

@@ -1,4 +1,4 @@
-"""libarchsplit1. Nothing in it depends on what was split."""
+"""libarchsplit1, and what archsplit's own packages share. Nothing in them depends on what was split."""
 
 from splitter import __version__
 from splitter.base.resources import shipped
@@ -15,18 +15,23 @@ from splitter.tree import FIXED_TIME, FileTree, new_file
 
 def loader_package(format: str, machine: Machine, path: str, loader: bytes) -> Package:
     """`path` is the loader's within the package."""
-    templates = Templates()
     tree = FileTree(LOADER_PACKAGE)
     tree.add(new_file(path, loader, FIXED_TIME))
-    tree.add(new_file(f"{doc_directory(LOADER_PACKAGE)}/copyright", shipped("LICENSE").read_bytes(), FIXED_TIME))
     texts = {
         "shlibs": f"libarchsplit 1 {LOADER_RELATION}\n".encode(),
         "symbols": f"{LOADER_SONAME} {LOADER_PACKAGE} #MINVER#\n archsplit_attach@Base {REQUIRED_VERSION}~\n".encode(),
         "triggers": LDCONFIG_TRIGGER,
     }
-    # Sorts before any distribution's build of the same release.
-    values = {"version": f"{__version__}~local", "architecture": machine.debian_name, "maintainer": MAINTAINER}
     unnamed = Package(format, tree, metadata_files=new_control_files(texts, FIXED_TIME))
-    package = with_fields(unnamed, templates.fields("loader.control", values))
-    add_changelog(package, "Local build of the loader, made by archsplit.", templates, FIXED_TIME)
+    return own_package(unnamed, "loader.control", machine.debian_name, "the loader")
+
+
+def own_package(unnamed: Package, template: str, architecture: str, what: str) -> Package:
+    """With its fields and its documents. `what` is for the changelog."""
+    templates = Templates()
+    # Sorts before any distribution's build of the same release.
+    values = {"version": f"{__version__}~local", "architecture": architecture, "maintainer": MAINTAINER}
+    package = with_fields(unnamed, templates.fields(template, values))
+    package.tree.add(new_file(f"{doc_directory(package.name)}/copyright", shipped("LICENSE").read_bytes(), FIXED_TIME))
+    add_changelog(package, f"Local build of {what}, made by archsplit.", templates, FIXED_TIME)
     return package

@@ -48,7 +48,7 @@ def control_findings(original: Package, split: SplitPackage) -> Iterator[Finding
 def _without(suffix: str, fields: Mapping[str, str], key: str) -> set[Alternatives]:
     """A field's items with no suffix on any version, because a relation on a sibling follows it to its new one."""
     return {
-        tuple(replace(each, version=each.version and each.version.removesuffix(suffix)) for each in alternatives)
+        tuple(replace(each, version=each.version and each.version.replace(suffix, "")) for each in alternatives)
         for alternatives in parse_relations(fields, key)
     }
 

@@ -51,10 +51,8 @@ def _repacked(package: Package, suffix: str, versions: Mapping[str, set[str]]) -
     """The fields under the new version. `versions` are the old ones of all packages that get the suffix."""
 
     def followed(relation: Relation) -> str | None:
-        # An upper bound or an exact version would shut the repacked sibling out.
-        if relation.operator in ("=", "<=") and relation.version in versions.get(relation.name, ()):
-            return f"{relation.version}{suffix}"
-        return None
+        bounds = (relation.bound_following(version, suffix) for version in sorted(versions.get(relation.name, ())))
+        return next(filter(None, bounds), None)
 
     fields = fields_of(package)
     if not suffix:
@@ -70,17 +68,21 @@ def _repacked(package: Package, suffix: str, versions: Mapping[str, set[str]]) -
 
 def _blueprints(outline: Outline, fields: Fields, suffix: str, templates: Templates) -> list[Blueprint]:
     original = outline.package
-    successor = Package(original.format, FileTree(original.origin), metadata_files=original.metadata_files)
+    successor = Package(
+        original.format, FileTree(original.origin), metadata_files=original.metadata_files, unopened=original.unopened
+    )
     if not outline.families:
         return [Blueprint(Role.SIBLING, with_fields(successor, check_identity(fields, original.origin)))]
 
     repack = bool(suffix) and not original.adopted and not outline.merged
-    relations = Relations(original.name, fields["Version"], outline.families, outline.needs_loader, repack)
+    linked = bool(outline.settings.link_data)
+    relations = Relations(original.name, fields["Version"], outline.families, outline.needs_loader, repack, linked)
     warnings = []
-    if repack and any(family.data_files for family in outline.families):
+    if repack and any(map(relations.may_clash, outline.families)):
         warnings.append(
             f"the families of {original.name} hold data files, so `apt upgrade` will keep back the distribution's "
-            f"next, unsplit {original.name}, even a security update; `apt install {original.name}` takes it"
+            f"next, unsplit {original.name}, even a security update; `apt install {original.name}` takes it, "
+            "and `archsplit repo` avoids that"
         )
     common = _extended(fields, templates.fields("common.control", relations.common_values()))
     return [

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from splitter.base.findings import Finding, FindingKind
 from splitter.formats.deb.dependencies import Alternatives, Relation, needs_of, parse_relations, relations_on
-from splitter.formats.deb.relations import LOADER_PACKAGE, SKIP_PREFIX, any_family, code_tags, metapackage, skip_tags
+from splitter.formats.deb.relations import LOADER_PACKAGE, SKIP_PREFIX, any_family, code_tags, metapackage, skip_choices
 from splitter.gpu.families import Family
 from splitter.package import Package
 from splitter.store.split_set import SplitPackage
@@ -70,14 +70,16 @@ class _RelationJudge:
         for family, name in self._packages.items():
             on_family = [item for item in needs if name in _names(item)]
             can_be_skipped = all(any(r.name.startswith(SKIP_PREFIX) for r in item) for item in on_family)
-            for tag in skip_tags(Family(family, self._split.claims[family])):
+            for choice in skip_choices(Family(family, self._split.claims[family])):
+                tags = [SKIP_PREFIX + tag for tag in choice]
                 # A selector that wants this one GPU provides every other tag.
-                open_items = [tuple(r for r in item if r.name != SKIP_PREFIX + tag) for item in on_family]
+                open_items = [tuple(r for r in item if r.name not in tags) for item in on_family]
                 if not (can_be_skipped and self._forces(open_items, {name})):
                     yield (
-                        f"Depends lacks {name} (= {self._version}) | {SKIP_PREFIX}{tag}, "
+                        f"Depends lacks {name} (= {self._version}) | {' | '.join(tags)}, "
                         "or the like: it must bring that family unless a selector leaves it out"
                     )
+                    break
 
     def of_family(self, family: str, package: Package) -> Iterator[str]:
         split, name, version = self._split, self._name, self._version

@@ -1,11 +1,13 @@
 """The values that go into the control templates, which state the relations. docs/packages.md explains each."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from splitter.gpu.devices import AmdGpu, Gpu, NvidiaGpu
+from splitter.formats.deb.dependencies import needs_of, relations_on
+from splitter.gpu import tables
+from splitter.gpu.devices import AmdGpu, Gpu, NvidiaGpu, in_order
 from splitter.gpu.families import PTX_FAMILY, SPIRV_FAMILY, Family, major_tag
-from splitter.gpu.targets import target_ids
+from splitter.gpu.targets import AmdTarget, target_ids
 from splitter.loader.build import REQUIRED_VERSION
 
 LOADER_PACKAGE = "libarchsplit1"
@@ -41,16 +43,46 @@ def range_tag(first: Gpu, last: Gpu) -> str:
     return f"archsplit-serves-{first.tag}-{last.tag}"
 
 
+def span_tag(first: Gpu, last: Gpu) -> str:
+    """Like `range_tag`, for an AMD major version's family.
+
+    A selector of 0.1.0 may have such a family installed and conflict with its range, which would keep upgrades back.
+    """
+    return f"archsplit-spans-{first.tag}-{last.tag}"
+
+
+def needs_families(fields: Mapping[str, str]) -> bool:
+    """Both names, because a package that has nothing to do with archsplit may well have a NAME-gpu."""
+    name, needs = fields.get("Package", ""), needs_of(fields)
+    return bool(relations_on(any_family(name), needs) and relations_on(metapackage(name), needs))
+
+
 def _is_amd_major(family: Family) -> bool:
-    """Such a family means the same in every library, so a selector can go by its name."""
+    """Such a family has the same name in every library, so a selector can go by that."""
     return all(isinstance(gpu, AmdGpu) and major_tag(gpu) == family.name for gpu in family.gpus)
 
 
-def skip_tags(family: Family) -> list[str]:
-    """A selector must provide all of these before the family is left out."""
-    if _is_amd_major(family):
-        return [family.name]
-    return [gpu.tag for gpu in family.gpus] + [name for name in OPEN_ENDED if name in (family.name, *family.aliases)]
+def _has_generic_code(family: Family) -> bool:
+    """GPUs that no table knows may run it."""
+    return any(isinstance(target, AmdTarget) and target.generic for target in family.targets)
+
+
+def _users(family: Family) -> list[Gpu]:
+    """An AMD family's GPUs, and the cards that Debian's HIP 5.7 lets run their code."""
+    own = {gpu.tag for gpu in family.gpus}
+    others = {gpu for code, gpu in tables.DEBIAN_FALLBACKS if code in own} - tables.AMD_INTEGRATED
+    return in_order([*family.gpus, *map(AmdGpu, others)])
+
+
+def skip_choices(family: Family) -> list[tuple[str, ...]]:
+    """A selector must provide one tag of each choice before the family is left out."""
+    if not _is_amd_major(family):
+        open_ended = [name for name in OPEN_ENDED if name in (family.name, *family.aliases)]
+        return [(tag,) for tag in (*(gpu.tag for gpu in family.gpus), *open_ended)]
+    choices: list[tuple[str, ...]] = [(family.name, gpu.tag) for gpu in _users(family)]
+    if choices and _has_generic_code(family):
+        choices.append((family.name, SPIRV_FAMILY))
+    return choices or [(family.name,)]
 
 
 def code_tags(family: Family) -> list[str]:
@@ -64,6 +96,14 @@ def code_tags(family: Family) -> list[str]:
     return tags
 
 
+def span_tags(family: Family) -> list[str]:
+    """With these a selector also removes the family of a chosen GPU's major version, if it holds nothing for it."""
+    if not family.gpus or not _is_amd_major(family) or _has_generic_code(family):
+        return []
+    users = _users(family)
+    return [span_tag(users[0], users[-1])]
+
+
 @dataclass(frozen=True)
 class Relations:
     """The variables of each template, for one common package in its new version."""
@@ -74,6 +114,8 @@ class Relations:
     needs_loader: bool
     # Whether the distribution may later ship this package unsplit.
     repack: bool
+    # The families' data files lie at paths that no other version has.
+    linked_data: bool = False
 
     @property
     def metapackage(self) -> str:
@@ -81,6 +123,10 @@ class Relations:
 
     def package_of(self, family: Family) -> str:
         return f"{self.package}-{family.name}"
+
+    def may_clash(self, family: Family) -> bool:
+        """Whether an unsplit version of the package would have some of the family's paths."""
+        return bool(family.data_files) and not self.linked_data
 
     def common_values(self) -> dict[str, str]:
         return {
@@ -91,9 +137,9 @@ class Relations:
 
     def metapackage_values(self) -> dict[str, str]:
         choices = (
-            f"{self.package_of(family)} (= {self.version}) | {SKIP_PREFIX}{tag}"
+            f"{self.package_of(family)} (= {self.version}) | {' | '.join(SKIP_PREFIX + tag for tag in choice)}"
             for family in self.families
-            for tag in skip_tags(family)
+            for choice in skip_choices(family)
         )
         return {**self._shared_values(), "every_family": ", ".join(choices)}
 
@@ -105,14 +151,14 @@ class Relations:
         gpus = [gpu.name for gpu in family.gpus]
         open_ended = bool({family.name, *family.aliases}.intersection(OPEN_ENDED))
         # In a repack this would hold back the distribution's next upload, so it is used only where files clash.
-        breaks = bool(family.data_files) or not self.repack
+        breaks = self.may_clash(family) or not self.repack
         return {
             **self._shared_values(),
             "family": family.name,
             "gpus": " ".join(gpus),
             "gpu_list": ", ".join([*gpus, "later ones"] if open_ended else gpus) or "those that can run it",
             "targets": " ".join(target_ids(family.targets)),
-            "code_tags": ", ".join(code_tags(family)),
+            "code_tags": ", ".join([*code_tags(family), *span_tags(family)]),
             "gpu_packages": ", ".join(f"{self.package}-{name} (= {self.version})" for name in names),
             "newer_common": f"{self.package} (>> {self.version})" if breaks else "",
             "older_families": self._older(other for other in self.families if other is not family),

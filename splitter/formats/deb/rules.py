@@ -7,12 +7,12 @@ from pathlib import Path
 from splitter.base.findings import Finding
 from splitter.base.session import Session
 from splitter.elf.machines import Machine
-from splitter.formats.deb import built_for, metadata, metadata_checks, planning, relation_checks, relations
+from splitter.formats.deb import built_for, metadata, metadata_checks, planning, relation_checks, relations, siblings
 from splitter.formats.deb.documents import doc_directory, overrides_path
 from splitter.formats.deb.loader_package import loader_package
 from splitter.formats.deb.naming import adopted
 from splitter.formats.deb.templates import find_templates
-from splitter.formats.protocol import Blueprint, Naming, Outline, PackageFormat
+from splitter.formats.protocol import Blueprint, Naming, Outline, PackageFormat, Renewal
 from splitter.gpu.devices import Gpu
 from splitter.gpu.families import Family
 from splitter.package import Package
@@ -33,6 +33,9 @@ class DebianRules(PackageFormat):
 
     def plan_addition(self, published: Outline, new: Sequence[Family], templates: Path | None) -> list[Blueprint]:
         return planning.plan_addition(published, new, find_templates(templates))
+
+    def left_behind(self, renewals: Sequence[Renewal], inputs: Sequence[Path], session: Session) -> list[str]:
+        return siblings.left_behind(renewals, inputs, session)
 
     def adopt(self, package: Package, naming: Naming, templates: Path | None) -> Package:
         return adopted(package, naming, find_templates(templates), self.layout)

@@ -3,6 +3,7 @@
 import os
 import tarfile
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import zstandard
 
@@ -16,10 +17,11 @@ from splitter.base.session import Session
 from splitter.base.span import Span, total_size, windows_of
 from splitter.base.workers import Workers
 from splitter.formats.deb import xz
-from splitter.formats.deb.metadata import conffiles, finished
+from splitter.formats.deb.control import format_control
+from splitter.formats.deb.metadata import conffiles, fields_of, finished
 from splitter.formats.protocol import Parcel
 from splitter.package import Package
-from splitter.tree import Member, in_archive_order, new_directory, new_file
+from splitter.tree import FileTree, Member, in_archive_order, new_directory, new_file
 
 _LARGEST_MEMBER = 9_999_999_999
 _DEFAULT_COMPRESSION = Compression.XZ
@@ -51,6 +53,21 @@ def write_debs(parcels: Sequence[Parcel], session: Session) -> None:
             f"data.tar{suffix}": next(compressed),
         }
         write_file(parcel.path, _archive(parcel.package, parts))
+
+
+def write_relabelled(parcel: Parcel, deb: Span, session: Session) -> None:
+    """`deb` with the parcel's fields. Its files stay the same compressed bytes, so its md5sums and size still hold."""
+    package, compression = parcel.package, parcel.compression or _DEFAULT_COMPRESSION
+    control = FileTree(package.origin)
+    for name, member in package.metadata_files.items():
+        text = Span.of_bytes(format_control(fields_of(package)).encode()) if name == "control" else member.content
+        control.add(replace(member, content=text))
+    (tar,) = _compress([(_tar(control.members.values()), compression)], session.scratch, session.workers)
+    data = {name: [content] for name, content in archive.members(deb) if name.startswith("data.tar")}
+    if not data:
+        raise deb.error("truncated or damaged package: it has no data.tar")
+    parts = {"debian-binary": [Span.of_bytes(b"2.0\n")], f"control.tar{_SUFFIXES[compression]}": tar, **data}
+    write_file(parcel.path, _archive(replace(package, tree=control), parts))
 
 
 def _md5sums(package: Package, md5: dict[Span, str]) -> Member:

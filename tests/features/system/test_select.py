@@ -13,7 +13,7 @@ from splitter.config.settings import Grouping
 from splitter.containers.find import read_container
 from splitter.features.split.families import plan_families
 from splitter.features.system.selection import select_named
-from splitter.formats.deb.relations import code_tags, skip_tags
+from splitter.formats.deb.relations import code_tags, skip_choices, span_tags
 from splitter.gpu.devices import KNOWN_GPUS
 from tests.support import build, formats
 from tests.support.formats import AMD_TARGETS, CUDA_CODES
@@ -153,13 +153,16 @@ def test_no_selector_keeps_a_chosen_gpu_from_its_family(amd, nvidia, by, chosen)
         {str(n): [read_container(Span.of_bytes(data))] for n, data in enumerate(raw)}, {}, Grouping(by)
     )
     selection, nothing = select_named(gpu.name for gpu in chosen), select_named([])
+
+    def is_skipped(family, selector):
+        provided = set(selector.skipped_tags())
+        return all(provided & {f"archsplit-skip-{tag}" for tag in choice} for choice in skip_choices(family))
+
+    def is_forbidden(family, selector):
+        return bool({*code_tags(family), *span_tags(family)} & set(selector.forbidden_tags()))
+
     for family in families:
-        tags = {f"archsplit-skip-{tag}" for tag in skip_tags(family)}
-        skipped, forbidden = (
-            tags <= set(selection.skipped_tags()),
-            set(code_tags(family)) & set(selection.forbidden_tags()),
-        )
-        assert not (set(family.gpus) & set(chosen) and skipped)
-        assert skipped or not forbidden
-        assert tags <= set(nothing.skipped_tags())
-        assert set(code_tags(family)) & set(nothing.forbidden_tags())
+        assert not (set(family.gpus) & set(chosen) and is_skipped(family, selection))
+        assert is_skipped(family, selection) or not is_forbidden(family, selection)
+        assert is_skipped(family, nothing)
+        assert is_forbidden(family, nothing)

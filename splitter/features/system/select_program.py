@@ -1,0 +1,67 @@
+"""The program `archsplit-select`: its shell source filled in with what archsplit knows, and its package."""
+
+import shlex
+from collections.abc import Iterable
+
+from splitter import __version__
+from splitter.base.resources import shipped
+from splitter.features.system.selection import AMD_MAJORS, gpu_series
+from splitter.features.system.selector import (
+    LONGEST_NAME,
+    NAME_PREFIX,
+    SELECTION_FILE,
+    SELECTION_HEADER,
+    selector_fields,
+)
+from splitter.formats.deb.control import format_control
+from splitter.formats.deb.documents import compressed
+from splitter.formats.deb.format import DebFormat
+from splitter.formats.deb.loader_package import own_package
+from splitter.gpu import tables
+from splitter.gpu.targets import PROCESSOR_PATTERN
+from splitter.package import ANY_ARCHITECTURE, Package
+from splitter.tree import FIXED_TIME, FileTree, new_file
+
+SELECT_PACKAGE = "archsplit-select"
+_SOURCE = "features/system/archsplit-select"
+_MARK = "# The generated part goes here.\n"
+# The variables of selector.control that the program fills in when it runs.
+_RUN_TIME_VALUES = ("name", "choice", "skipped", "forbidden", "metapackages")
+
+
+def select_program() -> str:
+    """One file of POSIX shell."""
+    sets = tables.GENERIC_MEMBERS | tables.AMD_GROUPS
+    twins = (f"sm{one}=sm{other}" for pair in tables.RENAMED for one in sorted(pair) for other in pair - {one})
+    control = format_control(selector_fields({name: f"${{{name}}}" for name in _RUN_TIME_VALUES}))
+    constants = {
+        "VERSION": __version__,
+        "NAME_PREFIX": NAME_PREFIX,
+        "LONGEST_NAME": str(LONGEST_NAME),
+        "SELECTION_FILE": SELECTION_FILE,
+        "SELECTION_HEADER": SELECTION_HEADER,
+        "PROCESSOR_PATTERN": PROCESSOR_PATTERN.replace("(?:", "("),
+        "AMD_MAJORS": _words(AMD_MAJORS),
+        "SERIES": _words(",".join(gpu.tag for gpu in gpus) for gpus in gpu_series()),
+        "INTEGRATED": _words(sorted(tables.AMD_INTEGRATED)),
+        "STAND_INS": _words(f"{gpu}={other}" for gpu, other in tables.OVERRIDES.items()),
+        "TWINS": _words(twins),
+        "SETS": _words(f"{name}={','.join(members)}" for name, members in sets.items()),
+        "PCI_IDS": _words(f"{first:#x},{last:#x},sm{capability}" for first, last, capability in tables.PCI_IDS),
+        "TEGRA": _words(f"{chip}=sm{capability}" for chip, capability in tables.TEGRA.items()),
+    }
+    generated = "".join(f"{name}={shlex.quote(value)}\n" for name, value in constants.items())
+    generated += f"\ncontrol_file() {{\n    cat <<END\n{control}END\n}}\n"
+    return shipped(f"{_SOURCE}.sh").read_text(encoding="utf-8").replace(_MARK, generated)
+
+
+def select_package() -> Package:
+    manual = compressed(shipped(f"{_SOURCE}.1").read_bytes())
+    tree = FileTree(SELECT_PACKAGE)
+    tree.add(new_file(f"usr/bin/{SELECT_PACKAGE}", select_program().encode(), FIXED_TIME, 0o755))
+    tree.add(new_file(f"usr/share/man/man1/{SELECT_PACKAGE}.1.gz", manual, FIXED_TIME))
+    return own_package(Package(DebFormat.name, tree), "select.control", ANY_ARCHITECTURE, SELECT_PACKAGE)
+
+
+def _words(words: Iterable[str]) -> str:
+    return " ".join(words)

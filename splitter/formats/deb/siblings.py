@@ -1,0 +1,66 @@
+"""Packages that were not given to `split`, and whose relations its new versions break."""
+
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from debian.deb822 import Deb822
+
+from splitter.base.errors import BadInputError
+from splitter.base.session import Session
+from splitter.base.span import Span
+from splitter.formats.deb.dependencies import is_upset_by
+from splitter.formats.deb.metadata import from_control_tree
+from splitter.formats.deb.read_deb import read_control_tar
+from splitter.formats.protocol import Renewal
+from splitter.tree import FileTree
+
+_Control = Mapping[str, str]
+# A download folder can hold any number, and this is only a warning.
+_MOST_NEIGHBOURS = 2000
+
+
+def left_behind(renewals: Sequence[Renewal], inputs: Sequence[Path], session: Session) -> list[str]:
+    """It can tell from the packages that lie beside the inputs, and from apt's lists."""
+    renewed = {renewal.identity.name: renewal for renewal in renewals}
+    warnings = {}
+    for fields in (*_neighbours(renewals, inputs, session), *_dependents_known_to_apt(renewals)):
+        name = fields.get("Package", "")
+        for other in sorted(renewed.keys() & _words_in(fields)) if name not in renewed else ():
+            old, new = renewed[other].old_version, renewed[other].identity.version
+            if is_upset_by(fields, other, old, new.removeprefix(old)):
+                warnings[name] = (
+                    f"{name} needs {other} {old}, so it cannot be installed with {new}; "
+                    "give it to split too, or use `archsplit repo`"
+                )
+    return [warnings[name] for name in sorted(warnings)]
+
+
+def _words_in(fields: _Control) -> set[str]:
+    return {word for value in fields.values() for word in re.split(r"[\s,|(:]+", value)}
+
+
+def _neighbours(renewals: Sequence[Renewal], inputs: Sequence[Path], session: Session) -> Iterator[_Control]:
+    given = {path.resolve() for path in inputs}
+    directories = dict.fromkeys(renewal.path.parent for renewal in renewals if renewal.path.is_file())
+    beside = sorted(path for each in directories for suffix in ("*.deb", "*.ddeb") for path in each.glob(suffix))
+    for path in [path for path in beside if path.is_file() and path.resolve() not in given][:_MOST_NEIGHBOURS]:
+        # It is no input, so its damage is not this run's business.
+        with suppress(BadInputError, OSError), session.scratch_space():
+            control = read_control_tar(Span.of_file(path), session)
+            yield from_control_tree("", FileTree(str(path)), control).metadata
+
+
+def _dependents_known_to_apt(renewals: Sequence[Renewal]) -> Iterator[_Control]:
+    # apt can take seconds to answer, so it is asked only about files that are named as it names its downloads.
+    names = [each.identity.name for each in renewals if each.path.match(f"{each.identity.name}_*_*.deb")]
+    if not names or not shutil.which("apt-cache"):
+        return
+    # A pattern, unlike a name, is never taken for a regular expression or a glob.
+    targets = ",".join(f"?exact-name({name})" for name in names)
+    command = ["apt-cache", "show", f"?depends(?or({targets}))"]
+    known = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False).stdout
+    yield from Deb822.iter_paragraphs(known.split("\n"), use_apt_pkg=False)
