@@ -22,6 +22,7 @@ from splitter.cli import (
     inspect,
     join,
     prune,
+    repo,
     select,
     split,
     stanzas,
@@ -41,6 +42,7 @@ for command in (
     inspect.inspect,
     extract.extract,
     split.split,
+    repo.repo,
     join.join,
     verify.verify,
     check.check,
@@ -70,15 +72,11 @@ def _global_options(
     pass
 
 
-class _Interrupted(BaseException):
-    """Not KeyboardInterrupt, which typer would catch and answer in its own way."""
-
-
 def _interrupt(number: int, frame: FrameType | None) -> None:
     # A second Ctrl-C must not cut the clean-up short.
     for stop in _STOP_SIGNALS:
         signal.signal(stop, signal.SIG_IGN)
-    raise _Interrupted
+    raise console.Interrupted
 
 
 def _fail(message: str, hint: str | None = None) -> NoReturn:
@@ -107,7 +105,7 @@ def main() -> None:
         _fail(str(from_os_error(error)))
     except MemoryError:
         _fail("out of memory", "fewer --jobs need less")
-    except _Interrupted:
-        _fail("interrupted; nothing was written")
+    except console.Interrupted as interruption:
+        _fail(f"interrupted; {interruption.aftermath}")
     finally:
         gc.freeze()  # Python would look once more at exit.

@@ -1,0 +1,1 @@
+"""`repo`: an apt repository with a whole stack split, which follows the distribution."""

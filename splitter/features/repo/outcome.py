@@ -1,0 +1,48 @@
+"""What a run of `repo` did, or with --check what it would do."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from splitter.features.repo.state import Lot
+
+
+class Standing(StrEnum):
+    """Of a source package. The values are part of the JSON."""
+
+    BUILT = "built"
+    UNCHANGED = "unchanged"
+    # Its new version failed, or a name was not found, so the earlier packages stay.
+    KEPT = "kept"
+    DROPPED = "dropped"
+    # With --check: a run would open it, split it or drop it.
+    OUTDATED = "outdated"
+
+
+@dataclass(frozen=True)
+class SourceRow:
+    name: str
+    version: str
+    standing: Standing
+    split: Sequence[str] = ()
+    along: Sequence[str] = ()
+
+
+def row_of(lot: Lot, standing: Standing) -> SourceRow:
+    return SourceRow(lot.source, lot.version, standing, list(lot.split), lot.along)
+
+
+@dataclass
+class RepoOutcome:
+    directory: Path
+    only_checked: bool
+    signed: bool
+    not_opened: Sequence[str]
+    # What the repository holds.
+    lots: Sequence[Lot] = ()
+    rows: list[SourceRow] = field(default_factory=list)
+    # The reason for each, by the package's name.
+    passed_over: Mapping[str, str] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+    up_to_date: bool = True

@@ -1,0 +1,52 @@
+"""What a user of each GPU gets of the split packages, worked out from the index."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from splitter.base.limits import KIB
+from splitter.features.repo.state import FatSize, Lot
+from splitter.features.system.selection import select_named
+from splitter.formats.deb.control import FAMILY_FIELD, GPUS_FIELD, PACKAGE_FIELD
+from splitter.gpu.devices import Gpu, in_order, parse_gpus
+
+_Entry = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Saving:
+    """For GPUs that get the same packages. The sizes are of all split packages together."""
+
+    gpus: Sequence[Gpu]
+    download: int
+    installed: int
+    # The packages that have code for other GPUs of the vendor, and none for these.
+    without_code: Sequence[str]
+
+
+def fat_size(lots: Iterable[Lot]) -> FatSize:
+    sizes = [size for lot in lots for size in lot.split.values()]
+    return FatSize(sum(size.download for size in sizes), sum(size.installed for size in sizes))
+
+
+def savings(lots: Sequence[Lot]) -> list[Saving]:
+    entries = [
+        entry for lot in lots for entry in lot.entries if entry.get(PACKAGE_FIELD, entry["Package"]) in lot.split
+    ]
+    shared = [entry for entry in entries if FAMILY_FIELD not in entry]
+    families = [(entry, parse_gpus([entry.get(GPUS_FIELD, "")])) for entry in entries if FAMILY_FIELD in entry]
+    served: dict[str, set[Gpu]] = defaultdict(set)
+    for entry, gpus in families:
+        served[entry[PACKAGE_FIELD]].update(gpus)
+
+    alike: dict[tuple[int, int, tuple[str, ...]], list[Gpu]] = defaultdict(list)
+    for gpu in in_order(gpu for _, gpus in families for gpu in gpus):
+        selection = select_named([gpu.name])
+        own = [*shared, *(entry for entry, gpus in families if selection.wants(entry[FAMILY_FIELD], gpus))]
+        lacking = sorted(name for name, gpus in served.items() if gpu not in gpus and type(gpu) in map(type, gpus))
+        alike[_total(own, "Size"), KIB * _total(own, "Installed-Size"), tuple(lacking)].append(gpu)
+    return [Saving(gpus, *sizes) for sizes, gpus in alike.items()]
+
+
+def _total(entries: Iterable[_Entry], field: str) -> int:
+    return sum(int(entry[field]) for entry in entries)

@@ -1,0 +1,125 @@
+"""What a repository remembers between runs, in DIR/.archsplit."""
+
+import fcntl
+import json
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from splitter.base.errors import BadInputError
+from splitter.base.files import move_durably
+from splitter.features.repo.request import Request
+
+_PRIVATE = ".archsplit"
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Examined:
+    """What opening a package showed."""
+
+    # The most that a user of one GPU would save. None if nothing can move.
+    saving: int | None
+    # Why nothing can.
+    cause: str = ""
+
+
+@dataclass(frozen=True)
+class FatSize:
+    download: int
+    installed: int
+
+
+@dataclass(frozen=True)
+class Lot:
+    """The packages that were made together from one source package."""
+
+    source: str
+    version: str
+    # All that went into them. The same order is not carried out twice.
+    order: Sequence[str]
+    # What Packages says of each.
+    entries: Sequence[Mapping[str, str]]
+    # The originals that were split, by name.
+    split: Mapping[str, FatSize] = field(default_factory=dict)
+    # Those that only got the new version.
+    along: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+    @property
+    def names(self) -> set[str]:
+        return {entry["Package"] for entry in self.entries}
+
+    def files(self, directory: Path) -> dict[Path, int]:
+        """With the size that each must have."""
+        return {directory / Path(entry["Filename"]).name: int(entry["Size"]) for entry in self.entries}
+
+    def is_whole(self, directory: Path) -> bool:
+        return all(path.is_file() and path.stat().st_size == size for path, size in self.files(directory).items())
+
+
+@dataclass
+class State:
+    request: Request = field(default_factory=Request)
+    # By the package's key and the policy's fingerprint.
+    examined: dict[str, Examined] = field(default_factory=dict)
+    # Oldest first. Every file that archsplit may remove is in one of them.
+    lots: list[Lot] = field(default_factory=list)
+    # How often each version of a source was made, so that other bytes never get the same version.
+    generations: dict[str, int] = field(default_factory=dict)
+    # The fingerprint of the key that signed the published index.
+    signed_by: str | None = None
+
+    def save(self, directory: Path) -> None:
+        new = directory / _PRIVATE / "state.new"
+        new.write_text(json.dumps({"version": _VERSION, **asdict(self)}, indent=1))
+        move_durably(new, new.with_suffix(".json"))
+
+
+def load_state(directory: Path) -> State:
+    """Empty for a directory that is new or empty. Any other that is not a repository is refused."""
+    path = directory / _PRIVATE / "state.json"
+    if not path.parent.is_dir() and not _is_unused(directory):
+        hint = "name a new or empty directory with -o"
+        raise BadInputError(str(directory), "it is not a repository that archsplit made", hint)
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["version"] != _VERSION:
+            raise BadInputError(str(path), f"unknown state version {stored['version']}", "it needs a newer archsplit")
+        lots = [
+            Lot(**lot | {"split": {name: FatSize(**size) for name, size in lot["split"].items()}})
+            for lot in stored["lots"]
+        ]
+        for lot in lots:
+            lot.files(directory)
+        examined = {key: Examined(**each) for key, each in stored["examined"].items()}
+        return State(Request(**stored["request"]), examined, lots, dict(stored["generations"]), stored["signed_by"])
+    except FileNotFoundError:
+        return State()
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise BadInputError(str(path), f"damaged state: {error!r}", "make the repository in a new directory") from error
+
+
+def _is_unused(directory: Path) -> bool:
+    if not directory.is_dir():
+        return not directory.exists()
+    return {child.name for child in directory.iterdir()} <= {"lost+found"}
+
+
+@contextmanager
+def locked(directory: Path) -> Iterator[Path]:
+    """Makes the repository's directory this run's alone, and yields an empty place for scratch space in it."""
+    private = directory / _PRIVATE
+    # The sources may hold a password, and the directory may be served.
+    private.mkdir(0o700, parents=True, exist_ok=True)
+    with (private / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BadInputError(str(directory), "another archsplit is updating it") from None
+        # A run that was killed could not clean up.
+        shutil.rmtree(private / "scratch", ignore_errors=True)
+        (private / "scratch").mkdir()
+        yield private / "scratch"
