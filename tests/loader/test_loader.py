@@ -156,8 +156,6 @@ def test_packs_are_found_beside_a_symlink_and_beside_its_target(library, packs, 
         ([90000], {}, None),
         ([100300], {}, "gfx1030"),
         ([90000, 100300, 100300], {}, "gfx1030"),
-        ([110000], {}, None),
-        ([100301], {}, None),
         ([100301], {"HSA_OVERRIDE_GFX_VERSION": "10.3.0"}, "gfx1030"),
         ([100300], {"HSA_OVERRIDE_GFX_VERSION": "9.0.0"}, None),
         ([100300], {"HSA_OVERRIDE_GFX_VERSION": "9.0"}, "gfx1030"),
@@ -176,6 +174,19 @@ def test_hint_for_a_present_gpu(library, packs, tmp_path, gpus, env, missing):
     result = checked(library, env={"ARCHSPLIT_SYSFS": fake_sysfs(tmp_path / "sys", *gpus), **env})
     hint = f"archsplit: libsample.so.1: no GPU code for {missing} is installed; install libsample1-gfx10\n"
     assert result.stderr == (hint if missing else "")
+
+
+@pytest.mark.parametrize(
+    ("gpus", "env", "message"),
+    [
+        ([110000], {}, "gfx1100 in any package"),
+        ([100306, 90000], {}, "gfx1036 in any package; to hide it from HIP, set ROCR_VISIBLE_DEVICES=1"),
+        ([100306, 90000], {"ROCR_VISIBLE_DEVICES": "1"}, None),
+    ],
+)
+def test_a_gpu_that_no_package_serves_is_told_so(library, tmp_path, gpus, env, message):
+    result = checked(library, env={"ARCHSPLIT_SYSFS": fake_sysfs(tmp_path / "sys", *gpus), **env})
+    assert result.stderr == (f"archsplit: libsample.so.1 has no code for {message}\n" if message else "")
 
 
 def test_the_hint_is_given_once_per_process(two_trees, tmp_path):

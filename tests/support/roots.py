@@ -23,6 +23,7 @@ def base_system(suite, *packages):
 class System:
     def __init__(self, base, root):
         self.root = root
+        self.online = False
         root.mkdir()
         for top in base.iterdir():
             # dpkg replaces files and never writes into them, so /usr can be shared.
@@ -39,6 +40,8 @@ class System:
     def run(self, *command, env=None, **options):
         sandbox = ["bwrap", "--unshare-all", "--uid", "0", "--gid", "0", "--bind", self.root, "/", "--dev", "/dev"]
         sandbox += ["--proc", "/proc", "--ro-bind", build.simgpu(), "/simgpu", "--chdir", "/", "--clearenv"]
+        if self.online:
+            sandbox += ["--share-net", "--ro-bind", "/etc/hosts", "/etc/hosts"]
         environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEBIAN_FRONTEND": "noninteractive", "HOME": "/root"}
         for key, value in (environment | (env or {})).items():
             sandbox += ["--setenv", key, value]

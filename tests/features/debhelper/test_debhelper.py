@@ -178,7 +178,7 @@ def test_repacking_a_changes_file_adds_no_lintian_tag(system):
     shutil.copy(mirror.deb("bookworm", "librocrand1"), work)
     changes = next(work.glob("*.changes"))
     archsplit("split", changes, deb_named(work, "librocrand1"), "-o", system.root / "out", "--compression", "xz")
-    assert lintian(system, "/out/*.deb") <= lintian(system, "/work/*.deb")
+    assert lintian(system, "/out/*.deb /out/*.changes") <= lintian(system, "/work/*.deb /work/*.changes")
     archsplit("verify", changes, system.root / "out")
     unsplit_needs = control_of(deb_named(work, f"{N}-tests"))["Depends"]
 
@@ -215,6 +215,29 @@ def test_stanzas(tmp_path):
         b"\xef\xbb\xbfPackage: ${package}.${family}\r\n"
     )
     assert names("--name", "a1", "--target", "gfx900") == ["a1-all", "a1.gfx9"]
+
+
+def test_stanzas_carry_the_build_profiles_and_architectures(tmp_path):
+    (tmp_path / "debian").mkdir()
+    stanza = "Package: a1\nArchitecture: amd64 ppc64el\nBuild-Profiles: <!pkg.a.nogpu> <stage2>\n"
+    (tmp_path / "debian/control").write_text(f"Source: a\n\n{stanza}")
+    text = archsplit("stanzas", "--name", "a1", "--target", "gfx900").stdout
+    found = [(p["Architecture"], p["Build-Profiles"]) for p in Deb822.iter_paragraphs(text, use_apt_pkg=False)]
+    assert found == [("amd64 ppc64el", "<!pkg.a.nogpu> <stage2>")] * 2
+
+
+def test_on_an_architecture_that_cannot_be_split_the_build_goes_on(system):
+    """Only the packaging is for ppc64el. The library in it is this machine's."""
+    edit(system, r"\Z", "\noverride_dh_strip override_dh_makeshlibs override_dh_shlibdeps:\n", "debian/rules")
+    edit(system, r"\Z", "\noverride_dh_auto_build:\n\tmake CC=gcc\n", "debian/rules")
+    log = build_example(system, "-B", "-d", "--host-arch=ppc64el", env={"DEB_BUILD_OPTIONS": "nocheck"})
+    assert f"{N} stays whole" in log
+    work = system.root / "work"
+    assert "archsplit" not in control_of(deb_named(work, N)).get("Depends", "")
+    assert "Provides" not in control_of(deb_named(work, f"{N}-gfx9"))
+    assert digest(unpack(system, N) / "usr/lib/powerpc64le-linux-gnu/libhipsample.so.1") == digest(
+        work / "source/libhipsample.so.1"
+    )
 
 
 def test_one_build_directory_per_target(system):

@@ -12,7 +12,7 @@ from tests.support.packages import make_deb, make_tree, snapshot
 from tests.support.roots import System, base_system
 from tests.support.shell import LIBDIR, ROOT, archsplit_json, run
 
-GPUS = {"gfx900": 90000, "gfx1030": 100300, "gfx1100": 110000}
+GPUS = {"gfx900": 90000, "gfx1030": 100300, "gfx908": 90008}
 # Only the first has data files.
 LIBRARIES = ("libsample1", "libextra1")
 DATA = f"{LIBDIR}/rocblas/library"
@@ -108,28 +108,39 @@ def machine(request, stack, tmp_path):
 
 
 def test_two_gpus(machine):
-    machine.plug_in("gfx900", "gfx1100")
-    assert "Found: gfx900, gfx1100" in machine.select().stdout
+    machine.plug_in("gfx908", "gfx1030")
+    assert "Found: gfx908, gfx1030" in machine.select().stdout
     machine.apt("install", "app", "libsample-dev")
-    machine.expect(["gfx900", "gfx1100"], "1.0-1+archsplit1.1")
+    machine.expect(["gfx908", "gfx1030"], "1.0-1+archsplit1.1")
     assert "python" not in " ".join(machine.versions(""))
 
 
 def test_a_gpu_added_later_and_one_taken_out(machine):
-    machine.plug_in("gfx1100")
+    machine.plug_in("gfx908")
     machine.select()
     machine.apt("install", "app")
-    machine.expect(["gfx1100"], "1.0-1+archsplit1.1")
-    machine.plug_in("gfx1100", "gfx1030")
-    hint = machine.hip_picks("libsample.so.1", "gfx1100").stderr
+    machine.expect(["gfx908"], "1.0-1+archsplit1.1")
+    machine.plug_in("gfx908", "gfx1030")
+    hint = machine.hip_picks("libsample.so.1", "gfx908").stderr
     assert "no GPU code for gfx1030 is installed; run archsplit-select again" in hint
 
     assert "libsample1-gfx1030" in machine.run("archsplit-select", input="n\n", status=1).stdout
-    machine.expect(["gfx1100"], "1.0-1+archsplit1.1")
+    machine.expect(["gfx908"], "1.0-1+archsplit1.1")
     machine.select()
-    machine.expect(["gfx1100", "gfx1030"], "1.0-1+archsplit1.1")
+    machine.expect(["gfx908", "gfx1030"], "1.0-1+archsplit1.1")
     machine.select("gfx900")
     machine.expect(["gfx900"], "1.0-1+archsplit1.1")
+
+
+def test_a_gpu_without_code_gets_no_family_and_is_told_so(machine):
+    machine.plug_in(others=amd(1, 3, 0x7000, 90006))
+    machine.select()
+    machine.apt("install", "app")
+    machine.expect([], "1.0-1+archsplit1.1")
+    assert "libsample1 has no code for gfx906" in machine.select().stdout
+    said = machine.hip_picks("libsample.so.1", "gfx906", status=None).stderr
+    assert "archsplit: libsample.so.1 has no code for gfx906 in any package\n" in said
+    assert "select" not in said
 
 
 def test_an_nvidia_stack(machine):
@@ -167,7 +178,7 @@ def test_a_signed_repository(machine):
 
 @pytest.mark.parametrize("upgrade", ["apt upgrade", "apt-get upgrade", "apt full-upgrade"])
 def test_a_security_update_before_and_after_the_owner_s_next_run(machine, upgrade):
-    machine.select("gfx1100")
+    machine.select("gfx908")
     machine.apt("install", "app", "libsample-dev")
     upload_amd_stack(machine.distribution, SECURITY)
     machine.publish()
@@ -177,17 +188,17 @@ def test_a_security_update_before_and_after_the_owner_s_next_run(machine, upgrad
     run_repo(machine.root)
     machine.publish()
     machine.shell(f"{upgrade} -y")
-    machine.expect(["gfx1100"], f"{SECURITY}+archsplit1.1")
+    machine.expect(["gfx908"], f"{SECURITY}+archsplit1.1")
 
 
 def test_a_security_update_that_the_owner_has_split_already(machine):
-    machine.select("gfx1100")
+    machine.select("gfx908")
     machine.apt("install", "app")
     upload_amd_stack(machine.distribution, SECURITY)
     run_repo(machine.root)
     machine.publish()
     machine.run("apt-get", "-y", "upgrade")
-    machine.expect(["gfx1100"], f"{SECURITY}+archsplit1.1")
+    machine.expect(["gfx908"], f"{SECURITY}+archsplit1.1")
 
 
 def test_from_the_fat_packages_and_back(machine):

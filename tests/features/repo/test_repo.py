@@ -74,8 +74,13 @@ def test_it_follows_the_dependencies_and_brings_siblings_along(distribution, tmp
     names = set(listed(tmp_path / "repo"))
     assert names == {row["name"] for row in report["packages"]}
     assert {"libblas1-gfx900", "libblas1-gfx1030", "libblas1-sm90", "libarchsplit1", "archsplit-select"} < names
-    for name in ("libblas1", "libsolver1", "libsolver-tools"):
-        archsplit("verify", deb_named(distribution.directory, name), "repo")
+    program = control_of(deb_named(tmp_path / "repo", "archsplit-select"))
+    assert int(program["Installed-Size"]) < 100
+    assert "Depends" not in program
+    (tmp_path / "taken").mkdir()
+    for name in ("libblas1", "libblas-dev", "libsolver1", "libsolver-dev", "libsolver-tools"):
+        shutil.copy(deb_named(distribution.directory, name), "taken")
+    archsplit("verify", "taken", "repo")
     archsplit("join", *(tmp_path / "repo").glob("libblas1*.deb"), "-o", "back")
     run("dpkg-deb", "-R", deb_named(distribution.directory, "libblas1"), "original")
     assert snapshot(tmp_path / "back") == snapshot(tmp_path / "original")

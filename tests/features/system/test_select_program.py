@@ -1,0 +1,105 @@
+"""`archsplit-select` and `archsplit select` give the same answers."""
+
+import shlex
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from splitter.features.system.select_program import select_program
+from splitter.features.system.selection import AMD_MAJORS, select_named
+from splitter.gpu import tables
+from splitter.gpu.devices import KNOWN_GPUS
+from tests.support.machines import LAYOUTS, RTX_4090, layout
+from tests.support.packages import control_of, make_tree
+from tests.support.shell import archsplit, run
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    path = tmp_path_factory.mktemp("program") / "archsplit-select"
+    path.write_text(select_program())
+    return path
+
+
+def on(root, **variables):
+    return {"ARCHSPLIT_SYSFS": root / "sys", "ARCHSPLIT_PROCFS": root / "proc", **variables}
+
+
+def selector_in(directory):
+    """Its file's name, its fields, and what it tells the loader."""
+    (deb,) = directory.glob("*.deb")
+    run("dpkg-deb", "-x", deb, directory / "files")
+    fields = {key: set(value.replace(",", "").split()) for key, value in control_of(deb).items()}
+    fields.pop("Installed-Size", None)
+    return deb.name, fields, (directory / "files/usr/share/archsplit/selection").read_text()
+
+
+def assert_same(program, tmp_path, arguments, env, status=0):
+    run("dash", program, *arguments, "-o", "shell", env=env, status=status)
+    archsplit("select", *arguments, "-o", "python", env=env, status=status)
+    if status == 0:
+        assert selector_in(tmp_path / "shell") == selector_in(tmp_path / "python")
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_they_find_the_same_gpus(program, tmp_path, name):
+    assert_same(program, tmp_path, [], on(layout(tmp_path / "root", name)), status=0 if LAYOUTS[name][1] else 2)
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"HSA_OVERRIDE_GFX_VERSION": "10.3.0"},
+        {"HSA_OVERRIDE_GFX_VERSION_2": "9.0.10", "HSA_OVERRIDE_GFX_VERSION": " 11.0.1 "},
+        {"HSA_OVERRIDE_GFX_VERSION": "10.3"},
+    ],
+)
+def test_they_read_overrides_alike(program, tmp_path, variables):
+    assert_same(program, tmp_path, [], on(layout(tmp_path / "root", "integrated and discrete"), **variables))
+
+
+@pytest.mark.parametrize("script", ["echo '00000000:01:00.0, 9.0, NVIDIA H100, PCIe'", "echo 'no driver'; exit 9"])
+def test_they_ask_nvidia_smi_alike(program, tmp_path, script):
+    root = make_tree(tmp_path / "root", RTX_4090 | {"bin/nvidia-smi": f"#!/bin/sh\n{script}\n".encode()}, name=None)
+    (root / "bin/nvidia-smi").chmod(0o755)
+    assert_same(program, tmp_path, [], on(root, PATH=f"{root}/bin:/usr/bin:/bin"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "status"),
+    [
+        ("--none", 0),
+        ("'GFX90A:xnack-; 8.6+PTX,' sm89", 0),
+        ("gfx11-generic gfx9 sm_90a", 0),
+        ("gfx1310 sm_130 101", 0),
+        (" ".join(gpu.name for gpu in KNOWN_GPUS), 0),
+        ("ptx", 2),
+        ("radeon", 2),
+        ("'gfx1030$(id)'", 2),
+        ("--none gfx1030", 2),
+        (",", 2),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_they_read_names_alike(program, tmp_path, typed, status):
+    assert_same(program, tmp_path, shlex.split(typed), on(tmp_path), status)
+
+
+NAMES = sorted({*(gpu.name for gpu in KNOWN_GPUS), *AMD_MAJORS, *tables.GENERIC_MEMBERS, *tables.AMD_GROUPS})
+
+
+@settings(max_examples=25)
+@given(st.lists(st.sampled_from(NAMES), min_size=1, max_size=3))
+def test_they_skip_and_forbid_the_same_families(program, tmp_path_factory, names):
+    directory = tmp_path_factory.mktemp("selector")
+    run("dash", program, *names, "-o", directory, env=on(directory))
+    fields, selection = selector_in(directory)[1], select_named(names)
+    assert fields["Provides"] == {"archsplit-selection", *selection.skipped_tags()}
+    assert fields["Conflicts"] == {"archsplit-selection", *selection.forbidden_tags()}
+
+
+def test_it_says_how_to_leave_out_an_integrated_gpu(program, tmp_path):
+    said = run("dash", program, "-o", "out", env=on(layout(tmp_path, "integrated and discrete"))).stdout
+    assert "archsplit-select gfx1100\n" in said
+    assert "export ROCR_VISIBLE_DEVICES=0\n" in said
