@@ -35,6 +35,7 @@ def test_stored_files_still_open(tmp_path, archive):
 def test_a_stored_repository_is_carried_on(tmp_path):
     """The distribution has lost its files, so anything that had to be made again would fail."""
     run("tar", "-xpf", ROOT / "tests/released/0.2.0.tar.xz", "--no-same-owner")
-    report = archsplit_json("repo", "-o", "repo", "--from", f"deb [trusted=yes] file:{tmp_path}/distribution ./")
+    moved = ["--from", f"deb [trusted=yes] file:{tmp_path}/distribution ./", "--config", "archsplit.toml"]
+    report = archsplit_json("repo", "-o", "repo", *moved)
     assert [row["status"] for row in report["sources"] if row["name"] == "libmade1"] == ["unchanged"]
     archsplit("verify", "original", "repo")
