@@ -69,6 +69,8 @@ def test_own_packages(system):
     assert system.run("python3", "-c", "import lief", status=1).stderr
     page = system.shell("MANWIDTH=200 man archsplit-split").stdout
     assert all(option in page for option in re.findall(r"--[a-z-]+", archsplit("split", "--help").stdout))
+    assert "--root" in system.shell("man archsplit_select").stdout
+    assert "--none" in system.shell("man archsplit-select").stdout
     assert "_ARCHSPLIT_COMPLETE" in (system.root / "usr/share/bash-completion/completions/archsplit").read_text()
     dynamic = run("readelf", "-d", "--dyn-syms", "-W", system.root / LIBDIR / "libarchsplit.so.1").stdout
     assert all(word in dynamic for word in ("BIND_NOW", "NODELETE", "__stack_chk_fail", "printf_chk"))
@@ -229,7 +231,7 @@ def test_stanzas_carry_the_build_profiles_and_architectures(tmp_path):
 def test_on_an_architecture_that_cannot_be_split_the_build_goes_on(system):
     """Only the packaging is for ppc64el. The library in it is this machine's."""
     edit(system, r"\Z", "\noverride_dh_strip override_dh_makeshlibs override_dh_shlibdeps:\n", "debian/rules")
-    edit(system, r"\Z", "\noverride_dh_auto_build:\n\tmake CC=gcc\n", "debian/rules")
+    edit(system, r"\Z", f"\noverride_dh_auto_build:\n\tmake CC=gcc LIBDIR=/{LIBDIR}\n", "debian/rules")
     log = build_example(system, "-B", "-d", "--host-arch=ppc64el", env={"DEB_BUILD_OPTIONS": "nocheck"})
     assert f"{N} stays whole" in log
     work = system.root / "work"
