@@ -1,4 +1,4 @@
-#!/bin/sh
+# shellcheck shell=sh
 # Builds and installs a selector, with nothing that a minimal Debian lacks. It gives the same answers as
 # `archsplit select`: machine.py, selection.py and advice.py in archsplit's source say why each rule is as it is.
 #

@@ -52,7 +52,8 @@ def select_program() -> str:
     }
     generated = "".join(f"{name}={shlex.quote(value)}\n" for name, value in constants.items())
     generated += f"\ncontrol_file() {{\n    cat <<END\n{control}END\n}}\n"
-    return shipped(f"{_SOURCE}.sh").read_text(encoding="utf-8").replace(_MARK, generated)
+    # The shipped file cannot run without its tables, so it gets its first line here.
+    return "#!/bin/sh\n" + shipped(f"{_SOURCE}.sh").read_text(encoding="utf-8").replace(_MARK, generated)
 
 
 def select_package() -> Package:

@@ -113,10 +113,10 @@ def assert_source_lines(root, name):
     assert "scale.hip" in gdb.stdout
     assert "warning" not in gdb.stderr
     run("objcopy", "--dump-section", ".gnu_debuglink=link", library, "/dev/null")
+    build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", library).stdout)[1]
+    symbols = debug / ".build-id" / build_id[:2] / f"{build_id[2:]}.debug"
     with open("link", "rb") as link:
-        assert int.from_bytes(link.read()[-4:], "little") == formats.zlib.crc32(
-            next(debug.rglob("*.debug")).read_bytes()
-        )
+        assert int.from_bytes(link.read()[-4:], "little") == formats.zlib.crc32(symbols.read_bytes())
 
 
 @pytest.mark.parametrize("suite", SUITES)
@@ -230,7 +230,12 @@ def test_stanzas_carry_the_build_profiles_and_architectures(tmp_path):
 
 def test_on_an_architecture_that_cannot_be_split_the_build_goes_on(system):
     """Only the packaging is for ppc64el. The library in it is this machine's."""
-    edit(system, r"\Z", "\noverride_dh_strip override_dh_makeshlibs override_dh_shlibdeps:\n", "debian/rules")
+    edit(
+        system,
+        r"override_dh_strip:\n.*",
+        "override_dh_strip override_dh_makeshlibs override_dh_shlibdeps:",
+        "debian/rules",
+    )
     edit(system, r"\Z", f"\noverride_dh_auto_build:\n\tmake CC=gcc LIBDIR=/{LIBDIR}\n", "debian/rules")
     log = build_example(system, "-B", "-d", "--host-arch=ppc64el", env={"DEB_BUILD_OPTIONS": "nocheck"})
     assert f"{N} stays whole" in log
