@@ -162,7 +162,9 @@ def test_packages_of_one_source_are_kept_consistent(tmp_path):
     assert control["Version"] == "1.0-1+archsplit1"
     assert control["Depends"] == "libsample1 (= 1.0-1+archsplit1), other (= 1.0-1), libsample1 (>= 1.0-1)"
     stranger = make_tree(tmp_path / "c", {"usr/include/b.h": b""}, "stranger")
-    assert "no GPU code found" in archsplit("split", library, stranger, "-o", "x", status=2).stderr
+    assert "is passed over: no GPU code found" in archsplit("split", library, stranger, "-o", "x").stderr
+    assert not list((tmp_path / "x").glob("stranger*"))
+    assert "no GPU code found" in archsplit("split", stranger, "-o", "y", status=2).stderr
 
 
 def test_dry_run_writes_nothing_and_foresees_the_packages(tmp_path):

@@ -20,7 +20,12 @@ def test_rocrand_relations(rocrand_debs):
     )
     assert common["Replaces"] == ", ".join(f"librocrand1-gfx{n} (<< {V})" for n in (8, 9, 10))
     assert common["Source"] == family["Source"] == "rocrand (5.3.3-4)"
-    assert everything["Depends"] == ", ".join(f"librocrand1-gfx{n} (= {V}) | archsplit-skip-gfx{n}" for n in (8, 9, 10))
+    served = {"8": "803", "9": "900 906 908 90a", "10": "1030 1031 1032 1034"}
+    assert everything["Depends"] == ", ".join(
+        f"librocrand1-gfx{n} (= {V}) | archsplit-skip-gfx{n} | archsplit-skip-gfx{gpu}"
+        for n, gpus in served.items()
+        for gpu in gpus.split()
+    )
     assert "metapackage" in everything["Description"]
     assert family["Provides"] == f"librocrand1-gpu (= {V}), archsplit-code-gfx10, librocrand1-gfx1030 (= {V})"
     assert (family["Recommends"], family["Conflicts"]) == ("librocrand1", f"librocrand1 (<< {V})")
