@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FUZZ_SECONDS ?= 600
-PYTEST := $(BIN)/pytest -n auto --dist loadfile
+PYTEST := $(BIN)/pytest -n auto --dist worksteal
 
 .PHONY: demo test test-fast test-corpus bench lint fuzz test-tools clean
 
@@ -15,7 +15,7 @@ test: lint
 test-fast: .venv/.fast
 	$(PYTEST) -m fast
 
-# The multi-gigabyte packages, and those from sid. Needs about 25 GB of disk.
+# The multi-gigabyte packages, those from sid, and the longest tests. Needs about 25 GB of disk.
 test-corpus: test-tools
 	$(BIN)/pytest -m corpus
 

@@ -26,11 +26,17 @@ def assert_splits(fat, tmp_path, arch="amd64", saves=150_000):
     return split, expected
 
 
-@pytest.mark.parametrize("arch", ["amd64", "arm64"])
+def matrix():
+    for arch in ("amd64", "arm64"):
+        for kind in ("library", "pie", "exec"):
+            yield from ((arch, kind, flags) for flags in ("plain", "all"))
+    for flags in sorted(FLAGS.keys() - {"plain", "all"}):
+        yield "amd64", "library", flags
+        yield pytest.param("arm64", "library", flags, marks=pytest.mark.corpus)
+
+
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
-@pytest.mark.parametrize(
-    ("kind", "flags"), [*(("library", f) for f in FLAGS), *((k, f) for k in ("pie", "exec") for f in ("plain", "all"))]
-)
+@pytest.mark.parametrize(("arch", "kind", "flags"), list(matrix()))
 def test_matrix(tmp_path, arch, linker, kind, flags):
     fat = host(kind, linker, FLAGS[flags], arch)
     split, expected = assert_splits(fat, tmp_path, arch)

@@ -10,11 +10,12 @@ from tests.fuzz.run import FINDINGS, pack_fuzzer, pack_seeds
 from tests.support.shell import ROOT, run
 
 
+@pytest.mark.parametrize("count", [200, pytest.param(1000, marks=pytest.mark.corpus)])
 @pytest.mark.parametrize("kind", ["hip", "cuda", "deb"])
-def test_a_thousand_mutations_give_a_result_or_a_clear_error(tmp_path, kind):
+def test_mutations_give_a_result_or_a_clear_error(tmp_path, kind, count):
     source = {"hip": seeds.hip_library, "cuda": seeds.cuda_library, "deb": lambda: seeds.deb(tmp_path)}[kind]()
-    split = int(run(sys.executable, "-m", "tests.fuzz.mutate", 1000, source, cwd=ROOT).stdout)
-    assert 100 < split < 900
+    split = int(run(sys.executable, "-m", "tests.fuzz.mutate", count, source, cwd=ROOT).stdout)
+    assert 0.1 < split / count < 0.9
 
 
 def test_parser_seeds_and_findings(tmp_path):

@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.forked import run_forked
+
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("ARCHSPLIT_TEST_CACHE", ROOT / ".cache"))
 ARCHSPLIT = [sys.executable, "-m", "splitter"]
@@ -18,17 +20,29 @@ FAST = "ARCHSPLIT_TEST_FAST"
 
 def run(*command, status=0, env=None, **options):
     """`status=None` accepts any exit status."""
-    environment = {**os.environ, "LC_ALL": "C.UTF-8", **{key: str(value) for key, value in (env or {}).items()}}
-    result = subprocess.run(
-        list(map(str, command)), capture_output=True, text=True, errors="surrogateescape", env=environment, **options
-    )
-    assert status in (None, result.returncode), f"{command} gave {result.returncode}:\n{result.stdout}{result.stderr}"
-    return result
+    words = list(map(str, command))
+    options |= {"capture_output": True, "text": True, "errors": "surrogateescape", "env": _environment(env)}
+    return _expect(subprocess.run(words, **options), status)
 
 
 def archsplit(*arguments, status=0, **options):
-    result = run(*ARCHSPLIT, *arguments, status=status, **options)
+    """With any of `run`'s options it starts a new interpreter, since they may bear on how Python starts."""
+    if options:
+        result = run(*ARCHSPLIT, *arguments, status=status, **options)
+    else:
+        result = _expect(run_forked(list(map(str, arguments)), _environment()), status)
     assert "Traceback" not in result.stderr, result.stderr
+    return result
+
+
+def _environment(changes=None):
+    return {**os.environ, "LC_ALL": "C.UTF-8", **{key: str(value) for key, value in (changes or {}).items()}}
+
+
+def _expect(result, status):
+    assert status in (None, result.returncode), (
+        f"{result.args} gave {result.returncode}:\n{result.stdout}{result.stderr}"
+    )
     return result
 
 

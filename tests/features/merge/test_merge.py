@@ -189,7 +189,10 @@ def test_cmake_macros_need_the_launcher(tmp_path):
     )
 
 
+@pytest.mark.corpus
 def test_thrust_needs_the_launcher(tmp_path):
+    """Compiling Thrust for it takes minutes."""
+
     def nvcc(name, codes, gpus=None):
         (tmp_path / name).mkdir()
         (tmp_path / "options").write_text(" ".join(build.gencode(codes)))

@@ -27,7 +27,9 @@ def test_rocrand_relations(rocrand_debs):
         for gpu in gpus.split()
     )
     assert "metapackage" in everything["Description"]
-    assert family["Provides"] == f"librocrand1-gpu (= {V}), archsplit-code-gfx10, librocrand1-gfx1030 (= {V})"
+    assert family["Provides"] == (
+        f"librocrand1-gpu (= {V}), archsplit-code-gfx10, archsplit-spans-gfx1030-gfx1034, librocrand1-gfx1030 (= {V})"
+    )
     assert (family["Recommends"], family["Conflicts"]) == ("librocrand1", f"librocrand1 (<< {V})")
     assert not {"Depends", "Breaks"} & set(family)
 
