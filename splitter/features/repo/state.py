@@ -5,9 +5,11 @@ import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, is_dataclass
 from pathlib import Path
+from typing import Any, get_args, get_origin, get_type_hints
 
+from splitter.base.choices import By, Compression
 from splitter.base.errors import BadInputError
 from splitter.base.files import move_durably
 from splitter.features.repo.request import Request
@@ -86,20 +88,38 @@ def load_state(directory: Path) -> State:
         raise BadInputError(str(directory), "it is not a repository that archsplit made", hint)
     try:
         stored = json.loads(path.read_bytes())
-        if stored["version"] != _VERSION:
-            raise BadInputError(str(path), f"unknown state version {stored['version']}", "it needs a newer archsplit")
-        lots = [
-            Lot(**lot | {"split": {name: FatSize(**size) for name, size in lot["split"].items()}})
-            for lot in stored["lots"]
-        ]
-        for lot in lots:
-            lot.files(directory)
-        examined = {key: Examined(**each) for key, each in stored["examined"].items()}
-        return State(Request(**stored["request"]), examined, lots, dict(stored["generations"]), stored["signed_by"])
+        if (version := stored.pop("version")) != _VERSION:
+            raise BadInputError(str(path), f"unknown state version {version!r}", "it needs a newer archsplit")
+        state: State = _typed(stored, State)
+        _require_usable(state, directory)
+        return state
     except FileNotFoundError:
         return State()
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise BadInputError(str(path), f"damaged state: {error!r}", "make the repository in a new directory") from error
+
+
+def _typed(value: Any, expected: Any) -> Any:
+    """Turns JSON back into the dataclasses. Raises TypeError where it is not what their annotations say."""
+    if isinstance(expected, type) and is_dataclass(expected):
+        return expected(**{name: _typed(value[name], each) for name, each in get_type_hints(expected).items()})
+    if get_origin(expected) in (dict, Mapping):
+        return {key: _typed(item, get_args(expected)[1]) for key, item in _typed(value, dict).items()}
+    if get_origin(expected) in (list, Sequence):
+        return [_typed(item, get_args(expected)[0]) for item in _typed(value, list)]
+    if not isinstance(value, expected):
+        raise TypeError(f"unexpected value {value!r:.60}")
+    return value
+
+
+def _require_usable(state: State, directory: Path) -> None:
+    """Raises for texts that would only fail later, in the middle of a run."""
+    By(state.request.by or By.TARGET)
+    Compression(state.request.compression or Compression.ZSTD)
+    for lot in state.lots:
+        lot.files(directory)
+        if not all("Package" in entry and "Version" in entry for entry in lot.entries):
+            raise ValueError(f"a package of {lot.source} has no name or version")
 
 
 def _is_unused(directory: Path) -> bool:

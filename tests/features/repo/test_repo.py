@@ -1,6 +1,7 @@
 """What `repo` makes of a distribution, and how it follows it."""
 
 import fcntl
+import re
 import shutil
 import signal
 import subprocess
@@ -284,9 +285,14 @@ def test_a_directory_that_is_not_this_run_s_is_refused(distribution, tmp_path):
     with (tmp_path / "repo/.archsplit/lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert "another archsplit is updating it" in refusal("repo")
-    for text, message in (('{"version": 2}', "needs a newer archsplit"), ("[", "state.json: damaged state")):
-        (tmp_path / "repo/.archsplit/state.json").write_text(text)
-        assert message in refusal("repo")
+    state = tmp_path / "repo/.archsplit/state.json"
+    sound = state.read_text()
+    changes = {r'"saving": \d+': '"saving": "n/a"', '"by": null': '"by": "x"', '"Package"': '"Name"', r"\}$": ""}
+    for pattern, replacement in changes.items():
+        state.write_text(re.sub(pattern, replacement, sound))
+        assert "state.json: damaged state" in refusal("repo")
+    state.write_text('{"version": 2}')
+    assert "needs a newer archsplit" in refusal("repo")
 
 
 def test_systemd_accepts_the_sample_units(tmp_path):
