@@ -102,7 +102,10 @@ def load_state(directory: Path) -> State:
 def _typed(value: Any, expected: Any) -> Any:
     """Turns JSON back into the dataclasses. Raises TypeError where it is not what their annotations say."""
     if isinstance(expected, type) and is_dataclass(expected):
-        return expected(**{name: _typed(value[name], each) for name, each in get_type_hints(expected).items()})
+        hints = get_type_hints(expected)
+        if odd := value.keys() ^ hints.keys():
+            raise TypeError(f"missing or unknown field {min(odd)!r:.60}")
+        return expected(**{name: _typed(value[name], each) for name, each in hints.items()})
     if get_origin(expected) in (dict, Mapping):
         return {key: _typed(item, get_args(expected)[1]) for key, item in _typed(value, dict).items()}
     if get_origin(expected) in (list, Sequence):

@@ -288,6 +288,7 @@ def test_a_directory_that_is_not_this_run_s_is_refused(distribution, tmp_path):
     state = tmp_path / "repo/.archsplit/state.json"
     sound = state.read_text()
     changes = {r'"saving": \d+': '"saving": "n/a"', '"by": null': '"by": "x"', '"Package"': '"Name"', r"\}$": ""}
+    changes |= {'"saving":': '"unknown": 1, "saving":', r"(?s).+": "["}
     for pattern, replacement in changes.items():
         state.write_text(re.sub(pattern, replacement, sound))
         assert "state.json: damaged state" in refusal("repo")
