@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from splitter.base.span import Span
 from splitter.tree import FileTree, Member
@@ -55,6 +56,8 @@ class Package:
     metadata_files: Mapping[str, Member] = field(default_factory=dict)
     # The input was a single file that is not a package.
     bare: bool = False
+    # The input was a directory that is not a package, so its links may lead elsewhere on this machine.
+    root: Path | None = None
     # The input had no identity, so archsplit made that up, and the metadata too.
     adopted: bool = False
     # None unless it was read from one archive.

@@ -13,6 +13,8 @@ from splitter.base.span import Span, same_bytes
 
 # For output that has no input to take a time from. Tools distrust times near 1970.
 FIXED_TIME = 1735689600
+# As many as Linux follows in one path.
+_MOST_LINKS = 40
 
 
 class MemberType(Enum):
@@ -110,6 +112,27 @@ class FileTree:
         for path, member in self.members.items():
             if member.type is not MemberType.DIRECTORY or path not in parents:
                 yield member
+
+    def resolve(self, path: str) -> Member | None:
+        """What the path leads to if the tree is the root. None if that is nothing, or lies outside."""
+        pending, here, hops = path.split("/")[::-1], "", 0
+        while pending:
+            name = pending.pop()
+            if name == ".." and not here:
+                return None
+            step = (
+                posixpath.dirname(here) if name == ".." else here if name in ("", ".") else posixpath.join(here, name)
+            )
+            member = self.members.get(step)
+            if member and member.type is MemberType.SYMLINK:
+                hops += 1
+                if hops > _MOST_LINKS:
+                    return None
+                pending += member.link.split("/")[::-1]
+                here = "" if member.link.startswith("/") else here
+            else:
+                here = step
+        return self.members.get(here)
 
     def add(self, member: Member, like: "FileTree | None" = None) -> None:
         """Adds a member, and any directory above it that is missing: as `like` has it, or else a plain one."""

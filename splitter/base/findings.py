@@ -22,6 +22,7 @@ class FindingKind(StrEnum):
     RELATION = "relation"
     # Of coverage.
     NO_CODE = "no-code"
+    UNREAD = "unread"
     NO_GPUS = "no-gpus"
     EXACT = "exact"
     HEADROOM = "headroom"

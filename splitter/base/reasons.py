@@ -13,6 +13,9 @@ class Reason(Enum):
     NAMED_LIKE_LIBRARY = auto()
 
     # What kind of file it is.
+    NOT_READ = auto()
+    PACKED = auto()
+    LINKED_OUTSIDE = auto()
     STATIC_ARCHIVE = auto()
     DEBUG_FILE = auto()
     OBJECT_FILE = auto()

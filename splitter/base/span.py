@@ -1,5 +1,6 @@
 """A range of bytes that is read in windows and never past its end."""
 
+import io
 import os
 import struct
 from collections.abc import Iterable, Iterator
@@ -131,6 +132,32 @@ class Span:
                     found.append(start + position)
                     position = window.find(needle, position + 1)
             yield from sorted(found)
+
+
+class SpanFile(io.RawIOBase):
+    """A span, for libraries that want a file."""
+
+    def __init__(self, span: Span) -> None:
+        self._span, self._position = span, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._span.size)[whence]
+        if position < 0:
+            raise OSError("a seek leads before the start")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._span.after(min(self._position, self._span.size)).head(len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
 
 
 def windows_of(spans: Iterable[Span]) -> Iterator[bytes]:

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from splitter.base import limits
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from splitter.base.span import Span
 
 
+_LONGEST_NAME = 100
 _UNITS = {
     "": 1,
     "b": 1,
@@ -52,6 +53,12 @@ def as_text(lines: Iterable[str]) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int) -> str:
+    """The first few, each cut short if it is long, as C++ names are."""
+    shown = (name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..." for name in names[:most])
+    return " ".join(shown) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def human_size(size: int) -> str:

@@ -22,7 +22,11 @@ def check(
     baseline: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Fail on what was lost since this baseline.")
     ] = None,
+    only_regressions: Annotated[
+        bool, typer.Option("--only-regressions", help="Excuse the gaps that the baseline records.")
+    ] = False,
     write_baseline: Annotated[Path | None, typer.Option(metavar="FILE", help="Record a baseline.")] = None,
+    list_all: Annotated[bool, typer.Option("--all", help="Do not shorten a long report.")] = False,
     as_json: AsJson = False,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write Markdown for a merge request.")] = None,
@@ -38,6 +42,7 @@ def check(
             profile=profile,
             config=config,
             baseline=baseline,
+            only_regressions=only_regressions,
             write_baseline=write_baseline,
             junit=junit,
             markdown=markdown,
@@ -45,5 +50,8 @@ def check(
             progress=progress,
         )
     console.warn(result.warnings)
-    console.print_result(result, as_json)
+    if as_json:
+        console.print_json(result.to_json())
+    else:
+        console.print_text(result.to_text(every_file=list_all))
     raise typer.Exit(0 if result.passed else 1)

@@ -18,4 +18,5 @@ def extract(
     """Write each code object, decompressed, as a file of its own."""
     with console.progress_bar() as progress:
         result = splitter.extract(paths, output, targets=target or (), jobs=jobs, progress=progress)
+    console.warn(result.warnings)
     console.print_result(result)

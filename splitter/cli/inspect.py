@@ -25,6 +25,7 @@ def inspect(
     if as_json:
         console.print_json(result.to_json())
     elif targets:
+        console.warn(result.warnings)
         console.print_lines(result.targets)
     else:
         console.print_text(result.to_text(every_file=list_all or kernels))

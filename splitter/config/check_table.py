@@ -8,6 +8,7 @@ from splitter.base.errors import ArchsplitError
 from splitter.base.text import parse_size
 from splitter.config.settings import Budget, KnownGap, Settings
 from splitter.config.table import Table
+from splitter.gpu.devices import split_list
 
 
 def check_settings(table: Table) -> Settings:
@@ -18,7 +19,7 @@ def check_settings(table: Table) -> Settings:
         raise table.error("allow", str(error), error.hint) from error
     budgets = table.table("budgets")
     return Settings(
-        gpus=table.gpus("gpus") or None,
+        gpus=table.gpu_list("gpus") or None,
         allow=allow if "allow" in table.values else None,
         exact=table.get("exact", bool),
         profile=table.choice("profile", Profile),
@@ -48,15 +49,21 @@ def _budget(table: Table, key: str) -> Budget:
 
 
 def _known_gap(table: Table) -> KnownGap:
-    table.allow(("file", "gpus", "containers", "kernels", "reason"))
+    table.allow(("file", "gpus", "containers", "targets", "kernels", "reason"))
     reason, containers = (table.get("reason", str) or "").strip(), table.get("containers", list) or []
     if not reason:
         raise table.error("reason", "every known gap needs one")
     if not all(type(number) is int for number in containers):
         raise table.error("containers", "must be a list of numbers")
     if set(table.values) == {"reason"}:
-        raise table.error("file", "say what is excused, with file, gpus, containers or kernels")
+        raise table.error("file", "say what is excused, with file, gpus, containers, targets or kernels")
     name = f"{table.origin}: {table.name.rstrip('.')}"
     return KnownGap(
-        name, reason, table.get("file", str) or "**", table.gpus("gpus"), tuple(containers), table.strings("kernels")
+        name,
+        reason,
+        file=table.get("file", str) or "**",
+        gpus=table.gpus("gpus"),
+        containers=tuple(containers),
+        targets=frozenset(split_list(text.lower() for text in table.strings("targets"))),
+        kernels=table.strings("kernels"),
     )

@@ -8,11 +8,15 @@ from functools import cached_property
 from splitter.base.globs import compile_glob
 from splitter.gpu import tables
 from splitter.gpu.devices import Gpu
+from splitter.gpu.lists import UNLISTED_CAPABILITY
 from splitter.gpu.targets import GENERIC_PATTERN, PROCESSOR_PATTERN
 
+_CAPABILITIES = "|".join([*map(str, tables.CAPABILITIES), UNLISTED_CAPABILITY])
 _GPU_IN_PATH = (
-    rf"(?<![a-zA-Z0-9])(?P<gpu>{GENERIC_PATTERN}|{'|'.join(tables.AMD_GROUPS)}|{PROCESSOR_PATTERN}"
-    r"|sm_?[1-9][0-9]{1,2}[af]?(?![0-9]))(?:[-:](?:xnack|sramecc)[+-])*"
+    # A word of its own, also in camel case: fmhaSm100aKernel.
+    r"(?:(?<![a-zA-Z0-9])|(?<=[a-z0-9])(?=Sm|Gfx))"
+    rf"(?P<gpu>(?i:{GENERIC_PATTERN}|{'|'.join(tables.AMD_GROUPS)}|{PROCESSOR_PATTERN})"
+    rf"|(?i:sm[_-]?|compute_)(?:{_CAPABILITIES})(?![0-9])[af]?)(?:[-:](?:xnack|sramecc)[+-])*"
 )
 
 
@@ -28,6 +32,8 @@ class DataRule:
     optional: bool = False
     # If one GPU has a file that matches such a pattern, every GPU needs one.
     essential: tuple[str, ...] = ()
+    # It matches only loose GPU code, which is known by its content or by its extension.
+    code_only: bool = False
 
     @cached_property
     def compiled(self) -> list[re.Pattern[str]]:

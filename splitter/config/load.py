@@ -73,7 +73,7 @@ def _plain_gpus(table: Table, key: str) -> tuple[Gpu, ...]:
 
 
 def _data_rule(table: Table) -> DataRule:
-    table.allow(("name", "patterns", "gpus", "shared", "optional", "essential"))
+    table.allow(("name", "patterns", "gpus", "shared", "optional", "essential", "code-only"))
     patterns, gpus, shared = table.strings("patterns"), _plain_gpus(table, "gpus"), bool(table.get("shared", bool))
     if not patterns:
         raise table.error("patterns", "is missing")
@@ -84,7 +84,8 @@ def _data_rule(table: Table) -> DataRule:
     optional, essential = bool(table.get("optional", bool)), table.strings("essential")
     if any(pattern.count("{gpu}") != 1 for pattern in essential):
         raise table.error("essential", "each pattern needs one {gpu}")
-    return DataRule(table.get("name", str) or patterns[0], patterns, shared, gpus, optional, essential)
+    name, code_only = table.get("name", str) or patterns[0], bool(table.get("code-only", bool))
+    return DataRule(name, patterns, shared, gpus, optional, essential, code_only)
 
 
 def _families(table: Table) -> dict[str, tuple[Gpu, ...]]:

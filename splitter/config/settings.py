@@ -9,6 +9,7 @@ from splitter.base.choices import By, Compression, Profile, Verdict
 from splitter.base.globs import compile_glob
 from splitter.config.data_rules import DataRule
 from splitter.gpu.devices import Gpu
+from splitter.gpu.lists import GpuList
 
 DEFAULT_VERSION_SUFFIX = "+archsplit1"
 _ADDED_UP = ("data", "exclusions", "known_gaps", "budgets")
@@ -33,6 +34,8 @@ class KnownGap:
     file: str = "**"
     gpus: tuple[Gpu, ...] = ()
     containers: tuple[int, ...] = ()
+    # The IDs among which all of a container's targets are.
+    targets: frozenset[str] = frozenset()
     kernels: tuple[str, ...] = ()
 
 
@@ -56,7 +59,7 @@ class Settings:
     apart: frozenset[str] | None = None
     # Families keep their data files under archsplit/, and the common package links to them. Only `repo` sets it.
     link_data: bool | None = None
-    gpus: tuple[Gpu, ...] | None = None
+    gpus: GpuList | None = None
     allow: tuple[Verdict, ...] | None = None
     exact: bool | None = None
     profile: Profile | None = None

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 from splitter.base.arguments import AnyEnum
 from splitter.base.errors import ArchsplitError, BadInputError
-from splitter.gpu.devices import Gpu, parse_gpus
+from splitter.gpu.devices import Gpu
+from splitter.gpu.lists import GpuList, parse_list
 
 _TYPE_NAMES = {str: "a string", bool: "true or false", int: "a number", list: "a list", dict: "a table"}
 
@@ -51,9 +52,12 @@ class Table:
         return tuple(values)
 
     def gpus(self, key: str) -> tuple[Gpu, ...]:
+        return tuple(self.gpu_list(key).gpus)
+
+    def gpu_list(self, key: str) -> GpuList:
         value = self.values.get(key, [])
         try:
-            return tuple(parse_gpus(map(str, value if isinstance(value, list) else [value])))
+            return parse_list(map(str, value if isinstance(value, list) else [value]))
         except ArchsplitError as error:
             raise self.error(key, str(error), error.hint) from error
 

@@ -1,5 +1,6 @@
 """The decompressed bytes of a container's code objects."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from splitter.base.stream import Stream
@@ -26,10 +27,22 @@ def stored_entries(container: Container, entries: Iterable[Entry]) -> Iterator[t
 
 def code_objects(container: Container, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Iterator[bytes]]]:
     """Like `stored_entries`, but each is as a file of its own would hold it."""
-    for entry, chunks in stored_entries(container, entries):
-        if entry.header:
-            chunks = fatbin.plain_payload(container.span.part(entry.offset, entry.size), entry.header)
-        yield entry, _without_terminator(chunks) if entry.header and entry.kind is Kind.PTX else chunks
+    wanted = defaultdict(list)
+    for entry in entries:
+        wanted[container.holder_of(entry)].append(entry)
+    for holder, chunks in stored_entries(container, wanted):
+        if not holder.header:
+            yield holder, chunks
+            continue
+        span = container.span.part(holder.offset, holder.size)
+        payload = Stream(fatbin.plain_payload(span, holder.header), span.name)
+        for entry in sorted(wanted[holder], key=lambda entry: entry.offset):
+            if entry is holder:
+                chunks = payload.whole(entry.plain_size, "a fatbin entry")
+            else:
+                payload.skip_to(entry.offset)
+                chunks = payload.take(entry.size)
+            yield entry, _without_terminator(chunks) if entry.kind is Kind.PTX else chunks
 
 
 def _without_terminator(chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -14,6 +14,7 @@ _READERS: dict[bytes, Callable[[Span], Container]] = {
     fatbin.MAGIC: fatbin.read_fatbin,
     offload_binary.MAGIC: offload_binary.read_offload_binary,
 }
+MAGICS = tuple(_READERS)
 
 
 def read_container(span: Span) -> Container | None:

@@ -30,6 +30,7 @@ class Kind(Enum):
     CUBIN = "cubin"
     PTX = "ptx"
     LTO_IR = "ltoir"
+    TILE_IR = "tileir"
     UNKNOWN = "bin"
 
 
@@ -44,7 +45,7 @@ class FatbinHeader:
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One code object in its container, or a bundle's empty entry for the host."""
+    """One code object in its container, several that are stored as one, or a bundle's empty entry for the host."""
 
     # A bundle's ID exactly as it was read; elsewhere the target's ID.
     id: str
@@ -56,6 +57,14 @@ class Entry:
     # The AMD code object version, or the PTX ISA version.
     version: str | None = None
     header: FatbinHeader | None = None
+    # The code objects that `nvcc --concat` has compressed into this one entry. Their ranges are within its payload.
+    parts: tuple["Entry", ...] = ()
+    # Of such a part: where in the container its entry starts.
+    within: int | None = None
+
+    @property
+    def targets(self) -> frozenset[Target]:
+        return frozenset(entry.target for entry in self.parts or [self])
 
     @property
     def payload_size(self) -> int:
@@ -88,8 +97,12 @@ class Container:
 
     @property
     def code(self) -> list[Entry]:
-        """The entries, without the host's."""
-        return [entry for entry in self.entries if entry.kind is not Kind.HOST]
+        """One for each code object, however they are stored."""
+        return [part for entry in self.entries if entry.kind is not Kind.HOST for part in entry.parts or [entry]]
+
+    def holder_of(self, entry: Entry) -> Entry:
+        """The entry that a part is stored in, or else the entry itself."""
+        return entry if entry.within is None else next(each for each in self.entries if each.offset == entry.within)
 
     @property
     def targets(self) -> frozenset[Target]:
@@ -106,7 +119,9 @@ class Container:
         return keys
 
     def stored_size(self, entry: Entry) -> int:
-        """The entry's share of the file. A compressed bundle is shared out by plain size."""
+        """The entry's share of the file. What is compressed together is shared out by plain size."""
+        if (holder := self.holder_of(entry)) is not entry:
+            return holder.payload_size * entry.size // max(holder.plain_size, 1)
         if not self.compression:
             return entry.payload_size
         compressed = self.span.size - self.compression.header_size

@@ -10,29 +10,42 @@ from splitter.containers.model import Container, Entry, Format, Kind
 from splitter.gpu.targets import parse_target
 
 MAGIC = b"\x10\xff\x10\xad"
-_HEADER = struct.Struct("<4xIQQ8x")
-_IMAGE = struct.Struct("<H6xQQQQ")
-_STRING_PAIR = struct.Struct("<QQ")
+# The last field is the size of the one entry in version 1, and the number of entries in version 2.
+_HEADER = struct.Struct("<4xIQQQ")
+_ENTRY = struct.Struct("<H2xIQQQQ")
+# By version: the offsets of a key and of its value, and then the value's size.
+_STRING_ROWS = {1: struct.Struct("<QQ"), 2: struct.Struct("<QQ8x")}
 _PTX_IMAGE = 5
+_METADATA_ONLY = 1
 
 
 def read_offload_binary(span: Span) -> Container:
-    """Reads the binary at the start of `span`. It holds one image."""
-    version, size, image_header = span.unpack(_HEADER, 0, "the offload binary's header")
-    if version != 1:
-        raise span.unread(f"unknown offload binary version {version}")
+    """Reads the binary at the start of `span`."""
+    version, size, start, count = span.unpack(_HEADER, 0, "the offload binary's header")
+    if version not in _STRING_ROWS:
+        raise span.unread(f"unknown offload binary version {version}", "archsplit reads versions 1 and 2")
     span = span.part(0, size, "the offload binary")
-    image_kind, strings_offset, string_count, offset, image_size = span.unpack(_IMAGE, image_header, "its image header")
-    limits.CONTAINER_ENTRIES.check(string_count, span.name)
+    count = 1 if version == 1 else count
+    limits.CONTAINER_ENTRIES.check(count, span.name)
+    entries, string_count = [], 0
+    for image_kind, flags, strings, rows, offset, image_size in span.part(start, count * _ENTRY.size).rows(_ENTRY):
+        if version > 1 and flags & _METADATA_ONLY:
+            continue
+        string_count += rows
+        limits.CONTAINER_ENTRIES.check(string_count, span.name)
+        target = _target(span, strings, rows, _STRING_ROWS[version])
+        kind, code_version = loose.describe(span.part(offset, image_size, f"{target}'s image").head(loose.HEAD_SIZE))
+        if image_kind == _PTX_IMAGE:
+            kind, target = Kind.PTX, target.replace("sm_", "compute_")
+        entries.append(Entry(target, kind, parse_target(target), offset, image_size, code_version))
+    if sum(entry.size for entry in entries) > span.size:
+        raise span.error("damaged offload binary: its images overlap")
+    return Container(Format.OFFLOAD_BINARY, span, tuple(entries))
 
+
+def _target(span: Span, start: int, count: int, row: struct.Struct) -> str:
     def string(position: int) -> str:
         return decode_id(span.after(position).head(limits.ID_LENGTH.most).partition(b"\0")[0])
 
-    pairs = span.part(strings_offset, string_count * _STRING_PAIR.size, "its strings").rows(_STRING_PAIR)
-    strings = {string(key): string(value) for key, value in pairs}
-    target = strings.get("arch") or strings.get("triple", "unknown")
-    kind, code_version = loose.describe(span.part(offset, image_size, f"the image for {target}").head(loose.HEAD_SIZE))
-    if image_kind == _PTX_IMAGE:
-        kind, target = Kind.PTX, target.replace("sm_", "compute_")
-    entry = Entry(target, kind, parse_target(target), offset, image_size, code_version)
-    return Container(Format.OFFLOAD_BINARY, span, (entry,))
+    strings = {string(key): string(value) for key, value in span.part(start, count * row.size, "its strings").rows(row)}
+    return strings.get("arch") or strings.get("triple", "unknown")

@@ -1,17 +1,25 @@
 """Looking inside a code object: its kernels, and what NVIDIA's notes say of it."""
 
+import itertools
 import re
 import struct
 from collections.abc import Iterator
 
+from splitter.base import limits
 from splitter.base.span import Span
 from splitter.containers.model import Kind
-from splitter.elf.reader import MAGIC, Elf, string_at
+from splitter.elf.reader import MAGIC, SYMBOL, Elf, string_at
 
 _CUDA_ENTRY_POINT = 0x10
 _ARCH_SPECIFIC_ATTRIBUTE = b"\x02\x09\x01\x00"
 _CUDA_NOTE = struct.Struct("<28xH")
-_PTX_KERNEL = re.compile(rb"\s*(?:\.(?:visible|weak)\s+)?\.entry\s+([^\s(]+)")
+_PTX_KERNEL = re.compile(rb"\n[ \t]*(?:\.(?:visible|weak)\s+)?\.entry\s+([^\s(]+)")
+_PTX_DEFINITION = re.compile(rb"\n[ \t]*(?:\.(?:visible|weak|common)\s+)?\.(?:entry|func|global|const)\b")
+# The type of a kernel's symbol in AMD's code object version 2, which has no descriptors.
+_VERSION_2_KERNEL = 10
+# e_shoff and e_shnum; and a section's type, offset, size and link.
+_SECTION_TABLE, _SECTION = struct.Struct("<40xQ12xH2x"), struct.Struct("<4xI16xQQI20x")
+_SYMTAB, _DYNSYM = 2, 11
 _SPIRV_WORD = struct.Struct("<I")
 _SPIRV_HEADER_SIZE, _OP_ENTRY_POINT, _OP_FUNCTION = 20, 15, 54
 
@@ -19,21 +27,26 @@ _SPIRV_HEADER_SIZE, _OP_ENTRY_POINT, _OP_FUNCTION = 20, 15, 54
 def kernel_names(kind: Kind, code: Span) -> list[str]:
     """Sorted linker names. Bitcode and LTO IR cannot be read, and give none."""
     if kind is Kind.PTX:
-        return sorted(set(_ptx_kernels(code)))
+        return sorted({found[1].decode(errors="surrogateescape") for found in _ptx_matches(code, _PTX_KERNEL)})
     if kind is Kind.SPIRV:
         return sorted(set(_spirv_kernels(code)))
-    if kind in (Kind.AMD_ELF, Kind.CUBIN) and code.head(len(MAGIC)) == MAGIC:
-        return sorted(set(_elf_kernels(kind, Elf(code))))
+    if is_elf(kind, code):
+        return sorted(set(_elf_kernels(kind, code)))
     return []
 
 
-def defines_nothing(cubin: Span) -> bool:
-    """True of the stub that nvcc adds when it links. No runtime ever needs such a container."""
-    if cubin.head(len(MAGIC)) != MAGIC:
+def is_elf(kind: Kind, code: Span) -> bool:
+    """NVIDIA scrambles some of its own cubins."""
+    return kind in (Kind.AMD_ELF, Kind.CUBIN) and code.head(len(MAGIC)) == MAGIC
+
+
+def defines_nothing(kind: Kind, code: Span) -> bool:
+    """True of the stub that nvcc adds when it links, and of what it makes of a source with only host code."""
+    if kind is Kind.PTX:
+        return not any(_ptx_matches(code, _PTX_DEFINITION))
+    if not is_elf(kind, code):
         return False
-    return not any(
-        section.name.startswith((".text.", ".nv.global", ".nv.constant3")) for section in Elf(cubin).sections
-    )
+    return not any(section.name.startswith((".text.", ".nv.global", ".nv.constant3")) for section in Elf(code).sections)
 
 
 def is_arch_specific(cubin: Span) -> bool:
@@ -53,24 +66,43 @@ def cuda_version(cubin: Span) -> tuple[int, int] | None:
     return divmod(number, 10) if isinstance(number, int) and 50 <= number < 1000 else None
 
 
-def _elf_kernels(kind: Kind, elf: Elf) -> Iterator[str]:
-    for table in (elf.of_type("SHT_DYNSYM") or elf.of_type("SHT_SYMTAB"))[:1]:
-        names = elf.table(elf.linked(table))
-        for symbol in elf.symbols(table):
-            name = string_at(names, symbol.name)
-            if kind is Kind.CUBIN and symbol.other & _CUDA_ENTRY_POINT:
-                yield name
-            elif kind is Kind.AMD_ELF and name.endswith(".kd"):
-                yield name.removesuffix(".kd")
+def _elf_kernels(kind: Kind, code: Span) -> Iterator[str]:
+    symbols, names = _symbol_table(code)
+    for name, info, other, section, _, _ in symbols.rows(SYMBOL):
+        if kind is Kind.CUBIN:
+            if other & _CUDA_ENTRY_POINT and section:
+                yield string_at(names, name)
+        elif info & 0xF == _VERSION_2_KERNEL:
+            yield string_at(names, name)
+        elif (text := string_at(names, name)).endswith(".kd"):
+            yield text.removesuffix(".kd")
 
 
-def _ptx_kernels(code: Span) -> Iterator[str]:
-    unfinished = b""
-    for window in code.windows():
-        *lines, unfinished = (unfinished[: 1 << 16] + window).split(b"\n")
-        for line in lines:
-            if b".entry" in line and (found := _PTX_KERNEL.match(line)):
-                yield found[1].decode(errors="surrogateescape")
+def _symbol_table(code: Span) -> tuple[Span, bytes]:
+    """With its strings. A library has millions of sections in all, too many for `Elf` to build a header of each."""
+    start, count = code.unpack(_SECTION_TABLE, 0, "the ELF header")
+    if start and not count:
+        count = code.unpack(_SECTION, start, "the table of sections")[2]
+    limits.ELF_HEADERS.check(count, code.name)
+    rows = list(code.part(start, count * _SECTION.size, "the table of sections").rows(_SECTION))
+    tables = [row for wanted in (_DYNSYM, _SYMTAB) for row in rows if row[0] == wanted]
+    if not tables:
+        return code.part(0, 0), b""
+    _, offset, size, link = tables[0]
+    if link >= len(rows):
+        raise code.error("damaged ELF file: its symbols have no names")
+    _, names_offset, names_size, _ = rows[link]
+    limits.ELF_TABLE_SIZE.check(names_size, code.name)
+    return code.part(offset, size, "the symbols"), code.part(names_offset, names_size, "the symbols' names").read()
+
+
+def _ptx_matches(code: Span, pattern: re.Pattern[bytes]) -> Iterator[re.Match[bytes]]:
+    """The pattern starts with a line's end."""
+    unfinished = b"\n"
+    for window in itertools.chain(code.windows(), [b"\n"]):
+        lines, end, rest = (unfinished[: 1 << 16] + window).rpartition(b"\n")
+        unfinished = end + rest
+        yield from pattern.finditer(lines)
 
 
 def _spirv_kernels(code: Span) -> Iterator[str]:

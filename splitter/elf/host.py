@@ -9,10 +9,12 @@ from splitter.containers import bundle, find, loose
 from splitter.containers.model import Container, Format
 from splitter.elf.descriptor import Descriptor, find_descriptor
 from splitter.elf.reader import Elf, Section
-from splitter.elf.wrappers import WRAPPER_SECTIONS, Wrapper, read_wrappers
+from splitter.elf.wrappers import ALL_WRAPPER_SECTIONS, WRAPPER_SECTIONS, Wrapper, read_wrappers
 
-GPU_SECTIONS = (*WRAPPER_SECTIONS, "__nv_relfatbin")
-_OFFLOAD_SECTION = ".llvm.offloading"
+# What nvcc compiles with -dc, for nvlink to read.
+RELOCATABLE_SECTION = "__nv_relfatbin"
+GPU_SECTIONS = (*WRAPPER_SECTIONS, RELOCATABLE_SECTION)
+OFFLOAD_SECTION = ".llvm.offloading"
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,10 @@ class Host:
 
     @property
     def is_debug_file(self) -> bool:
-        return any(section.name in GPU_SECTIONS and not section.in_file for section in self.elf.sections)
+        # ROCm's kpack also takes the GPU section out of the file, but leaves the code.
+        return any(section.name in GPU_SECTIONS and not section.in_file for section in self.elf.sections) and not any(
+            section.executable and section.in_file and section.sh_size for section in self.elf.sections
+        )
 
 
 def read_host(span: Span) -> Host:
@@ -56,7 +61,7 @@ def read_host(span: Span) -> Host:
     wrappers = [
         wrapper
         for section in elf.sections
-        if elf.is_linked and section.name in WRAPPER_SECTIONS.values()
+        if elf.is_linked and section.name in ALL_WRAPPER_SECTIONS
         for wrapper in read_wrappers(elf, section)
     ]
     host = Host(elf, gpu_sections, list(_embedded(elf)), wrappers, descriptor)
@@ -69,7 +74,7 @@ def data_spans(elf: Elf) -> Iterator[tuple[str, Span]]:
     if not elf.sections:
         yield "(no section)", elf.span
     for section in elf.of_type("SHT_PROGBITS"):
-        if section.loaded and not section.executable and section.name not in (*GPU_SECTIONS, _OFFLOAD_SECTION):
+        if section.loaded and not section.executable and section.name not in (*GPU_SECTIONS, OFFLOAD_SECTION):
             yield section.name, elf.content(section)
 
 
@@ -95,7 +100,7 @@ def _embedded(elf: Elf) -> Iterator[tuple[str, Container]]:
     for name, span in data_spans(elf):
         yield from ((name, container) for container in find.search(span))
     for section in elf.sections:
-        if section.name == _OFFLOAD_SECTION:
+        if section.name == OFFLOAD_SECTION:
             yield from ((section.name, container) for container in find.read_sequence(elf.content(section))[0])
 
     # An object built with -fgpu-rdc has a section for each entry of its bundle.
@@ -116,7 +121,19 @@ def _check_wrappers(host: Host) -> None:
     embedded = {container.span.offset for _, container in host.embedded}
     for wrapper in host.wrappers:
         if wrapper.container not in known and host.elf.at_address(wrapper.container).offset not in embedded:
+            if _leads_to_unknown_data(host, wrapper):
+                raise host.elf.span.unread(
+                    f"the container at {wrapper.container:#x} is damaged or in an unknown format"
+                )
             raise host.elf.span.error(
                 f"damaged: the wrapper at {wrapper.place - 8:#x} points at {wrapper.container:#x}, "
                 "where there is no container"
             )
+
+
+def _leads_to_unknown_data(host: Host, wrapper: Wrapper) -> bool:
+    in_section = any(
+        gpu.unknown_bytes and gpu.section.sh_addr <= wrapper.container < gpu.section.end_address
+        for gpu in host.gpu_sections
+    )
+    return in_section and any(host.elf.at_address(wrapper.container).head(4))

@@ -1,7 +1,7 @@
 """Deciding whether a host file can be hollowed, and which of its containers can leave."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from splitter.base.reasons import Reason, UnsplittableError
 from splitter.base.span import align_up
@@ -10,7 +10,7 @@ from splitter.elf import descriptor
 from splitter.elf.host import GpuSection, Host
 from splitter.elf.machines import Machine
 from splitter.elf.reader import WORD, Elf, Section, string_at
-from splitter.elf.wrappers import WRAPPER_SECTIONS
+from splitter.elf.wrappers import TILE_WRAPPERS, WRAPPER_SECTIONS
 
 # glibc's `_init` calls this weak symbol before any constructor runs.
 _HOOK = "__gmon_start__"
@@ -53,6 +53,8 @@ def survey(host: Host, to_prune: GpuSection | None = None) -> Survey:
     wrappers = elf.section(wrapper_name)
     if not wrappers:
         raise UnsplittableError(Reason.NO_WRAPPERS, wrappers=wrapper_name)
+    if gpu.section.name == ".nv_fatbin":
+        wrappers = _with_tile_wrappers(elf, wrappers)
     if gpu.unknown_bytes:
         raise UnsplittableError(Reason.UNKNOWN_BYTES, section=gpu.section.name, size=gpu.unknown_bytes)
     places = range(wrappers.sh_addr, wrappers.end_address)
@@ -63,6 +65,17 @@ def survey(host: Host, to_prune: GpuSection | None = None) -> Survey:
     return Survey(
         elf, elf.machine, gpu.section, wrappers, containers, start, None if to_prune else _hook(elf, elf.machine)
     )
+
+
+def _with_tile_wrappers(elf: Elf, wrappers: Section) -> Section:
+    """Linkers put the two sections side by side, so the loader can take them for one."""
+    tile = elf.section(TILE_WRAPPERS)
+    if not tile or not tile.in_file:
+        return wrappers
+    first, second = sorted((wrappers, tile), key=lambda section: section.sh_addr)
+    if not 0 <= second.sh_addr - first.end_address < WORD.size:
+        return wrappers
+    return replace(first, sh_size=second.end_address - first.sh_addr)
 
 
 def _movable(gpu: GpuSection, wrapped: set[int]) -> dict[int, Container]:

@@ -8,8 +8,12 @@ from splitter.elf.reader import WORD, Elf, Section
 
 # The section of wrappers that belongs to each section of containers.
 WRAPPER_SECTIONS = {".hip_fatbin": ".hipFatBinSegment", ".nv_fatbin": ".nvFatBinSegment"}
+# `nvcc --enable-tile` has the wrappers of its tile code in a section of their own.
+TILE_WRAPPERS = ".nvFatBinSegmentAlt"
+ALL_WRAPPER_SECTIONS = (*WRAPPER_SECTIONS.values(), TILE_WRAPPERS)
+_DEVICE_LINKED = 2
 _MAGICS = (0x48495046, 0x466243B1)
-_WRAPPER = struct.Struct("<I4xQ8x")
+_WRAPPER = struct.Struct("<IIQ8x")
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,8 @@ class Wrapper:
     # The address of the pointer, and what it holds once relocated, less the load address.
     place: int
     container: int
+    # The container is what nvlink made of relocatable code.
+    is_device_linked: bool = False
 
 
 def read_wrappers(elf: Elf, section: Section) -> list[Wrapper]:
@@ -24,11 +30,14 @@ def read_wrappers(elf: Elf, section: Section) -> list[Wrapper]:
     limits.FILE_ENTRIES.check(section.sh_size // _WRAPPER.size, elf.span.name)
     data = elf.table(section)
     pointers: dict[int, int] = {}
+    device_linked = set()
     position = 0
     while position + _WRAPPER.size <= len(data):
-        magic, word = _WRAPPER.unpack_from(data, position)
+        magic, version, word = _WRAPPER.unpack_from(data, position)
         if magic in _MAGICS:
             pointers[section.sh_addr + position + WORD.size] = word
+            if version == _DEVICE_LINKED:
+                device_linked.add(section.sh_addr + position + WORD.size)
         position += _WRAPPER.size if magic in _MAGICS else WORD.size
 
     # With packed relocations, or none, the word itself is the address.
@@ -40,4 +49,4 @@ def read_wrappers(elf: Elf, section: Section) -> list[Wrapper]:
             del pointers[place]  # The container is in another file.
         else:
             pointers[place] = addend + (symbol.value if symbol else 0)
-    return [Wrapper(place, container) for place, container in pointers.items()]
+    return [Wrapper(place, container, place in device_linked) for place, container in pointers.items()]

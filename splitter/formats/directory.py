@@ -25,7 +25,7 @@ class DirectoryFormat(DebianRules):
         if not path.is_dir():
             return Package(self.name, _lone_file(path), bare=True)
         tree = read_directory(path, without=CONTROL_DIRECTORY)
-        return self._labelled(tree, path) if self.recognises(path) else Package(self.name, tree)
+        return self._labelled(tree, path) if self.recognises(path) else Package(self.name, tree, root=path)
 
     def read_label(self, path: Path, session: Session) -> Package:
         return self._labelled(FileTree(str(path)), path)

@@ -10,12 +10,27 @@ from splitter.elf import reader
 from splitter.formats.protocol import Naming, PackageFormat
 from splitter.formats.registry import DIRECTORY, FORMATS, format_of
 from splitter.package import Package
+from splitter.scan import packed
+from splitter.scan.classify import FileKind, classify_bytes
 from splitter.store.split_set import require_unsplit
 
 
 def find_inputs(paths: Sequence[Path]) -> list[Path]:
     """One path for each package, plain directory or lone file."""
     return [part for path in paths for part in _packages_in(path) or [path]]
+
+
+def strays_in(paths: Sequence[Path]) -> list[Path]:
+    """The files beside a directory's packages that `find_inputs` leaves out, though they may hold GPU code."""
+    directories = (path for path in paths if path.is_dir() and _packages_in(path))
+    files = (child for path in directories for child in sorted(path.iterdir()) if child.is_file())
+    others = (file for file in files if not _recognised(file))
+    return [file for file in others if classify_bytes(Span.of_file(file)).kind is not FileKind.PLAIN]
+
+
+def stray_warnings(paths: Sequence[Path]) -> list[str]:
+    """For the commands that take only the packages."""
+    return [f"{stray} is not read: it lies among packages, and is none" for stray in strays_in(paths)]
 
 
 def _packages_in(path: Path) -> list[Path]:
@@ -28,9 +43,13 @@ def _packages_in(path: Path) -> list[Path]:
     for child in sorted(path.iterdir()):
         if _recognised(child):
             packages.append(child)
-        elif child.is_dir() or (child.is_file() and Span.of_file(child).head(len(reader.MAGIC)) == reader.MAGIC):
+        elif child.is_dir() or _is_elf(child):
             return []
     return packages
+
+
+def _is_elf(path: Path) -> bool:
+    return path.is_file() and Span.of_file(path).head(len(reader.MAGIC)) == reader.MAGIC
 
 
 def _recognised(path: Path) -> PackageFormat | None:
@@ -44,6 +63,23 @@ def read_input(path: Path, session: Session) -> Package:
 def read_inputs(paths: Sequence[Path], session: Session) -> list[Package]:
     """`paths` come from `find_inputs`. The result is good while the session's present scratch space is."""
     return session.workers.map("Reading", lambda path: read_input(path, session), paths)
+
+
+def find_readable(paths: Sequence[Path]) -> list[Path]:
+    """Like `find_inputs`, for the commands that only read, and so have a use for everything."""
+    return [*find_inputs(paths), *strays_in(paths)]
+
+
+def read_opened(paths: Sequence[Path], session: Session) -> list[Package]:
+    """Like `read_inputs`, but a wheel, a zip or a tar file is taken for the directory that it would unpack to."""
+
+    def read(path: Path) -> Package:
+        package = read_input(path, session)
+        if package.bare and packed.is_packed(span := Span.of_file(path)):
+            return Package(package.format, packed.unpack(span, session.scratch), download_size=span.size)
+        return package
+
+    return session.workers.map("Reading", read, paths)
 
 
 def identified(package: Package, naming: Naming, templates: Path | None) -> Package:
@@ -86,8 +122,8 @@ def by_split(paths: Sequence[Path], session: Session) -> list[list[int]]:
 
 
 def one_at_a_time(paths: Sequence[Path]) -> list[list[Path]]:
-    """Each input alone, unless a lone file is among them, whose packs could be in any of the others."""
-    if any(path.is_file() and not _recognised(path) for path in paths):
+    """Each input alone, unless a lone ELF file is among them, whose packs could be in any of the others."""
+    if any(map(_is_elf, paths)):
         return [list(paths)]
     return [[path] for path in paths]
 

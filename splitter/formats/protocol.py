@@ -14,6 +14,7 @@ from splitter.config.settings import Settings
 from splitter.elf.machines import Machine
 from splitter.gpu.devices import Gpu
 from splitter.gpu.families import Family
+from splitter.gpu.lists import GpuList
 from splitter.package import Identity, Package
 from splitter.store.layout import Layout
 from splitter.store.split_set import SplitPackage
@@ -135,7 +136,7 @@ class PackageFormat(Protocol):
         """Paths that the metadata ties to this package, so that they are neither moved nor removed."""
         return set()
 
-    def declared_gpus(self, package: Package) -> tuple[list[Gpu], str] | None:
+    def declared_gpus(self, package: Package) -> tuple[GpuList, str] | None:
         """The GPUs that the package says it was built for, and where it says so."""
         return None
 

@@ -1,9 +1,10 @@
-"""GPUs, and the ways in which people spell them."""
+"""GPUs and their names. lists.py reads the lists that people type."""
 
 import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from splitter.base.errors import ArchsplitError
 from splitter.gpu import tables
@@ -14,6 +15,7 @@ from splitter.gpu.targets import (
     Features,
     NvidiaTarget,
     Target,
+    Vendor,
     amd_major,
     format_features,
     parse_features,
@@ -26,6 +28,8 @@ _NVIDIA_SPELLING = re.compile(r"(?:sm[_-]?|compute_)?([1-9][0-9]?)\.?([0-9])[af]
 
 @dataclass(frozen=True)
 class AmdGpu:
+    vendor: ClassVar[Vendor] = Vendor.AMD
+
     processor: str
     # A feature that is left out may have either setting.
     features: Features = ()
@@ -55,6 +59,8 @@ class AmdGpu:
 
 @dataclass(frozen=True)
 class NvidiaGpu:
+    vendor: ClassVar[Vendor] = Vendor.NVIDIA
+
     capability: int
 
     @property
@@ -100,16 +106,9 @@ def split_list(texts: Iterable[str]) -> list[str]:
 
 
 def parse_gpus(texts: Iterable[str]) -> list[Gpu]:
-    """Reads lists of GPUs. A generic target or a group's name stands for its members."""
+    """Reads stored lists, with any GPU that a build may name. A generic target stands for its members."""
     sets = tables.GENERIC_MEMBERS | tables.AMD_GROUPS
     return in_order(parse_gpu(name) for word in split_list(texts) for name in sets.get(word.lower(), [word]))
-
-
-def required_gpus(texts: Iterable[str]) -> list[Gpu]:
-    """Like `parse_gpus`, for a list that may not be empty."""
-    if gpus := parse_gpus(texts):
-        return gpus
-    raise ArchsplitError("--gpu names no GPU")
 
 
 def gpus_named_by(target: Target) -> list[Gpu]:

@@ -38,7 +38,8 @@ def match(target: Target, mode: Gpu) -> Match | None:
         return _match_amd(target, mode)
     if isinstance(target, NvidiaTarget) and isinstance(mode, NvidiaGpu):
         return _match_nvidia(target, mode.capability)
-    return None
+    # What cannot be read may be needed even beside native code.
+    return Match(Fit.UNCERTAIN, (0, 0)) if target.vendor is mode.vendor else None
 
 
 @cache
@@ -54,6 +55,11 @@ def candidates(targets: frozenset[Target], gpu: Gpu) -> frozenset[Target]:
             if best.setdefault(_form(target, mode), found.rank) == found.rank and (last is None or found.rank <= last):
                 chosen.add(target)
     return frozenset(chosen)
+
+
+def ptx_for(targets: frozenset[Target], gpu: Gpu) -> frozenset[Target]:
+    """What the GPU would pick if there were only the PTX."""
+    return candidates(frozenset(t for t in targets if isinstance(t, NvidiaTarget) and t.form == "compute"), gpu)
 
 
 def _form(target: Target, mode: Gpu) -> object:
@@ -103,8 +109,5 @@ def _match_nvidia(target: NvidiaTarget, capability: int) -> Match | None:
         return None
     else:
         fit = Fit.UNCERTAIN if capability in tables.INTEGRATED else certain
-    if target.form in ("sm", "compute"):
-        return Match(fit, rank)
-    # Only some drivers link LTO IR at load time. An unknown kind may be needed even beside a cubin.
-    beside_cubin = target.form != "lto" and built // 10 == capability // 10
-    return Match(Fit.UNCERTAIN, (0, 0) if beside_cubin else rank)
+    # Only some drivers link LTO IR at load time, or compile Tile IR.
+    return Match(fit if target.form in ("sm", "compute") else Fit.UNCERTAIN, rank)

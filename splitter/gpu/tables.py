@@ -18,10 +18,13 @@ DEBIAN_FALLBACKS: set[tuple[str, str]] = {
 OVERRIDES: dict[str, str] = {gpu: row["poses-as"] for row in _AMD["override"] for gpu in row["gpus"]}
 UNVERIFIED_OVERRIDES: set[str] = {gpu for row in _AMD["override"] if row.get("unverified") for gpu in row["gpus"]}
 AMD_INTEGRATED: set[str] = set(_AMD["integrated"])
+AMD_DATA_CENTRE: set[str] = set(_AMD["data-centre"])
+AMD_WITHDRAWN: set[str] = set(_AMD["withdrawn"])
 AMD_GROUPS: dict[str, list[str]] = _AMD["groups"]
 
 CAPABILITIES: list[int] = _NVIDIA["capabilities"]
 INTEGRATED: set[int] = set(_NVIDIA["integrated"])
 RENAMED: list[set[int]] = [set(pair) for pair in _NVIDIA["renamed"]]
 PCI_IDS: list[list[int]] = _NVIDIA["pci-ids"]
+NVIDIA_NAMES: dict[str, str] = _NVIDIA["names"]
 TEGRA: dict[str, int] = _NVIDIA["tegra"]

@@ -3,9 +3,18 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cache
 
 from splitter.gpu import tables
+
+
+class Vendor(StrEnum):
+    """The values are part of the JSON."""
+
+    AMD = "AMD"
+    NVIDIA = "NVIDIA"
+
 
 SPIRV = "amdgcnspirv"
 # Major versions 6 to 9 have one digit and later ones two, so a name's length follows from its start.
@@ -14,16 +23,28 @@ GENERIC_PATTERN = r"gfx[0-9]{1,2}(?:-[0-9])?-generic"
 _AMD_ID = re.compile(
     rf"({GENERIC_PATTERN}|{PROCESSOR_PATTERN}(?:-[a-z0-9]{{1,16}})?|{SPIRV})((?::[a-z-]+[+-])*|(?:\+[a-z-]+)+)"
 )
-_NVIDIA_ID = re.compile(r"(sm|compute|lto|kind[0-9]{1,5})_([1-9][0-9]{1,2})([af]?)")
+_NVIDIA_ID = re.compile(r"(sm|compute|lto|tile)_([1-9][0-9]{1,2})([af]?)")
+_SIGNS_OF_VENDOR = {
+    Vendor.AMD: re.compile(r"gfx[0-9]|.*amdgcn"),
+    Vendor.NVIDIA: re.compile(r"(?:sm|compute|lto|tile|kind[0-9]+)_|.*nvptx"),
+}
 
 Features = tuple[tuple[str, bool], ...]
 
 
 @dataclass(frozen=True)
 class Target:
-    """As such, a target of no known vendor: nothing can be said of who runs it."""
+    """As such, one that archsplit cannot read: any GPU of its vendor might run it."""
 
     id: str
+
+    @property
+    def vendor(self) -> Vendor | None:
+        return _vendor_of(self.id)
+
+    @property
+    def is_readable(self) -> bool:
+        return type(self) is not Target
 
     @property
     def known(self) -> bool:
@@ -54,18 +75,23 @@ class AmdTarget(Target):
 
 @dataclass(frozen=True)
 class NvidiaTarget(Target):
-    # "sm" for a cubin, "compute" for PTX, "lto" for LTO IR.
+    # "sm" for a cubin, "compute" for PTX, "lto" for LTO IR, "tile" for Tile IR.
     form: str
     capability: int
     suffix: str
 
     @property
     def known(self) -> bool:
-        return self.capability in tables.CAPABILITIES and not self.form.startswith("kind")
+        return self.capability in tables.CAPABILITIES
 
     @property
     def order(self) -> tuple[int, int, str]:
         return 1, self.capability + (0 if self.form == "sm" else 1000), self.id
+
+
+@cache
+def _vendor_of(target_id: str) -> Vendor | None:
+    return next((vendor for vendor, sign in _SIGNS_OF_VENDOR.items() if sign.match(target_id)), None)
 
 
 @cache

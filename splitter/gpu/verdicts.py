@@ -7,8 +7,8 @@ from functools import cache
 from splitter.base.choices import Profile, Verdict
 from splitter.gpu import tables
 from splitter.gpu.devices import AmdGpu, Gpu, NvidiaGpu
-from splitter.gpu.picks import Fit, match
-from splitter.gpu.targets import AmdTarget, NvidiaTarget, Target
+from splitter.gpu.picks import Fit, candidates, match
+from splitter.gpu.targets import Target
 
 _STOCK = {
     Fit.NATIVE: Verdict.NATIVE,
@@ -18,10 +18,6 @@ _STOCK = {
 }
 # It has the fallback, and predates generic targets and SPIR-V.
 _DEBIAN_5_7 = {Fit.NATIVE: Verdict.NATIVE, Fit.DEBIAN_FALLBACK: Verdict.COMPATIBLE}
-
-
-def same_vendor(target: Target, gpu: Gpu) -> bool:
-    return isinstance(target, AmdTarget if isinstance(gpu, AmdGpu) else NvidiaTarget)
 
 
 def usual_modes(gpu: Gpu) -> list[Gpu]:
@@ -46,6 +42,17 @@ def judge(targets: frozenset[Target], gpu: Gpu, profile: Profile = Profile.STOCK
     if Verdict.NOT_COVERED in per_mode and len(set(per_mode)) > 1:
         return Verdict.UNCERTAIN
     return max(per_mode, key=lambda verdict: verdict.badness)
+
+
+@cache
+def loadable(targets: frozenset[Target], gpu: Gpu, profile: Profile = Profile.STOCK) -> frozenset[Target]:
+    """Those of one container's targets that the GPU may end up with in its usual modes."""
+    meaning = _DEBIAN_5_7 if profile is Profile.DEBIAN_5_7 and isinstance(gpu, AmdGpu) else _STOCK
+    picks: set[Target] = set()
+    for mode in usual_modes(gpu):
+        usable = frozenset(t for t in targets if (found := match(t, mode)) and found.fit in meaning)
+        picks |= candidates(usable, mode)
+    return frozenset(picks)
 
 
 def build_flag(gpu: Gpu) -> str:

@@ -1,17 +1,25 @@
 """What each file of a package is. Every command asks here, so that they agree on rules, links and damage."""
 
+import os
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
+from pathlib import Path
 
+from splitter.base import limits
 from splitter.base.errors import BadInputError, UnreadError
+from splitter.base.output import Scratch
 from splitter.base.span import Span
 from splitter.config.settings import Settings
 from splitter.elf.host import Host
 from splitter.package import Package
-from splitter.scan.data_files import DataFile, by_name
+from splitter.scan import packed
+from splitter.scan.data_files import DataFile, by_name, is_named_like_code
 from splitter.scan.inventory import Carrier, Inventory, take_inventory
-from splitter.tree import Member, MemberType
+from splitter.tree import Member, MemberType, new_file
+
+_LIBRARY_NAME = re.compile(r"\.(?:a|so(?:\.[0-9][\w.]*)?)$")
 
 
 class FileKind(Enum):
@@ -24,7 +32,9 @@ class FileKind(Enum):
     PLAIN = auto()
     # A split library or program, or a pack.
     SPLIT = auto()
-    # It may hold GPU code, in a version or of a size that archsplit does not read.
+    # A wheel, a zip or tar file or a compressed file, whose contents are classified in their turn.
+    PACKED = auto()
+    # It may hold GPU code, in a format, in a version or of a size that archsplit does not read.
     UNREAD = auto()
     DAMAGED = auto()
 
@@ -37,6 +47,19 @@ class Reading:
     inventory: Inventory | None = None
     # Why it is unread or damaged.
     problem: BadInputError | None = None
+    # The bytes of a plain file.
+    content: Span | None = None
+
+    @property
+    def unread(self) -> list[str]:
+        """A sentence for all of it, or for each part, that may be GPU code and was not read."""
+        if self.problem and self.kind is FileKind.UNREAD:
+            return [self.problem.cause]
+        return self.inventory.unread if self.inventory else []
+
+    def unless_damaged(self) -> Inventory | None:
+        """The inventory, or None for a file that is plain or unread. Raises if it is damaged."""
+        return None if self.kind is FileKind.UNREAD else self.require_sound()
 
     def require_sound(self) -> Inventory | None:
         """The inventory, or None for a plain file. Raises if the file is unread or damaged."""
@@ -59,6 +82,12 @@ class ClassifiedFile:
     data: DataFile | None
     # It is to be passed on untouched, because a setting names it or another hard link to it.
     excluded: bool
+    # For a symlink or a packed data file: what a program finds that opens it. None if that is nothing.
+    leads_to: Reading | None = None
+    # For a file that is no member of the package: the archive that it is in, or the link that leads out to it.
+    holder: str | None = None
+    # For a symlink that was not followed, and may lead to GPU code: why not.
+    unfollowed: str | None = None
 
     @property
     def path(self) -> str:
@@ -78,39 +107,121 @@ class ClassifiedFile:
         return bool(self.reading.inventory and self.reading.inventory.has_code)
 
 
-def classify(package: Package, settings: Settings | None = None) -> Iterator[ClassifiedFile]:
+def classify(
+    package: Package, settings: Settings | None = None, scratch: Scratch | None = None
+) -> Iterator[ClassifiedFile]:
     """Each file and symlink, in the tree's order. What cannot be read is an answer, and is never raised.
 
-    Without settings nothing is excluded, and nothing is per-GPU data.
+    Without settings nothing is excluded, and nothing is per-GPU data. With scratch space, each archive is followed
+    by what it holds, and each link that leaves a directory by what it leads to.
     """
-    settings = settings or Settings()
-    members = [m for m in package.tree.members.values() if m.type in (MemberType.FILE, MemberType.SYMLINK)]
-    excluded = {member.inode for member in members if settings.excludes(member.path)}
-    # A lone file has no directory, and its name says nothing of where a library would look for it.
-    rules = () if package.bare else settings.data
-    readings: dict[str, Reading] = {}
-    for member in members:
-        if member.inode not in readings:
-            readings[member.inode] = classify_bytes(member.content) if member.content else Reading(FileKind.PLAIN)
-        yield ClassifiedFile(member, readings[member.inode], by_name(member.path, rules), member.inode in excluded)
+    return _Classifier(package, settings or Settings(), scratch, 0).files()
+
+
+class _Classifier:
+    def __init__(self, package: Package, settings: Settings, scratch: Scratch | None, depth: int) -> None:
+        self._package, self._settings, self._scratch, self._depth = package, settings, scratch, depth
+        self._readings: dict[str | Path, Reading] = {}
+
+    def files(self) -> Iterator[ClassifiedFile]:
+        members = [m for m in self._package.tree.members.values() if m.type in (MemberType.FILE, MemberType.SYMLINK)]
+        excluded = {member.inode for member in members if self._settings.excludes(member.path)}
+        for member in members:
+            file = ClassifiedFile(member, self._reading_of(member), None, member.inode in excluded)
+            if member.type is MemberType.SYMLINK:
+                yield from self._follow(file)
+            else:
+                yield from self._open(self._with_rule(file))
+
+    def _reading_of(self, member: Member) -> Reading:
+        if member.inode not in self._readings:
+            self._readings[member.inode] = classify_bytes(member.content) if member.content else Reading(FileKind.PLAIN)
+        return self._readings[member.inode]
+
+    def _with_rule(self, file: ClassifiedFile) -> ClassifiedFile:
+        # A lone file has no directory, and its name says nothing of where a library would look for it.
+        rules = () if self._package.bare else self._settings.data
+        holds_code = (file.leads_to or file.reading).kind is FileKind.LOOSE_CODE
+        return replace(file, data=by_name(file.path, rules, holds_code))
+
+    def _follow(self, link: ClassifiedFile) -> Iterator[ClassifiedFile]:
+        if inside := self._package.tree.resolve(link.path):
+            yield self._with_rule(replace(link, leads_to=self._reading_of(inside)))
+            return
+        root = self._package.root if self._scratch else None
+        outside = Path(os.path.realpath(root / link.path)) if root else None
+        if not outside or not os.path.isfile(outside) or not os.access(outside, os.R_OK):
+            yield self._with_rule(replace(link, unfollowed=_why_unfollowed(link.member, outside)))
+            return
+        content = Span.of_file(outside, f"{root}/{link.path}")
+        is_new = outside not in self._readings
+        if is_new:
+            self._readings[outside] = classify_bytes(content)
+        link = self._with_rule(replace(link, leads_to=self._readings[outside]))
+        yield link
+        if is_new and not link.data:
+            member = new_file(link.path, content, link.member.mtime)
+            yield from self._open(
+                ClassifiedFile(member, self._readings[outside], None, link.excluded, holder=link.path)
+            )
+
+    def _open(self, file: ClassifiedFile) -> Iterator[ClassifiedFile]:
+        content, scratch = file.member.content, self._scratch
+        if file.reading.kind is not FileKind.PACKED or not content or not scratch or file.excluded:
+            yield file
+            return
+        try:
+            limits.ARCHIVE_DEPTH.check(self._depth + 1, content.name)
+            package = Package(self._package.format, packed.unpack(content, scratch, only_code=True))
+        except BadInputError as error:
+            # Packages hold broken archives on purpose, as test data, so that must not stop the rest.
+            yield replace(file, reading=Reading(FileKind.UNREAD, problem=error))
+            return
+        inner = list(_Classifier(package, self._settings, scratch, self._depth + 1).files())
+        if file.data:
+            readings = sorted((each.reading for each in inner), key=lambda r: (not r.problem, not r.inventory))
+            yield replace(file, leads_to=next(iter(readings), None))
+            return
+        yield file
+        for each in inner if file.is_first_name else ():
+            member = each.member
+            link = f"{file.path}/{member.link}" if member.inode != member.path else member.link
+            yield replace(each, member=replace(member, path=f"{file.path}/{member.path}", link=link), holder=file.path)
+
+
+def _why_unfollowed(link: Member, outside: Path | None) -> str | None:
+    if outside and os.path.isdir(outside):
+        return f"it is a link to the directory {outside}, outside the input"
+    if outside and os.path.isfile(outside):
+        return f"it is a link to {outside}, which may not be read"
+    if _LIBRARY_NAME.search(link.path) or is_named_like_code(link.path):
+        return f"it is a link to {link.link}, which is not in the input"
+    return None
 
 
 def classify_bytes(span: Span) -> Reading:
     """For content without a place in a package, such as a member of an archive."""
+    if packed.is_packed(span):
+        return Reading(FileKind.PACKED)
     try:
         inventory = take_inventory(span)
     except BadInputError as error:
         return Reading(FileKind.UNREAD if isinstance(error, UnreadError) else FileKind.DAMAGED, problem=error)
     if not inventory:
-        return Reading(FileKind.PLAIN)
+        return Reading(FileKind.PLAIN, content=span)
     if inventory.is_split_output:
         return Reading(FileKind.SPLIT, inventory)
     is_loose = inventory.carrier in (Carrier.CONTAINER, Carrier.CODE_OBJECT)
     return Reading(FileKind.LOOSE_CODE if is_loose else FileKind.HOST, inventory)
 
 
+def require_readable(package: Package, file: ClassifiedFile) -> Inventory | None:
+    """Raises if the file is damaged. One that is unread stops nothing, unless it is the whole input."""
+    return file.reading.require_sound() if package.bare and not file.holder else file.reading.unless_damaged()
+
+
 def inventories(package: Package) -> Iterator[tuple[str, Inventory]]:
-    """The path and the inventory of each file that can hold GPU code. Raises at one that is unread or damaged."""
+    """The path and the inventory of each of its own files that can hold GPU code, and that archsplit reads."""
     for file in classify(package):
-        if file.is_first_name and (inventory := file.reading.require_sound()):
+        if file.is_first_name and (inventory := require_readable(package, file)):
             yield file.path, inventory

@@ -4,13 +4,16 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from splitter.base import archive, limits
+from splitter.base.errors import UnreadError
 from splitter.base.span import Span
 from splitter.containers import find, loose
 from splitter.containers.model import Container, Kind
 from splitter.elf import code_objects, reader
 from splitter.elf.descriptor import Descriptor
 from splitter.elf.host import Host, read_host
+from splitter.elf.unread import unread_code
 from splitter.gpu.targets import parse_target
+from splitter.scan import foreign
 from splitter.store import pack_format
 from splitter.store.pack_reader import Pack
 
@@ -42,6 +45,10 @@ class Inventory:
     unknown_bytes: int = 0
     host: Host | None = None
     pack: Pack | None = None
+    # Those of an archive's members that have containers, which the lists above hold too.
+    members: list["Inventory"] = field(default_factory=list)
+    # A sentence for any GPU code that it has and that could not be read.
+    unread: list[str] = field(default_factory=list)
 
     @property
     def all_containers(self) -> list[Container]:
@@ -78,6 +85,8 @@ def take_inventory(span: Span, depth: int = 0) -> Inventory | None:
     if find.read_container(span):
         containers, unknown = find.read_sequence(span)
         return Inventory(span, Carrier.CONTAINER, containers, gpu_bytes=span.size, unknown_bytes=unknown)
+    if cause := foreign.why_unread(span):
+        raise span.unread(cause)
     return None
 
 
@@ -104,14 +113,22 @@ def _scan_host(span: Span) -> Inventory:
         sum(section.size for section in host.gpu_sections),
         sum(section.unknown_bytes for section in host.gpu_sections),
         host,
+        unread=list(unread_code(host)),
     )
 
 
 def _scan_archive(span: Span, depth: int) -> Inventory:
     limits.ARCHIVE_DEPTH.check(depth, span.name)
     whole = Inventory(span, Carrier.ARCHIVE)
-    for _, content in archive.members(span):
-        if member := take_inventory(content, depth):
+    for name, content in archive.members(span):
+        try:
+            member = take_inventory(content, depth)
+        except UnreadError as error:
+            whole.unread.append(f"its member {name}: {error.cause}")
+            continue
+        if member:
+            whole.unread += (f"its member {name}: {cause}" for cause in member.unread)
+            whole.members += member.members or ([member] if member.all_containers else [])
             whole.containers += member.containers
             whole.embedded += member.embedded
             whole.gpu_bytes += member.gpu_bytes

@@ -1,14 +1,16 @@
 """The kernels in a container's code objects."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 from splitter.base.errors import BadInputError
 from splitter.base.limits import MIB
 from splitter.base.output import Scratch
 from splitter.base.span import Span
+from splitter.containers import bitcode
 from splitter.containers.contents import code_objects
 from splitter.containers.model import Container, Entry, Kind
-from splitter.elf.code_objects import defines_nothing, kernel_names
+from splitter.elf.code_objects import defines_nothing, is_elf, kernel_names
 
 _LARGEST_IN_MEMORY = 16 * MIB
 _LARGEST_STUB = MIB // 16
@@ -21,13 +23,29 @@ def kernels_by_entry(
         yield entry, kernel_names(entry.kind, code)
 
 
+def proven_kernels(
+    container: Container, entries: Iterable[Entry], registered: frozenset[str], scratch: Scratch
+) -> Iterator[tuple[Entry, frozenset[str] | None]]:
+    """Like `kernels_by_entry`, with None for code that does not show its kernels."""
+    for entry, code in _readable(container, entries, scratch):
+        if entry.kind is Kind.BITCODE:
+            # Its symbols do not say which functions are kernels.
+            functions = bitcode.defined_functions(code) if registered else None
+            yield entry, None if functions is None else registered & functions
+        else:
+            shows_them = entry.kind in (Kind.PTX, Kind.SPIRV) or is_elf(entry.kind, code)
+            yield entry, frozenset(map(sys.intern, kernel_names(entry.kind, code))) if shows_them else None
+
+
 def is_stub(containers: Sequence[Container], scratch: Scratch) -> bool:
-    """Whether they hold cubins only, and those no kernel or variable."""
+    """Whether they hold cubins and PTX only, and those no kernel or variable. No runtime ever needs them."""
     entries = [entry for container in containers for entry in container.code]
-    if not entries or any(entry.kind is not Kind.CUBIN or entry.plain_size > _LARGEST_STUB for entry in entries):
+    if not entries or any(e.kind not in (Kind.CUBIN, Kind.PTX) or e.plain_size > _LARGEST_STUB for e in entries):
         return False
     try:
-        return all(defines_nothing(code) for c in containers for _, code in _readable(c, c.code, scratch))
+        return all(
+            defines_nothing(entry.kind, code) for c in containers for entry, code in _readable(c, c.code, scratch)
+        )
     except BadInputError:
         return False
 
@@ -36,7 +54,7 @@ def _readable(container: Container, entries: Iterable[Entry], scratch: Scratch) 
     """Each code object, decompressed. A span is valid until the next is taken."""
     for entry, chunks in code_objects(container, entries):
         name = f"{container.span.name}: {entry.target.id}"
-        if not container.compression and not entry.header:
+        if not container.compression and not container.holder_of(entry).header:
             yield entry, container.span.part(entry.offset, entry.size).named(name)
         elif entry.plain_size <= _LARGEST_IN_MEMORY:
             yield entry, Span.of_bytes(b"".join(chunks), name)

@@ -57,7 +57,10 @@ def read_summary(record: Span) -> RecordSummary:
     with RECORD.reading(record) as (fields, _):
         return RecordSummary(
             bytes.fromhex(fields["identity"]),
-            [targets(entry["target"] for entry in container["entries"]) for container in fields["containers"]],
+            [
+                targets(name for entry in container["entries"] for name in entry.get("parts", [entry["target"]]))
+                for container in fields["containers"]
+            ],
             {family: targets(names) for family, names in fields["packs"].items()},
         )
 
@@ -73,7 +76,12 @@ def encode_merged_record(
 def _describe_entries(container: Container, checksums: Sequence[str]) -> dict[str, Any]:
     return {
         "entries": [
-            {"key": key, "target": None if entry.kind is Kind.HOST else entry.target.id, "checksum": checksum}
+            {
+                "key": key,
+                "target": None if entry.kind is Kind.HOST else entry.target.id,
+                **({"parts": [part.target.id for part in entry.parts]} if entry.parts else {}),
+                "checksum": checksum,
+            }
             for key, entry, checksum in zip(container.keys(), container.entries, checksums, strict=True)
         ]
     }

@@ -1,85 +1,51 @@
-"""What a release covered, so that the next can be held against it."""
+"""Recording what a release covers, and holding the next against it."""
 
-import json
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 from splitter.base.choices import Verdict
-from splitter.base.errors import ArchsplitError, BadInputError
 from splitter.base.findings import Finding, FindingKind
-from splitter.base.limits import GIB
-from splitter.base.span import Span
-from splitter.base.text import plural, read_text
+from splitter.base.text import plural, some
+from splitter.features.check.baseline_file import Baseline, Place, RecordedGaps
+from splitter.features.check.coverage import Row, RowKind
+from splitter.features.check.data_sets import data_gap_name
+from splitter.features.check.names import file_key, without_hashes
 from splitter.features.check.subjects import Subject
-from splitter.gpu.devices import Gpu, in_order, parse_gpu
+from splitter.gpu.devices import Gpu
 from splitter.gpu.picks import candidates, fits
 from splitter.gpu.verdicts import usual_modes
 
-VERSION = 1
-# Compilers put a hash of the build into the names of kernels that are local to a file.
-_BUILD_HASH = re.compile(
-    r"(?<=\.intern\.)\w+|(?<=\.static\.)\w+|(?<=__intern__)\w+|(?<=_GLOBAL__N__)[0-9a-f]{8}|(?<=_cu_)[0-9a-f]{8}(?:_[0-9]+)?"
-)
-_MOST_NAMED = 10
+_MOST_NAMED = 5
 
 
-@dataclass(frozen=True)
-class Baseline:
-    # The worst verdict of each GPU on any file.
-    verdicts: dict[Gpu, Verdict]
-    kernels: dict[Gpu, frozenset[str]]
-    sizes: dict[str, int]
-
-    def encode(self) -> str:
-        # Nearly all kernels are on all GPUs, so each name is stored once.
-        owners: dict[str, list[str]] = defaultdict(list)
-        for gpu in in_order(self.kernels):
-            for name in self.kernels[gpu]:
-                owners[name].append(gpu.name)
-        groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        for name in sorted(owners):
-            groups[tuple(owners[name])].append(name)
-        document = {
-            "schema": VERSION,
-            "gpus": {gpu.name: self.verdicts[gpu] for gpu in in_order(self.verdicts)},
-            "sizes": dict(sorted(self.sizes.items())),
-            "kernels": [{"gpus": gpus, "names": names} for gpus, names in sorted(groups.items())],
-        }
-        return json.dumps(document, indent=1) + "\n"
-
-
-def read_baseline(path: Path) -> Baseline:
-    try:
-        document = json.loads(read_text(Span.of_file(path), most=GIB))
-        if document["schema"] != VERSION:
-            raise BadInputError(
-                str(path), f"unknown baseline version {document['schema']}", "it needs a newer archsplit"
-            )
-        verdicts = {parse_gpu(name): Verdict(verdict) for name, verdict in document["gpus"].items()}
-        kernels: dict[Gpu, frozenset[str]] = dict.fromkeys(verdicts, frozenset())
-        for group in document["kernels"]:
-            for gpu in map(parse_gpu, group["gpus"]):
-                kernels[gpu] |= frozenset(map(str, group["names"]))
-        return Baseline(verdicts, kernels, {name: int(size) for name, size in document["sizes"].items()})
-    except BadInputError:
-        raise
-    except (ArchsplitError, LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
-        raise BadInputError(str(path), f"not a baseline: {error}", "--write-baseline makes one") from error
-
-
-def kernels_for(subjects: Sequence[Subject], gpu: Gpu) -> frozenset[str]:
+def kernels_by_gpu(subjects: Sequence[Subject], gpus: Iterable[Gpu]) -> dict[Gpu, frozenset[str]]:
     """Across all files, because their names change from release to release."""
     units = [unit for subject in subjects for file in subject.files for unit in file.units]
+    units += dict.fromkeys(each for unit in units for each in unit.inputs)
     units += [entry.unit for subject in subjects for entry in subject.data if entry.unit]
-    names: set[str] = set()
-    for unit in units:
-        for target in frozenset().union(*(candidates(unit.targets, mode) for mode in usual_modes(gpu))):
-            if fits([target], gpu):
-                names.update(unit.kernels(target))
-    return frozenset(_BUILD_HASH.sub("*", name) for name in names)
+    found: dict[Gpu, set[str]] = {gpu: set() for gpu in gpus}
+    for gpu, names in found.items():
+        for unit in units:
+            targets = frozenset().union(*(candidates(unit.targets, mode) for mode in usual_modes(gpu)))
+            names |= unit.kernels_of(target for target in targets if fits([target], gpu))
+    plain = {name: without_hashes(name) for name in set[str]().union(*found.values())}
+    return {gpu: frozenset(plain[name] for name in names) for gpu, names in found.items()}
+
+
+def recorded_gaps(rows: Iterable[Row], subjects: Iterable[Subject]) -> RecordedGaps:
+    """Those that are excused too, so that a new baseline keeps what the last one excused."""
+    gaps = RecordedGaps(unread={file_key(each.path) for s in subjects for each in s.unread if not each.is_link})
+    for row in rows:
+        nameless: Counter[Place] = Counter()
+        for cell in row.cells:
+            if row.kind is RowKind.DATA and (cell.excuses or not cell.passed):
+                gaps.kernels[file_key(row.path), cell.gpu, cell.verdict].add(data_gap_name(cell))
+            for gap in cell.gaps:
+                place = (file_key(row.path), cell.gpu, gap.verdict)
+                gaps.kernels[place].update(map(without_hashes, gap.kernels))
+                nameless[place] += not gap.kernels
+        gaps.nameless |= {place: max(count, gaps.nameless.get(place, 0)) for place, count in nameless.items()}
+    return gaps
 
 
 def losses(before: Baseline, now: Baseline, origin: str) -> Iterator[Finding]:
@@ -87,12 +53,9 @@ def losses(before: Baseline, now: Baseline, origin: str) -> Iterator[Finding]:
     for gpu, old in before.verdicts.items():
         new = now.verdicts[gpu]
         lost = sorted(before.kernels[gpu] - now.kernels[gpu])
-        if new.badness > max(old.badness, Verdict.COMPATIBLE.badness):
+        is_worse = new.badness > max(old.badness, Verdict.COMPATIBLE.badness)
+        if is_worse:
             yield Finding(FindingKind.BASELINE, origin, f"{gpu.name} is lost: it was {old}, and is now {new}")
-        if lost and new is not Verdict.NOT_COVERED:
-            more = f" and {len(lost) - _MOST_NAMED} more" if len(lost) > _MOST_NAMED else ""
-            yield Finding(
-                FindingKind.BASELINE,
-                origin,
-                f"{gpu.name} lost {plural(len(lost), 'kernel')}: {' '.join(lost[:_MOST_NAMED])}{more}",
-            )
+        if lost and not (is_worse and new is Verdict.NOT_COVERED):
+            message = f"{gpu.name} lost {plural(len(lost), 'kernel')}: {some(lost, _MOST_NAMED)}"
+            yield Finding(FindingKind.BASELINE, origin, message)

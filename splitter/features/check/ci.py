@@ -6,15 +6,23 @@ from collections.abc import Iterator
 from splitter.base.text import printable
 from splitter.features.check.coverage import Coverage
 from splitter.features.check.report import (
+    ACCEPT_MANY,
+    capped,
     cell_text,
-    excuse_lines,
     failure_details,
     failure_groups,
+    fits_a_report,
     headroom_text,
+    overview,
     reason_text,
     row_name,
+    shown_headroom,
     summary,
 )
+from splitter.features.check.suggestions import excuse_lines
+
+# Forges refuse a comment of 65,536 characters.
+_MOST_CHARACTERS, _MOST_NOTES = 30_000, 40
 
 
 def junit(coverage: Coverage) -> str:
@@ -58,6 +66,23 @@ def markdown(coverage: Coverage) -> str:
 
 def _markdown_lines(coverage: Coverage) -> Iterator[str]:
     yield from ("### GPU coverage", "", f"**{summary(coverage)}**")
+    full = list(_matrix_and_failures(coverage))
+    is_short = sum(map(len, full)) <= _MOST_CHARACTERS
+    yield from full if is_short else ["", *(f"- {_escaped(line)}" for line in overview(coverage))]
+    findings = [f"**{_escaped(finding.file)}**: {_escaped(finding.message)}" for finding in coverage.findings]
+    warnings = [f"Warning: {_escaped(warning)}" for warning in coverage.warnings]
+    yield from (f"- {line}" for line in capped(findings + warnings, _MOST_NOTES))
+    yield from (f"- Headroom of {_escaped(h.path)}: {headroom_text(h)}" for h in shown_headroom(coverage, is_short))
+    # An indented block has no fence that a file's name could close.
+    excuses = [re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", line) for line in excuse_lines(coverage)]
+    if excuses and fits_a_report(excuses):
+        yield from ("", "If these gaps are on purpose, add this to `archsplit.toml`:", "")
+        yield from (f"    {printable(line)}" for line in excuses)
+    elif excuses:
+        yield from ("", ACCEPT_MANY)
+
+
+def _matrix_and_failures(coverage: Coverage) -> Iterator[str]:
     if coverage.rows:
         yield from (
             "",
@@ -75,10 +100,3 @@ def _markdown_lines(coverage: Coverage) -> Iterator[str]:
                 f"{_escaped(reason_text(cells[0]))}"
             )
             yield from (f"  - {_escaped(line)}" for line in failure_details(cells))
-    yield from (f"- **{_escaped(finding.file)}**: {_escaped(finding.message)}" for finding in coverage.findings)
-    yield from (f"- Warning: {_escaped(warning)}" for warning in coverage.warnings)
-    yield from (f"- Headroom of {_escaped(headroom.path)}: {headroom_text(headroom)}" for headroom in coverage.headroom)
-    # An indented block has no fence that a file's name could close.
-    if excuses := [re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", line) for line in excuse_lines(coverage)]:
-        yield from ("", "If these gaps are on purpose, add this to `archsplit.toml`:", "")
-        yield from (f"    {printable(line)}" for line in excuses)

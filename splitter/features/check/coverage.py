@@ -8,7 +8,7 @@ from functools import cached_property
 from splitter.base.choices import Verdict
 from splitter.base.findings import Finding
 from splitter.config.settings import KnownGap
-from splitter.features.check.baseline import Baseline
+from splitter.features.check.baseline_file import Baseline
 from splitter.features.check.sizes import Headroom, Size
 from splitter.gpu.devices import Gpu, in_order
 from splitter.gpu.targets import Target
@@ -22,6 +22,11 @@ class Shortfall(Enum):
     UNCERTAIN = auto()
     SOME_CONTAINERS = auto()
     SOME_CONTAINERS_AND_EMPTY_ONES = auto()
+    SOME_KERNELS = auto()
+    SOME_KERNELS_PERHAPS = auto()
+    UNLINKED = auto()
+    UNREAD_ENTRY = auto()
+    EMPTIED = auto()
     OTHER_TARGETS = auto()
     NO_PACKS = auto()
     # Of a set of data files.
@@ -29,12 +34,17 @@ class Shortfall(Enum):
     DATA_FILE_ABSENT = auto()
     NO_ESSENTIAL_FILE = auto()
     DATA_FOR_OTHERS = auto()
+    DATA_UNUSABLE = auto()
+    NO_DATA_DIRECTORY = auto()
 
 
 class Remedy(Enum):
     INSTALL = auto()
     BUILD_CODE = auto()
+    BUILD_KERNELS = auto()
+    LINK = auto()
     BUILD_DATA = auto()
+    SHIP_DATA = auto()
     POSE_AS_ANOTHER = auto()
     ALLOW = auto()
 
@@ -53,9 +63,10 @@ class Gap:
     container: int
     verdict: Verdict
     targets: frozenset[Target]
-    excuse: KnownGap | None
-    # Empty if it is excused, or if nobody will ask.
-    kernels: tuple[str, ...]
+    # What the GPU goes without, or has only by JIT. Empty if the code does not show its kernels.
+    kernels: frozenset[str]
+    # Together they excuse it. Empty if it is open.
+    excuses: tuple[KnownGap, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -74,10 +85,12 @@ class Cell:
     # For data: a library beside it has code for the GPU; and it passed only because the library can do without it.
     code_present: bool = False
     dispensable: bool = False
+    # Patterns for the kernels of its open gaps, which match none that the GPU has.
+    patterns: tuple[str, ...] = ()
 
     @property
     def open_gaps(self) -> list[Gap]:
-        return [gap for gap in self.gaps if not gap.excuse]
+        return [gap for gap in self.gaps if not gap.excuses]
 
     @property
     def missing_kernels(self) -> list[str]:
@@ -109,6 +122,10 @@ class Expectation:
     gpus: tuple[Gpu, ...]
     # The option, file or field that lists them. None if they follow from the targets found.
     source: str | None
+    # The GPUs that only generic code or PTX suggests, with those targets. Only a file that has one answers for them.
+    implied: Mapping[Gpu, frozenset[Target]] = field(default_factory=dict, hash=False)
+    # Those for which PTX is all that was asked for or built.
+    by_jit: frozenset[Gpu] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,15 @@
 """What `check` prints, as text and as JSON."""
 
-import json
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from splitter.base.choices import Verdict
-from splitter.base.text import human_size, plural, printable
-from splitter.features.check.coverage import Cell, Coverage, Expectation, Gap, Remedy, Row, RowKind, Shortfall
+from splitter.base.text import human_size, plural, some
+from splitter.features.check.coverage import Cell, Coverage, Expectation, Remedy, Row, RowKind, Shortfall
 from splitter.features.check.sizes import Headroom
+from splitter.features.check.suggestions import excuse_lines
 from splitter.gpu.targets import target_ids
 from splitter.report.table import format_table
 
@@ -19,23 +19,40 @@ SHORTFALLS = {
     Shortfall.UNCERTAIN: "uncertain: it depends on the runtime's version or the board's settings",
     Shortfall.SOME_CONTAINERS: "partial: it has code in {covered} of {containers} containers",
     Shortfall.SOME_CONTAINERS_AND_EMPTY_ONES: (
-        "partial: it has code in {covered} of {containers} containers ({empty} more are empty)"
+        "partial: it has code in {covered} of {containers} containers; pruning has emptied {empty}"
     ),
+    Shortfall.SOME_KERNELS: "partial: its code lacks {kernels} that the host registers",
+    Shortfall.SOME_KERNELS_PERHAPS: "uncertain: one of the targets that a runtime may take lacks {kernels}",
+    Shortfall.UNLINKED: "{verdict}: its relocatable code was not linked for this GPU, so the driver would have to",
+    Shortfall.UNREAD_ENTRY: "uncertain: only an entry that archsplit cannot read may be for it",
+    Shortfall.EMPTIED: "not covered: pruning has emptied its containers",
     Shortfall.OTHER_TARGETS: "not covered: it has code for {targets}",
     Shortfall.NO_PACKS: "not covered: none of its packs is there",
     Shortfall.NO_DATA_FILE: "data missing: no {rule} file is for {gpu}",
     Shortfall.DATA_FILE_ABSENT: "data missing: {name} is not there",
     Shortfall.NO_ESSENTIAL_FILE: "data missing: there is no {name}",
     Shortfall.DATA_FOR_OTHERS: "data missing: {name} holds code for {targets} only",
+    Shortfall.DATA_UNUSABLE: "data missing: {name} cannot be used: {why}",
+    Shortfall.NO_DATA_DIRECTORY: "data missing: {library} opens its kernels from files, and there are none",
 }
+_ABOUT_KERNELS = (Shortfall.SOME_KERNELS, Shortfall.SOME_KERNELS_PERHAPS)
 REMEDIES = {
     Remedy.INSTALL: "install {}",
     Remedy.BUILD_CODE: "build with {}",
+    Remedy.BUILD_KERNELS: "look for a guard that drops them on {}, or a source that was linked but not compiled for it",
+    Remedy.LINK: "give the device link {}",
+    Remedy.SHIP_DATA: "ship {} with the library",
     Remedy.BUILD_DATA: "build the data files for {}",
     Remedy.POSE_AS_ANOTHER: "{}",
     Remedy.ALLOW: "accept it with --allow {}",
 }
-_MOST_KERNELS, _MOST_GAPS, _FILES_ACROSS = 5, 10, 4
+ACCEPT_MANY = (
+    "If these gaps are on purpose, record them with --write-baseline FILE and check with --baseline FILE "
+    "--only-regressions. --all prints known gaps for archsplit.toml instead."
+)
+_MOST_KERNELS, _MOST_GAPS, _FILES_ACROSS = 3, 3, 4
+# A report that would be longer is shortened, and so is each part of it that would still be long.
+_MOST_LINES, _MOST_FILES, _MOST_NOTES, _MOST_SUGGESTED = 120, 40, 20, 4000
 
 
 def row_name(row: Row) -> str:
@@ -63,10 +80,6 @@ def _source(expectation: Expectation) -> str:
     return expectation.source or "the targets found"
 
 
-def some(names: list[str], most: int) -> str:
-    return " ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
 def summary(coverage: Coverage) -> str:
     if coverage.passed:
         return f"Passed: {plural(len(coverage.rows), 'file')} on {plural(len(coverage.gpus), 'GPU')}."
@@ -83,14 +96,14 @@ def failure_groups(row: Row) -> list[list[Cell]]:
     groups: dict[object, list[Cell]] = defaultdict(list)
     for cell in row.cells:
         if not cell.passed:
-            groups[reason_text(cell), tuple(gap.container for gap in cell.open_gaps)].append(cell)
+            groups[reason_text(cell), tuple((gap.container, gap.kernels) for gap in cell.open_gaps)].append(cell)
     return list(groups.values())
 
 
 def failure_details(cells: list[Cell]) -> Iterator[str]:
     """What a group of cells lacks, and each GPU's ways out."""
     first = cells[0]
-    if first.verdict is not Verdict.NOT_COVERED:
+    if first.verdict is not Verdict.NOT_COVERED and first.shortfall not in _ABOUT_KERNELS:
         for gap in first.open_gaps[:_MOST_GAPS]:
             yield f"container {gap.container} has {' '.join(target_ids(gap.targets)) or 'nothing here'}"
         if len(first.open_gaps) > _MOST_GAPS:
@@ -110,53 +123,59 @@ def headroom_text(headroom: Headroom) -> str:
     )
 
 
-def excuse_lines(coverage: Coverage) -> Iterator[str]:
-    """The entries of archsplit.toml that would excuse the gaps that could be on purpose."""
-    for row in coverage.rows:
-        for cells in failure_groups(row):
-            if cells[0].verdict is Verdict.PARTIAL:
-                yield from _excuse(row, cells, cells[0].open_gaps)
-
-
-def _excuse(row: Row, cells: list[Cell], gaps: list[Gap]) -> Iterator[str]:
-    def toml(value: object) -> str:
-        return json.dumps(value, ensure_ascii=False)
-
-    kernels = cells[0].missing_kernels
-    # Names outlast a release better than numbers do, but only a few are readable.
-    by_name = len(kernels) <= _MOST_KERNELS and all(gap.kernels for gap in gaps)
-    name = "".join(char if char.isprintable() else "?" for char in posixpath.basename(row.path))
-    present = frozenset().union(*(gap.targets for gap in gaps))
-    yield "[[check.known-gaps]]"
-    yield f"file = {toml(name)}"
-    yield f"gpus = {toml([cell.gpu.name for cell in cells])}"
-    yield f"kernels = {toml(kernels)}" if by_name else f"containers = {toml([gap.container for gap in gaps])}"
-    yield f"reason = {toml(printable(f'built only for {some(target_ids(present), 12)}'))}"
-
-
-def check_lines(coverage: Coverage) -> Iterator[str]:
+def check_lines(coverage: Coverage, every_file: bool = False) -> Iterator[str]:
     for (gpus, source), names in _by_expectation(coverage).items():
         yield f"Expected of {some(names, 3)}, from {source}: {gpus}"
-    yield from _matrix(coverage)
-    for row in coverage.rows:
-        groups = failure_groups(row)
-        if groups:
-            failing = sum(map(len, groups))
-            yield from ("", f"{row_name(row)} lacks {failing} of {plural(len(row.cells), 'GPU')}:")
-        for cells in groups:
-            yield f"  {' '.join(cell.gpu.name for cell in cells)}: {reason_text(cells[0])}"
-            yield from (f"    {line}" for line in failure_details(cells))
-    if excuses := list(excuse_lines(coverage)):
-        yield from (
-            "",
-            "If these gaps are on purpose, add this to archsplit.toml, with your own reasons:",
-            "",
-            *excuses,
-        )
-    notes = [f"{headroom.path}: {headroom_text(headroom)}" for headroom in coverage.headroom]
-    notes += [f"{finding.file}: {finding.message}" for finding in coverage.findings]
+    full = [*_matrix(coverage), *(line for row in coverage.rows for line in _failure_lines(row))]
+    is_short = every_file or len(full) <= _MOST_LINES
+    yield from full if is_short else ["", *overview(coverage), "", "--all shows each file, and what it lacks."]
+    excuses = list(excuse_lines(coverage))
+    if excuses and (every_file or fits_a_report(excuses)):
+        yield from ("", "If these gaps are on purpose, add this to archsplit.toml, with your own reasons:", "")
+        yield from excuses
+    elif excuses:
+        yield from ("", ACCEPT_MANY)
+    notes = [f"{headroom.path}: {headroom_text(headroom)}" for headroom in shown_headroom(coverage, is_short)]
+    findings = [f"{finding.file}: {finding.message}" for finding in coverage.findings]
+    notes += findings if every_file else capped(findings, _MOST_NOTES)
     yield from ["", *notes] if notes and coverage.rows else notes
     yield from ("", summary(coverage))
+
+
+def fits_a_report(excuses: list[str]) -> bool:
+    return sum(map(len, excuses)) <= _MOST_SUGGESTED
+
+
+def shown_headroom(coverage: Coverage, every_file: bool) -> list[Headroom]:
+    """Or else the file that has the least."""
+    limited = (headroom for headroom in coverage.headroom if headroom.spare_targets is not None)
+    return list(coverage.headroom) if every_file else sorted(limited, key=lambda h: h.spare_targets or 0)[:1]
+
+
+def capped(lines: list[str], most: int) -> list[str]:
+    return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most:,} more"]
+
+
+def overview(coverage: Coverage) -> list[str]:
+    """A line for each failing file, the worst first, and one for all the others."""
+    failing = [(row, cells) for row in coverage.rows if (cells := [cell for cell in row.cells if not cell.passed])]
+    failing.sort(key=lambda pair: -max(cell.verdict.badness for cell in pair[1]))
+    lines = []
+    for row, cells in failing:
+        verdicts = sorted({cell.verdict for cell in cells}, key=lambda verdict: -verdict.badness)
+        parts = (f"{WORDS[v]} on {' '.join(cell.gpu.name for cell in cells if cell.verdict is v)}" for v in verdicts)
+        lines.append(f"{row_name(row)}: {'; '.join(parts)}")
+    passing = len(coverage.rows) - len(failing)
+    excused = sum(any(c.excuses for c in row.cells) and all(c.passed for c in row.cells) for row in coverage.rows)
+    return [*capped(lines, _MOST_FILES), f"Files that pass: {passing:,}, of them {excused:,} with excused gaps."]
+
+
+def _failure_lines(row: Row) -> Iterator[str]:
+    if groups := failure_groups(row):
+        yield from ("", f"{row_name(row)} lacks {sum(map(len, groups))} of {plural(len(row.cells), 'GPU')}:")
+    for cells in groups:
+        yield f"  {' '.join(cell.gpu.name for cell in cells)}: {reason_text(cells[0])}"
+        yield from (f"    {line}" for line in failure_details(cells))
 
 
 def _by_expectation(coverage: Coverage) -> dict[tuple[str, str], list[str]]:
@@ -219,7 +238,7 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
             "container": gap.container,
             "verdict": gap.verdict.value,
             "targets": target_ids(gap.targets),
-            "excuse": gap.excuse and gap.excuse.reason,
+            "excuse": gap.excuses[0].reason if gap.excuses else None,
         }
         for gap in cell.gaps
     ]

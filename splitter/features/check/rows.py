@@ -1,18 +1,22 @@
 """Which GPUs are held against which files."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from splitter.base.choices import Verdict
 from splitter.base.findings import Finding, FindingKind
 from splitter.config.settings import Config
 from splitter.features.check.coverage import Expectation, Row, RowKind
-from splitter.features.check.judge import Judge, data_sets, gpus_found
+from splitter.features.check.data_entries import DataNeed
+from splitter.features.check.data_sets import DataSet, absent_set, data_sets, judge_data
+from splitter.features.check.expectation import from_list, from_targets
+from splitter.features.check.judge import Judge
 from splitter.features.check.subjects import Subject
 from splitter.formats.registry import format_of
 from splitter.gpu.devices import Gpu, gpus_named_by
+from splitter.gpu.lists import GpuList
 from splitter.gpu.picks import candidates, fits
-from splitter.gpu.targets import Target, target_ids
-from splitter.gpu.verdicts import same_vendor
+from splitter.gpu.targets import Target, Vendor, target_ids
 
 
 class Matrix:
@@ -20,37 +24,53 @@ class Matrix:
 
     def __init__(self, subjects: Sequence[Subject], config: Config) -> None:
         self._config = config
-        self._gpus_found = tuple(gpus_found(subjects))
-        self._targets = {target for subject in subjects for file in subject.files for target in file.targets}
-        self._data_vendors = {type(gpu) for subject in subjects for entry in subject.data for gpu in entry.data.gpus}
+        self._found = from_targets(subjects)
+        self._data = [entry for subject in subjects for entry in subject.data]
+        self._vendors = {gpu.vendor for entry in self._data for gpu in entry.data.gpus}
+        self._vendors.update(*(file.vendors for subject in subjects for file in subject.files))
+
+    def listed(self, subject: Subject) -> tuple[GpuList, str] | None:
+        """By the settings, or else by the package's metadata. With where it is from."""
+        if gpus := subject.settings.gpus:
+            return gpus, "--gpu" if self._config.flags.gpus else str(self._config.origin)
+        return format_of(subject.package).declared_gpus(subject.package)
 
     def expectation(self, subject: Subject) -> Expectation:
-        """By the settings, or else the package's metadata, or else the targets of all the inputs."""
-        if gpus := subject.settings.gpus:
-            return Expectation(subject.name, gpus, "--gpu" if self._config.flags.gpus else self._config.origin)
-        if declared := format_of(subject.package).declared_gpus(subject.package):
-            listed, source = declared
-            return Expectation(subject.name, tuple(listed), source)
-        return Expectation(subject.name, self._gpus_found, None)
+        listed = self.listed(subject)
+        return from_list(subject.name, *listed) if listed else replace(self._found, name=subject.name)
 
-    def rows(self, subject: Subject, gpus: Sequence[Gpu], judge: Judge) -> Iterator[Row]:
-        """A GPU is not held against the other vendor's files, unless the inputs have nothing for its own."""
-        orphans = set(filter(self._has_nothing_for_vendor_of, gpus))
+    def unmet_needs(self, subject: Subject) -> list[DataNeed]:
+        """A setting that excludes the data files says that they are there."""
+        excluded = {name for path in subject.excluded for name in path.split("/")}
+        return [n for n in subject.data_needs if n.directory not in excluded and not n.is_met_by(self._data)]
+
+    def data_sets(self, subject: Subject) -> list[DataSet]:
+        """A lone file comes without its data, and a package may leave that to another."""
+        is_whole = not subject.package.bare and not subject.package.identity
+        return data_sets(subject) + [absent_set(need) for need in self.unmet_needs(subject) if is_whole]
+
+    def rows(self, subject: Subject, expected: Expectation, judge: Judge) -> Iterator[Row]:
         package = subject.name if subject.split or subject.package.name else None
         with_code = set()
         for file in subject.files:
-            targets = file.targets
-            relevant = (g for g in gpus if g in orphans or not targets or any(same_vendor(t, g) for t in targets))
-            cells = tuple(judge.file(file, gpu) for gpu in relevant)
+            gpus = self._held_against(expected, set(file.vendors), file.targets)
+            cells = tuple(judge.file(file, gpu, gpu in expected.by_jit) for gpu in gpus)
             with_code |= {cell.gpu for cell in cells if cell.verdict is not Verdict.NOT_COVERED}
             yield Row(package, file.path, RowKind.FILE, len(file.units), cells)
-        for data in data_sets(subject):
-            vendors = {type(gpu) for entry in data.entries for gpu in entry.data.gpus}
-            cells = tuple(judge.data(data, g, g in with_code) for g in gpus if g in orphans or type(g) in vendors)
+        for data in self.data_sets(subject):
+            targets = frozenset().union(*(entry.unit.targets for entry in data.entries if entry.unit))
+            gpus = self._held_against(expected, data.vendors, targets)
+            cells = tuple(judge_data(judge, data, gpu, gpu in with_code, gpu in expected.by_jit) for gpu in gpus)
             yield Row(package, data.path, RowKind.DATA, len(data.entries), cells)
 
-    def _has_nothing_for_vendor_of(self, gpu: Gpu) -> bool:
-        return type(gpu) not in self._data_vendors and not any(same_vendor(target, gpu) for target in self._targets)
+    def _held_against(self, expected: Expectation, vendors: set[Vendor], targets: frozenset[Target]) -> list[Gpu]:
+        """Not the other vendor's GPUs, unless the inputs have nothing for those."""
+        return [
+            gpu
+            for gpu in expected.gpus
+            if (gpu.vendor in vendors or gpu.vendor not in self._vendors)
+            and (gpu not in expected.implied or expected.implied[gpu] & targets)
+        ]
 
 
 def unasked_findings(subject: Subject, gpus: Sequence[Gpu]) -> Iterator[Finding]:

@@ -2,21 +2,19 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from splitter.base.errors import BadInputError
 from splitter.base.output import write_reports
 from splitter.base.session import Session
 from splitter.config.load import load_config
-from splitter.config.settings import Config
 from splitter.features.check import ci
 from splitter.features.check.checker import CheckOptions, coverage_of
 from splitter.features.check.coverage import Coverage
 from splitter.features.check.page import page
-from splitter.features.inspect.run import summaries_of
-from splitter.features.inspect.summary import FileSummary
-from splitter.formats.inputs import find_inputs, read_inputs
+from splitter.features.inspect.run import Inspection
+from splitter.formats.inputs import find_readable, read_opened
 
 
 @dataclass(frozen=True)
@@ -29,19 +27,17 @@ class ReportFiles:
     html: Path | None
 
 
-def check(
-    inputs: Sequence[Path], config: Config, baseline: Path | None, files: ReportFiles, session: Session
-) -> Coverage:
-    summaries: list[FileSummary] = []
+def check(inputs: Sequence[Path], options: CheckOptions, files: ReportFiles, session: Session) -> Coverage:
+    inspection = Inspection()
     with session.scratch_space():
         # All at once, because what is expected of one input can follow from the targets of the others.
-        packages = read_inputs(find_inputs(inputs), session)
-        options = CheckOptions(config, baseline, make_baseline=bool(files.baseline), with_sizes=bool(files.html))
+        packages = read_opened(find_readable(inputs), session)
+        options = replace(options, make_baseline=bool(files.baseline), with_sizes=bool(files.html))
         coverage = coverage_of(packages, options, session.scratch)
         if files.html:
             # Damage is among the findings, and the page must still show them.
             with suppress(BadInputError):
-                summaries = summaries_of(packages, False, session)
+                inspection.add(packages, False, session.scratch)
 
     texts = {}
     if files.junit:
@@ -51,17 +47,17 @@ def check(
     if files.baseline and coverage.baseline:
         texts[files.baseline] = coverage.baseline.encode()
     if files.html:
-        texts[files.html] = page(summaries, coverage)
+        texts[files.html] = page(inspection.summaries, coverage)
     write_reports(texts, inputs)
     return coverage
 
 
 def inspect_with_page(
     inputs: Sequence[Path], with_kernels: bool, html: Path, config: Path | None, session: Session
-) -> list[FileSummary]:
+) -> Inspection:
     """`inspect --html`, whose page shows the coverage too."""
-    packages = read_inputs(find_inputs(inputs), session)
-    summaries = summaries_of(packages, with_kernels, session)
+    packages, inspection = read_opened(find_readable(inputs), session), Inspection()
+    inspection.add(packages, with_kernels, session.scratch)
     coverage = coverage_of(packages, CheckOptions(load_config(config), with_sizes=True), session.scratch)
-    write_reports({html: page(summaries, coverage)}, inputs)
-    return summaries
+    write_reports({html: page(inspection.summaries, coverage)}, inputs)
+    return inspection

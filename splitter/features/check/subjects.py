@@ -2,69 +2,24 @@
 
 import posixpath
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from splitter.base.errors import BadInputError
 from splitter.base.findings import Finding, FindingKind, damage_from, noting_damage
 from splitter.base.output import Scratch
 from splitter.config.settings import Config, Settings
-from splitter.containers.model import Container, Kind
-from splitter.gpu.targets import Target
+from splitter.features.check.data_entries import DataEntry, DataNeed, data_entry, data_need, lending
+from splitter.features.check.file_units import SplitView, units_of
+from splitter.features.check.unit import Unit
+from splitter.gpu.targets import Target, Vendor, target_ids
 from splitter.package import Package
-from splitter.scan.classify import ClassifiedFile, classify
-from splitter.scan.data_files import DataFile
+from splitter.scan.classify import ClassifiedFile, classify, require_readable
 from splitter.scan.inventory import Inventory
-from splitter.scan.kernels import is_stub, kernels_by_entry
 from splitter.store.layout import is_pack
 from splitter.store.library import SplitLibrary, read_split_library
 from splitter.store.split_set import SplitPackage, SplitSet
 from splitter.tree import FileTree
-
-
-@dataclass
-class Unit:
-    """One container as the runtime sees it. In split output its code lies in several packs."""
-
-    number: int
-    parts: list[Container]
-    scratch: Scratch
-    # The targets of the packs that were not given, by the package that has them.
-    absent: dict[str, frozenset[Target]] = field(default_factory=dict)
-    _kernels: dict[Target, frozenset[str]] = field(default_factory=dict)
-
-    @cached_property
-    def targets(self) -> frozenset[Target]:
-        return frozenset().union(*(part.targets for part in self.parts))
-
-    @property
-    def all_targets(self) -> frozenset[Target]:
-        return self.targets.union(*self.absent.values())
-
-    @property
-    def compressed(self) -> bool:
-        return any(part.compression for part in self.parts)
-
-    def kernels(self, target: Target) -> frozenset[str]:
-        """Their names. It needs the files and the scratch space to be there still."""
-        if target not in self._kernels:
-            names: set[str] = set()
-            # Unreadable code still has a target, and that is what is judged.
-            with suppress(BadInputError):
-                for part in self.parts:
-                    entries = [entry for entry in part.code if entry.target == target]
-                    names.update(
-                        *(found for _, found in kernels_by_entry(part, entries, self.scratch)) if entries else ()
-                    )
-            self._kernels[target] = frozenset(names)
-        return self._kernels[target]
-
-    @cached_property
-    def some_kernels(self) -> tuple[str, ...]:
-        """The kernels of the first target that shows any. Targets of one source file rarely differ in them."""
-        found = map(self.kernels, sorted(self.targets, key=lambda target: target.order))
-        return tuple(sorted(next(filter(None, found), ())))
 
 
 @dataclass
@@ -75,24 +30,24 @@ class CodeFile:
     units: list[Unit]
     inventory: Inventory
     split: SplitLibrary | None = None
-    # Containers that are not among the units, because they hold nothing.
-    empty_containers: int = 0
+    # The archive that it is in, or the link that leads out to it.
+    holder: str | None = None
 
-    @property
+    @cached_property
     def targets(self) -> frozenset[Target]:
         return frozenset().union(*(unit.all_targets for unit in self.units))
 
+    @cached_property
+    def vendors(self) -> frozenset[Vendor]:
+        return frozenset().union(*(unit.vendors for unit in self.units))
 
-@dataclass
-class DataEntry:
-    """One name of a per-GPU data file."""
 
+@dataclass(frozen=True)
+class Unread:
     path: str
-    data: DataFile
-    # Its code, if it holds any.
-    unit: Unit | None = None
-    # The package to install, if the file is in one that was not given.
-    absent: str | None = None
+    cause: str
+    # It is only a link that was not followed, and the input does not answer for what lies behind it.
+    is_link: bool = False
 
 
 @dataclass
@@ -107,6 +62,8 @@ class Subject:
     data: list[DataEntry] = field(default_factory=list)
     # The paths of the GPU code and data that a setting excludes.
     excluded: list[str] = field(default_factory=list)
+    unread: list[Unread] = field(default_factory=list)
+    data_needs: list[DataNeed] = field(default_factory=list)
 
     @property
     def has_code(self) -> bool:
@@ -124,8 +81,9 @@ def read_subjects(given: SplitSet, config: Config, scratch: Scratch, findings: l
         else:
             name = package.name or package.origin
             subjects.append(Subject(name, package, config.for_package(name)))
+    paths = {path for package in given.packages for path in package.tree.members}
     for subject in subjects:
-        _Reader(subject, given, scratch, findings).read()
+        _Reader(subject, given, paths, scratch, findings).read()
     findings += _orphan_packs(given.packages, subjects)
     return subjects
 
@@ -148,8 +106,11 @@ def _as_shipped(split: SplitPackage) -> FileTree:
 
 
 class _Reader:
-    def __init__(self, subject: Subject, given: SplitSet, scratch: Scratch, findings: list[Finding]) -> None:
-        self._subject, self._given, self._scratch, self._findings = subject, given, scratch, findings
+    def __init__(
+        self, subject: Subject, given: SplitSet, all_paths: set[str], scratch: Scratch, findings: list[Finding]
+    ) -> None:
+        self._subject, self._given, self._all_paths = subject, given, all_paths
+        self._scratch, self._findings = scratch, findings
 
     def read(self) -> None:
         subject, split = self._subject, self._subject.split
@@ -157,66 +118,49 @@ class _Reader:
         # A pack is judged with its library.
         package = replace(subject.package, tree=tree.only({path for path in tree.members if not is_pack(path)}))
         homes = {path: row.package for row in split.manifest.families for path in row.paths} if split else {}
-        for file in classify(package, subject.settings):
+        for file in classify(package, subject.settings, self._scratch):
             path = file.path
-            present = not split or any(path in part.members for part in split.trees.values())
+            present = not split or any((file.holder or path) in part.members for part in split.trees.values())
+            # Another package among the inputs may hold what a link leads to.
+            target = file.member.link_target
+            leads_elsewhere = target in self._all_paths and target not in tree.members
             if file.excluded:
                 if file.data or file.has_code:
                     subject.excluded.append(path)
+            elif file.data and not present:
+                subject.data.append(DataEntry(path, file.data, absent=homes.get(path, subject.name)))
             elif file.data:
-                absent = None if present else homes.get(path, subject.name)
-                subject.data.append(DataEntry(path, file.data, self._data_code(file), absent))
+                subject.data.append(data_entry(file, file.data, leads_elsewhere, self._scratch))
+                subject.unread += (Unread(path, cause) for cause in (file.leads_to or file.reading).unread)
             elif not present and split and path in split.manifest.pack_directories:
                 self._findings.append(Finding(FindingKind.MISSING, path, f"the file is missing from {subject.name}"))
+            elif file.unfollowed and not leads_elsewhere:
+                subject.unread.append(Unread(path, file.unfollowed, is_link=True))
             elif file.is_first_name:
                 with noting_damage(self._findings) if split else nullcontext():
-                    if inventory := file.reading.require_sound():
-                        self._read_code(package.label(path), inventory)
+                    self._read_file(package, file)
+        subject.data = lending(subject.data)
 
-    def _data_code(self, file: ClassifiedFile) -> Unit | None:
-        inventory = file.reading.inventory
-        return Unit(0, inventory.containers, self._scratch) if inventory and inventory.has_code else None
-
-    def _read_code(self, path: str, inventory: Inventory) -> None:
-        file = CodeFile(path, [], inventory)
+    def _read_file(self, package: Package, file: ClassifiedFile) -> None:
+        subject, path = self._subject, package.label(file.path)
+        inventory = require_readable(package, file)
+        subject.unread += (Unread(path, cause) for cause in file.reading.unread)
+        if not inventory or (inventory.pack and file.holder):
+            return
+        if inventory.host and (need := data_need(path, inventory.host.elf)):
+            subject.data_needs.append(need)
+        if not inventory.all_containers and not inventory.descriptor:
+            return
+        library = view = None
         if descriptor := inventory.descriptor:
-            bare = inventory.span if self._subject.package.bare else None
-            directory = self._given.index.pack_directory_of(descriptor, bare)
-            file.split = read_split_library(inventory.span, descriptor, directory, self._findings)
-        every_unit = list(self._units(file))
-        file.units = [unit for unit in every_unit if unit.all_targets]
-        # nvcc adds a container without code when it links, for its default target alone.
-        targets = file.targets
-        file.units = [u for u in file.units if u.targets == targets or not is_stub(u.parts, self._scratch)]
-        file.empty_containers = len(every_unit) - len(file.units)
-        if file.units or file.split:
-            self._subject.files.append(file)
-
-    def _units(self, file: CodeFile) -> Iterator[Unit]:
-        inventory = file.inventory
-        groups = [[container] for container in inventory.containers]
-        absent: list[dict[str, frozenset[Target]]] = [{} for _ in groups]
-        if library := file.split:
-            # In the original, the containers that moved came before those of __nv_relfatbin.
-            assert inventory.host
-            first_moved = library.descriptor.slots[0][0] if library.descriptor.slots else 0
-            before = sum(address < first_moved for gpu in inventory.host.gpu_sections for address in gpu.containers)
-            numbers = range(len(library.descriptor.slots))
-            groups[before:before] = [[own[n] for _, own in library.packs.values() if n in own] for n in numbers]
-            absent[before:before] = [self._absent(library, n) for n in numbers]
-        yield from (Unit(n, group, self._scratch, absent[n]) for n, group in enumerate(groups))
-
-        # Without wrappers the host code chooses among the containers, so only their sum can be judged.
-        pooled = [container for _, container in inventory.embedded]
-        if any(entry.kind is not Kind.UNKNOWN for container in pooled for entry in container.code):
-            yield Unit(len(groups), pooled, self._scratch)
-
-    def _absent(self, library: SplitLibrary, number: int) -> dict[str, frozenset[Target]]:
-        if not library.record:
-            return {}
-        prefix = f"{self._subject.name}-" if self._subject.split else "the family "
-        return {
-            prefix + family: targets & library.record.containers[number]
-            for family, targets in library.record.packs.items()
-            if family not in library.packs
-        }
+            if file.holder:
+                subject.unread.append(Unread(path, "it is split, and its packs can be found only once it is an input"))
+                return
+            directory = self._given.index.pack_directory_of(descriptor, inventory.span if package.bare else None)
+            library = read_split_library(inventory.span, descriptor, directory, self._findings)
+            view = SplitView(library, f"{subject.name}-" if subject.split else "the family ")
+        code = CodeFile(path, units_of(inventory, view, self._scratch), inventory, library, file.holder)
+        if code.units or code.split:
+            subject.files.append(code)
+        if unplaced := [target for unit in code.units if not unit.vendors for target in unit.all_targets]:
+            subject.unread.append(Unread(path, f"no GPU is known to run its {' '.join(target_ids(set(unplaced)))}"))

@@ -10,7 +10,7 @@ from splitter.base.output import Scratch, scratch_space
 from splitter.base.span import Span
 from splitter.features.compile import clang, nvcc
 from splitter.features.compile.command import expand
-from splitter.gpu.devices import required_gpus
+from splitter.gpu.lists import required_list
 
 _OTHER_LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
 # Well below the kernel's limit on a command.
@@ -19,7 +19,7 @@ _LONGEST_COMMAND = 1 << 20
 
 def run_compiler(command: Sequence[str], gpu_names: Sequence[str]) -> int:
     """Returns the compiler's exit status."""
-    gpus = required_gpus(gpu_names)
+    gpus = required_list(gpu_names).gpus
     start = next((n for n, word in enumerate(command) if os.path.basename(word) not in _OTHER_LAUNCHERS), 0) + 1
     program, name = list(command[:start]), os.path.basename(command[start - 1])
     arguments = expand(command[start:])

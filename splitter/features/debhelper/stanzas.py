@@ -15,7 +15,7 @@ from splitter.formats.deb.control import Fields, check_name, format_control, par
 from splitter.formats.deb.templates import Templates, find_templates
 from splitter.formats.inputs import find_inputs, identified, read_input
 from splitter.formats.protocol import Naming
-from splitter.gpu.devices import parse_gpus, split_list
+from splitter.gpu.lists import list_words, parse_list
 from splitter.gpu.targets import Target, parse_target
 
 CONTROL = Path("debian/control")
@@ -75,7 +75,7 @@ def stanzas_for_targets(texts: Sequence[str], name: str | None, config: Config, 
     """For a library that is yet to be built for those targets."""
     if not name:
         raise ArchsplitError("a list of targets needs the library's package", "give its name with --name")
-    targets = dict.fromkeys(target for word in split_list(texts) for target in _targets(word.lower()))
+    targets = dict.fromkeys(target for word in list_words(texts) for target in _targets(word))
     if not targets:
         raise BadInputError("--target", "the list is empty")
     entries = tuple(Entry(target.id, Kind.UNKNOWN, target, 0, 0) for target in targets)
@@ -86,8 +86,8 @@ def stanzas_for_targets(texts: Sequence[str], name: str | None, config: Config, 
 
 
 def _targets(word: str) -> list[Target]:
-    if type(target := parse_target(word)) is not Target:
+    if (target := parse_target(word)).is_readable:
         return [target]
-    # PyTorch's and CMake's lists say whether PTX is built too.
-    forms = ["compute"] if word.endswith("-virtual") else ["sm", "compute"] if word.endswith("+ptx") else ["sm"]
-    return [parse_target(gpu.name.replace("sm", form)) for gpu in parse_gpus([word]) for form in forms]
+    (request,) = parse_list([word]).requests
+    compiled = [] if request.ptx_only else [gpu.name for gpu in request.gpus]
+    return list(map(parse_target, [*compiled, *(gpu.name.replace("sm", "compute") for gpu in request.with_ptx)]))

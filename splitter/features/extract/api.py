@@ -25,6 +25,8 @@ class ExtractResult:
 
     # One for each code object.
     files: tuple[Path, ...]
+    # One for each file that may hold more, and was not read.
+    warnings: tuple[str, ...]
     _objects: tuple[ExtractedObject, ...] = field(repr=False)
     _output: Path = field(repr=False)
 
@@ -49,4 +51,4 @@ def extract(
     directory = as_path(output)
     with open_session(jobs, progress) as session:
         objects = tuple(run.extract(as_paths(paths), directory, as_words(targets), session))
-    return ExtractResult(tuple(directory / each.file for each in objects), objects, directory)
+    return ExtractResult(tuple(directory / each.file for each in objects), tuple(session.warnings), objects, directory)

@@ -14,9 +14,11 @@ from splitter.containers.contents import code_objects
 from splitter.containers.model import Container, Entry
 from splitter.features.extract.report import MANIFEST_NAME, ExtractedObject, extract_json
 from splitter.features.inspect.run import carriers
-from splitter.formats.inputs import find_inputs, one_at_a_time, read_inputs
-from splitter.gpu.devices import parse_gpu, split_list
-from splitter.gpu.targets import AmdTarget, NvidiaTarget, Target, target_ids
+from splitter.features.inspect.summary import UnreadFile
+from splitter.formats.inputs import find_readable, one_at_a_time, read_opened
+from splitter.gpu.devices import parse_gpu
+from splitter.gpu.lists import GPU_SETS, list_words
+from splitter.gpu.targets import AmdTarget, NvidiaTarget, Target, parse_target, target_ids
 from splitter.package import Package
 from splitter.scan.inventory import Inventory
 
@@ -33,22 +35,26 @@ class _Job:
 
 def extract(inputs: Sequence[Path], output: Path, targets: Sequence[str], session: Session) -> list[ExtractedObject]:
     """With no `targets`, all are wanted."""
-    filters = {text: _matcher(text.lower()) for text in split_list(targets)}
+    filters = {text: _matcher(text) for text in list_words(targets)}
     jobs_for = _Namer(list(filters.values())).jobs_for
     present: set[Target] = set()
     objects: list[ExtractedObject] = []
+    unread: list[UnreadFile] = []
     with session.staging(output, inputs) as stage:
-        for batch in one_at_a_time(find_inputs(inputs)):
+        for batch in one_at_a_time(find_readable(inputs)):
             with session.scratch_space():
-                files = [file for file in carriers(read_inputs(batch, session)) if file[2].has_code]
+                files = [
+                    file for file in carriers(read_opened(batch, session), session.scratch, unread) if file[2].has_code
+                ]
                 present.update(*(container.targets for _, _, each in files for container in each.all_containers))
                 jobs = [job for file in files for job in jobs_for(*file)]
                 done = session.workers.map(
                     "Extracting", lambda j: _write(j, stage), jobs, lambda j: j.container.span.size
                 )
                 objects += (each for written in done for each in written)
+        session.warnings += (file.warning for file in unread)
         if not present:
-            raise BadInputError(", ".join(map(str, inputs)), "no GPU code found")
+            raise BadInputError(", ".join(map(str, inputs)), unread[0].warning if unread else "no GPU code found")
         for text, matches in filters.items():
             if not any(map(matches, present)):
                 listed = " ".join(target_ids(present))
@@ -59,6 +65,9 @@ def extract(inputs: Sequence[Path], output: Path, targets: Sequence[str], sessio
 
 def _matcher(text: str) -> Callable[[Target], bool]:
     """A full target ID matches itself, and a GPU's name matches its native code in any mode."""
+    if text in GPU_SETS and not parse_target(text).is_readable:
+        members = [_matcher(member) for member in GPU_SETS[text]]
+        return lambda target: any(matches(target) for matches in members)
     name = text
     if not text.startswith("compute_") and not text.endswith(("a", "f")):
         try:

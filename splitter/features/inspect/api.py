@@ -15,7 +15,6 @@ from splitter.base.text import as_text
 from splitter.base.workers import ProgressListener
 from splitter.features.inspect import run
 from splitter.features.inspect.report import inspect_json, inspect_lines, targets_in
-from splitter.features.inspect.summary import FileSummary
 
 
 @dataclass(frozen=True)
@@ -24,15 +23,17 @@ class InspectResult:
 
     # Those of all files together.
     targets: tuple[str, ...]
-    _summaries: tuple[FileSummary, ...] = field(repr=False)
+    # One for each file that may hold more, and was not read.
+    warnings: tuple[str, ...]
+    _inspection: run.Inspection = field(repr=False)
 
     def to_json(self) -> dict[str, Any]:
         """The document that `--json` prints."""
-        return inspect_json(self._summaries)
+        return inspect_json(self._inspection)
 
     def to_text(self, *, every_file: bool = False) -> str:
         """What the command prints. `every_file` is its `--all`."""
-        return as_text(inspect_lines(self._summaries, every_file))
+        return as_text(inspect_lines(self._inspection, every_file))
 
 
 def inspect(
@@ -48,9 +49,9 @@ def inspect(
     inputs = as_paths(paths)
     with open_session(jobs, progress) as session, session.scratch_space():
         if html is None:
-            summaries = run.inspect(inputs, kernels, session)
+            found = run.inspect(inputs, kernels, session)
         else:
             from splitter.features.check.run import inspect_with_page  # Most of `check`, and slow to import.
 
-            summaries = inspect_with_page(inputs, kernels, as_path(html), optional_path(config), session)
-    return InspectResult(tuple(targets_in(summaries)), tuple(summaries))
+            found = inspect_with_page(inputs, kernels, as_path(html), optional_path(config), session)
+    return InspectResult(tuple(targets_in(found.summaries)), tuple(file.warning for file in found.unread), found)

@@ -7,24 +7,28 @@ from typing import Any
 from splitter.base.text import human_size, plural
 from splitter.elf.needs import Needs
 from splitter.features.inspect.requirements import Requirement
-from splitter.features.inspect.summary import FileSummary, Share, TargetSummary
+from splitter.features.inspect.run import Inspection
+from splitter.features.inspect.summary import FileSummary, Share, TargetSummary, UnreadFile
 from splitter.gpu.targets import target_ids
 from splitter.report.table import format_table, percent
 from splitter.scan.inventory import Carrier
 
 _OTHER_ROWS = {Share.HOST: "host code and data", Share.OVERHEAD: "tables and padding", Share.UNKNOWN: "unknown"}
+_MOST_UNREAD = 20
 _VERSION_NAMES = {"hsaco": "code object v", "ptx": "PTX ISA "}
 
 
-def inspect_json(summaries: Sequence[FileSummary]) -> dict[str, Any]:
+def inspect_json(inspection: Inspection) -> dict[str, Any]:
+    summaries = inspection.summaries
     return {
         "schema": 1,
         "files": [_file_json(summary) for summary in summaries if summary.has_code],
         "host_only": [{**_place(s), "needs": asdict(s.needs)} for s in summaries if s.needs and not s.has_code],
+        "unread": [{**_place(file), "reason": file.cause} for file in inspection.unread],
     }
 
 
-def _place(summary: FileSummary) -> dict[str, Any]:
+def _place(summary: FileSummary | UnreadFile) -> dict[str, Any]:
     return {"path": summary.label, "input": summary.origin, "package": summary.package}
 
 
@@ -74,14 +78,18 @@ def targets_in(summaries: Sequence[FileSummary]) -> list[str]:
     return target_ids({row.target for summary in summaries for row in summary.all_targets})
 
 
-def inspect_lines(summaries: Sequence[FileSummary], every_file: bool = False) -> Iterator[str]:
+def inspect_lines(inspection: Inspection, every_file: bool = False) -> Iterator[str]:
+    summaries = inspection.summaries
     # Tensile has over a thousand files with one target each, and a table for each would hide the rest.
     small = list(filter(_is_small, summaries))
     grouped = len(small) > 10 and not every_file
     blocks = [list(_file_lines(summary)) for summary in summaries if not (grouped and _is_small(summary))]
     if grouped:
         blocks.append(list(_group_lines(small)))
-    if not any(summary.has_code for summary in summaries):
+    if unread := [file.warning for file in inspection.unread]:
+        shown = unread if every_file else unread[:_MOST_UNREAD]
+        blocks.append(shown + ([f"and {len(unread) - len(shown):,} more; --all lists them"] if shown != unread else []))
+    elif not any(summary.has_code for summary in summaries):
         blocks.append(["No GPU code found."])
     for number, block in enumerate(blocks):
         yield from ["", *block] if number else block
@@ -128,9 +136,11 @@ def _target_row(row: TargetSummary, size: int, suffix: str) -> list[str]:
 
 
 def _requirement_line(requirement: Requirement) -> str:
-    what = f"{requirement.platform} {requirement.version}"
-    what = f"driver {requirement.driver} ({what})" if requirement.driver else what
+    release = f"{requirement.platform} {requirement.version}"
+    what = f"driver {requirement.driver} ({release})" if requirement.driver else release
     label = "To compile its PTX, needs" if requirement.jit_only else "Needs"
+    if requirement.later_than:
+        return f"  {label}: a release after {release}, for {requirement.reason}, which is newer than archsplit knows"
     return f"  {label}: {what} or later, for {requirement.reason}"
 
 

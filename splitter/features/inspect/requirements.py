@@ -24,10 +24,14 @@ class Requirement:
     reason: str
     # The requirement holds only for GPUs that have to compile PTX.
     jit_only: bool = False
+    # The feature is newer than the table, so `version` is the last release known to be too old.
+    later_than: bool = False
 
     @property
     def driver(self) -> int | None:
-        return _at_or_before(_table()["cuda"]["driver"], self.version) if self.platform == "CUDA" else None
+        drivers = _table()["cuda"]["driver"]
+        is_listed = self.platform == "CUDA" and not _is_past(drivers, self.version)
+        return _at_or_before(drivers, self.version) if is_listed else None
 
 
 @cache
@@ -44,9 +48,19 @@ def _at_or_before(table: dict[str, Any], version: str) -> Any:
     return table[max(earlier, key=_numbers)] if earlier else None
 
 
+def _is_past(table: dict[str, Any], version: str) -> bool:
+    return _numbers(version) > max(map(_numbers, table))
+
+
+def _listed(platform: str, table: dict[str, Any], feature: str, version: str) -> Iterator[Requirement]:
+    """Nothing for a version that is older than all in the table."""
+    if release := _at_or_before(table, version):
+        yield Requirement(platform, release, f"{feature} {version}", platform == "CUDA", _is_past(table, version))
+
+
 def requirements(containers: Sequence[Container]) -> list[Requirement]:
     """The strictest for each platform, and beside it a stricter one for PTX."""
-    found = sorted(dict.fromkeys(_all(containers)), key=lambda r: (_numbers(r.version), not r.jit_only))
+    found = sorted(dict.fromkeys(_all(containers)), key=lambda r: (_numbers(r.version), r.later_than, not r.jit_only))
     strictest = {requirement.platform: requirement for requirement in found if not requirement.jit_only}
     last_cuda = [requirement for requirement in found if requirement.platform == "CUDA"][-1:]
     return [*strictest.values(), *(requirement for requirement in last_cuda if requirement.jit_only)]
@@ -55,21 +69,21 @@ def requirements(containers: Sequence[Container]) -> list[Requirement]:
 def _all(containers: Sequence[Container]) -> Iterator[Requirement]:
     rocm, cuda = _table()["rocm"], _table()["cuda"]
     for number in {container.compression.version for container in containers if container.compression}:
-        yield Requirement("ROCm", _at_or_before(rocm["compressed-bundle"], str(number)), f"compressed bundle {number}")
+        yield from _listed("ROCm", rocm["compressed-bundle"], "compressed bundle", str(number))
     entries = (entry for container in containers for entry in container.code)
     for kind, version, target, codec in dict.fromkeys(
         (e.kind, e.version, e.target, e.header and e.header.codec) for e in entries
     ):
-        if kind is Kind.AMD_ELF and version and (release := _at_or_before(rocm["code-object"], version)):
-            yield Requirement("ROCm", release, f"code object version {version}")
+        if kind is Kind.AMD_ELF and version:
+            yield from _listed("ROCm", rocm["code-object"], "code object version", version)
         if isinstance(target, AmdTarget) and target.generic:
             yield Requirement("ROCm", rocm["generic-target"], "generic targets")
         if isinstance(target, AmdTarget) and target.processor == SPIRV:
             yield Requirement("ROCm", rocm["spirv"], "SPIR-V")
         if codec == "zstd":
             yield Requirement("CUDA", cuda["zstd"], "zstd compression")
-        if kind is Kind.PTX and version and (release := _at_or_before(cuda["ptx"], version)):
-            yield Requirement("CUDA", release, f"PTX ISA {version}", jit_only=True)
+        if kind is Kind.PTX and version:
+            yield from _listed("CUDA", cuda["ptx"], "PTX ISA", version)
     yield from _toolkit_requirement(containers)
 
 

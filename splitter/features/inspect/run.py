@@ -1,36 +1,46 @@
 """The whole job of `inspect`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from splitter.base.output import Scratch
 from splitter.base.session import Session
-from splitter.features.inspect.summary import FileSummary, summarise
-from splitter.formats.inputs import find_inputs, one_at_a_time, read_inputs
+from splitter.features.inspect.summary import FileSummary, UnreadFile, summarise
+from splitter.formats.inputs import find_readable, one_at_a_time, read_opened
 from splitter.package import Package
-from splitter.scan.classify import inventories
+from splitter.scan.classify import classify, require_readable
 from splitter.scan.inventory import Inventory
 from splitter.store.split_set import SplitSet
 from splitter.tree import FileTree, new_file
 
+CarrierFile = tuple[Package, str, Inventory]
 
-def inspect(inputs: Sequence[Path], with_kernels: bool, session: Session) -> list[FileSummary]:
-    summaries = []
-    for batch in one_at_a_time(find_inputs(inputs)):
+
+@dataclass
+class Inspection:
+    # One for each file that holds GPU code or uses a GPU library.
+    summaries: list[FileSummary] = field(default_factory=list)
+    unread: list[UnreadFile] = field(default_factory=list)
+
+    def add(self, packages: Sequence[Package], with_kernels: bool, scratch: Scratch) -> None:
+        for package, path, inventory in carriers(packages, scratch, self.unread):
+            each = summarise(package, path, inventory, scratch if with_kernels else None)
+            if each.has_code or (each.needs and (each.needs.linked or each.needs.likely)):
+                self.summaries.append(each)
+
+
+def inspect(inputs: Sequence[Path], with_kernels: bool, session: Session) -> Inspection:
+    inspection = Inspection()
+    for batch in one_at_a_time(find_readable(inputs)):
         with session.scratch_space():
-            summaries += summaries_of(read_inputs(batch, session), with_kernels, session)
-    return summaries
+            inspection.add(read_opened(batch, session), with_kernels, session.scratch)
+    return inspection
 
 
-def summaries_of(packages: Sequence[Package], with_kernels: bool, session: Session) -> list[FileSummary]:
-    """One for each file that holds GPU code or uses a GPU library."""
-    scratch = session.scratch if with_kernels else None
-    summaries = (summarise(package, path, inventory, scratch) for package, path, inventory in carriers(packages))
-    return [each for each in summaries if each.has_code or (each.needs and (each.needs.linked or each.needs.likely))]
-
-
-def carriers(packages: Sequence[Package]) -> list[tuple[Package, str, Inventory]]:
+def carriers(packages: Sequence[Package], scratch: Scratch, unread: list[UnreadFile]) -> list[CarrierFile]:
     """Each file that can hold GPU code, with its path. A split library that is given alone brings its packs along."""
-    files = [file for package in packages for file in _carriers_in(package)]
+    files = [file for package in packages for file in _carriers_in(package, scratch, unread)]
     seen = {inventory.span for _, _, inventory in files}
     given = SplitSet(packages)
     for package, _, inventory in list(files):
@@ -39,9 +49,15 @@ def carriers(packages: Sequence[Package]) -> list[tuple[Package, str, Inventory]
             for pack in (pack for pack in packs if pack not in seen):
                 name = Path(pack.name).name
                 tree = FileTree(pack.name, {name: new_file(name, pack, 0)})
-                files += _carriers_in(Package(package.format, tree, bare=True))
+                files += _carriers_in(Package(package.format, tree, bare=True), scratch, unread)
     return files
 
 
-def _carriers_in(package: Package) -> Iterator[tuple[Package, str, Inventory]]:
-    return ((package, path, inventory) for path, inventory in inventories(package))
+def _carriers_in(package: Package, scratch: Scratch, unread: list[UnreadFile]) -> Iterator[CarrierFile]:
+    for file in classify(package, scratch=scratch):
+        if not file.is_first_name:
+            continue
+        if inventory := require_readable(package, file):
+            yield package, file.path, inventory
+        for cause in [file.unfollowed] if file.unfollowed else file.reading.unread:
+            unread.append(UnreadFile(package.label(file.path), package.origin, package.name or None, cause))

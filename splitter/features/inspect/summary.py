@@ -45,6 +45,20 @@ class PackSummary:
 
 
 @dataclass(frozen=True)
+class UnreadFile:
+    """A file that may hold GPU code, or lead to some, which was not read."""
+
+    label: str
+    origin: str
+    package: str | None
+    cause: str
+
+    @property
+    def warning(self) -> str:
+        return f"{f'{self.package}: ' if self.package else ''}{self.label} is not read: {self.cause}"
+
+
+@dataclass(frozen=True)
 class FileSummary:
     label: str
     # The input that it is in, and that one's name if it is a package.
@@ -110,7 +124,8 @@ def _by_target(containers: Sequence[Container], kernel_scratch: Scratch | None) 
             summary.unpacked_bytes += entry.plain_size
             summary.kinds.add(entry.kind.value)
             summary.versions.update([entry.version] if entry.version else [])
-            codec = container.compression.codec if container.compression else entry.header and entry.header.codec
+            header = container.holder_of(entry).header
+            codec = container.compression.codec if container.compression else header and header.codec
             summary.compression.update([codec] if codec else [])
         for entry, names in kernels_by_entry(container, container.code, kernel_scratch) if kernel_scratch else ():
             summary = summaries[entry.target]

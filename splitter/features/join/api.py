@@ -25,6 +25,7 @@ class JoinResult:
     directories: tuple[Path, ...]
     # False if a compressed bundle has its old code objects in other compressed bytes.
     exact: bool
+    warnings: tuple[str, ...]
     _originals: tuple[run.Joined, ...] = field(repr=False)
 
     def to_json(self) -> dict[str, Any]:
@@ -43,4 +44,4 @@ def join(
     with open_session(jobs, progress) as session:
         originals = tuple(run.join(as_paths(paths), as_path(output), session))
     exact = not any(count for joined in originals for count in joined.restored.values())
-    return JoinResult(tuple(joined.directory for joined in originals), exact, originals)
+    return JoinResult(tuple(joined.directory for joined in originals), exact, tuple(session.warnings), originals)

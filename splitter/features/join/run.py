@@ -10,7 +10,7 @@ from splitter.base.errors import BadInputError
 from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.formats.disk import write_directories
-from splitter.formats.inputs import by_split, find_inputs, read_inputs
+from splitter.formats.inputs import by_split, find_inputs, read_inputs, stray_warnings
 from splitter.formats.registry import format_of
 from splitter.package import ANY_ARCHITECTURE
 from splitter.scan.classify import inventories
@@ -35,6 +35,7 @@ class Joined:
 def join(inputs: Sequence[Path], output: Path, session: Session) -> list[Joined]:
     with session.staging(output, inputs) as stage:
         paths, outer = find_inputs(inputs), session.scratch
+        session.warnings += stray_warnings(inputs)
         joined = []
         for batch in by_split(paths, session):
             with session.scratch_space():

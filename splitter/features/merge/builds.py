@@ -1,6 +1,6 @@
 """Making one package of several builds. A wrong merge is far worse than a refusal."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ from splitter.containers.write import SourcedEntry, write_container
 from splitter.elf.host import Host
 from splitter.features.split.division import UnitedCode
 from splitter.formats.registry import format_of
-from splitter.gpu.targets import AmdTarget, NvidiaTarget
+from splitter.gpu.targets import AmdTarget, NvidiaTarget, target_ids
 from splitter.package import Package
 from splitter.sameness.hosts import movable_containers, require_same_host
 from splitter.scan.classify import classify_bytes
@@ -66,7 +66,8 @@ def merge_builds(builds: Sequence[Package], scratch: Scratch, keep_first: bool =
 
 
 def _gpu_host(member: Member) -> Host | None:
-    host = classify_bytes(member.content).require_host() if member.content else None
+    inventory = classify_bytes(member.content).unless_damaged() if member.content else None
+    host = inventory.host if inventory else None
     if host and host.descriptor:
         raise already_split(host.elf.span.name)
     return host if host and host.wrappers else None
@@ -87,12 +88,15 @@ def _united(containers: Sequence[Container], where: str) -> list[SourcedEntry]:
     for container in containers:
         for (kind, _, occurrence), entry in zip(container.keys(), container.entries, strict=True):
             # Compilers spell one target's ID in several ways.
-            key = (kind, "" if entry.kind is Kind.HOST else entry.target.id, occurrence)
+            name = " ".join(target_ids(entry.targets))
+            key = (kind, "" if entry.kind is Kind.HOST else name, 0 if entry.parts else occurrence)
             earlier = chosen.setdefault(key, (container, entry))
             if earlier[1] is not entry and _checksum(*earlier) != _checksum(container, entry):
-                raise ArchsplitError(
-                    f"two builds have different {entry.target.id} code in {where}", "build each target once"
-                )
+                raise ArchsplitError(f"two builds have different {name} code in {where}", "build each target once")
+    concatenated = {target for _, entry in chosen.values() if entry.parts for target in entry.targets}
+    uses = Counter(target for _, entry in chosen.values() for target in entry.targets & concatenated)
+    for target in target_ids(target for target, count in uses.items() if count > 1):
+        raise ArchsplitError(f"two builds have {target} code in {where}, one with --concat", "build each target once")
     modes: dict[str, set[tuple[str, ...]]] = defaultdict(set)
     for _, entry in chosen.values():
         if isinstance(entry.target, AmdTarget):

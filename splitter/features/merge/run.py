@@ -15,7 +15,7 @@ from splitter.features.split.options import SplitOptions
 from splitter.features.split.outcome import Outcome
 from splitter.features.split.plan import plan_split
 from splitter.formats.bare import renamed
-from splitter.formats.inputs import find_inputs, identified, in_batches, read_inputs, read_labels
+from splitter.formats.inputs import find_inputs, identified, in_batches, read_inputs, read_labels, stray_warnings
 from splitter.formats.registry import is_loader, output_format
 from splitter.package import Package
 from splitter.scan.classify import inventories
@@ -27,6 +27,7 @@ def merge(inputs: Sequence[Path], destination: Destination, options: SplitOption
     """If a split package is among the inputs, only the families that it lacks are written."""
     with delivering(destination, inputs, session) as delivery:
         paths = find_inputs(inputs)
+        session.warnings += stray_warnings(inputs)
         batches = _batches(paths, session)
         for batch in batches:
             with session.scratch_space():

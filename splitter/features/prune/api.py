@@ -20,7 +20,7 @@ from splitter.config.load import load_config
 from splitter.config.settings import Settings
 from splitter.features.prune import run
 from splitter.features.prune.report import prune_json, prune_lines
-from splitter.gpu.devices import required_gpus
+from splitter.gpu.lists import required_list
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def prune(
 ) -> PruneResult:
     """Writes a copy of a file, a tree or a package with only the code that `gpus` would pick. It needs no loader."""
     with open_session(jobs, progress) as session:
-        kept = required_gpus(as_words(gpus))
+        kept = required_list(as_words(gpus))
         flags = Settings(compression=as_choice(compression, Compression, "compression"))
         pruned = run.prune(as_path(source), as_path(output), kept, load_config(optional_path(config), flags), session)
     return PruneResult(pruned.path, pruned.size_before, pruned.size_after, pruned.warnings, pruned)

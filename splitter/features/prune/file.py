@@ -14,14 +14,15 @@ from splitter.containers.model import Container, Entry, Format, Kind
 from splitter.containers.write import container_parts
 from splitter.elf.compact import compact_linked, compact_object
 from splitter.elf.descriptor import FORMATS
-from splitter.elf.host import Host, read_host
+from splitter.elf.host import RELOCATABLE_SECTION, Host, read_host
 from splitter.elf.survey import survey
 from splitter.gpu.devices import Gpu
-from splitter.gpu.picks import candidates
+from splitter.gpu.picks import candidates, ptx_for
 from splitter.gpu.targets import Target
 from splitter.report.reasons import why
 from splitter.scan.classify import classify_bytes
 from splitter.scan.inventory import Carrier, Inventory
+from splitter.scan.kernels import is_stub
 
 
 @dataclass
@@ -31,20 +32,45 @@ class Pruner:
     gpus: Sequence[Gpu]
     scratch: Scratch
     workers: Workers = ONE_THREAD
+    # The GPUs whose PTX is kept even beside a cubin.
+    with_ptx: Sequence[Gpu] = ()
     # A warning for each file in which other GPUs' code has had to stay.
     staying: list[str] = field(default_factory=list)
+    _stubs: dict[Span, bool] = field(default_factory=dict)
+
+    def _wanted(self, container: Container) -> frozenset[Target]:
+        targets = container.targets
+        picks = [*(candidates(targets, gpu) for gpu in self.gpus), *(ptx_for(targets, gpu) for gpu in self.with_ptx)]
+        # Any GPU might pick a target of no known vendor.
+        wanted = frozenset(target for target in targets if not target.vendor).union(*picks)
+        # Emptied, a container that no GPU needs would look like one that has lost its kernels.
+        return targets if self.gpus and not wanted and self._is_stub(container) else wanted
+
+    def _is_stub(self, container: Container) -> bool:
+        if container.span not in self._stubs:
+            self._stubs[container.span] = is_stub([container], self.scratch)
+        return self._stubs[container.span]
 
     def _kept(self, container: Container) -> list[Entry]:
-        wanted = frozenset().union(*(candidates(container.targets, gpu) for gpu in self.gpus))
-        # Any GPU might pick a target of no known vendor.
-        return [e for e in container.entries if e.kind is Kind.HOST or e.target in wanted or type(e.target) is Target]
+        wanted = self._wanted(container)
+        return [entry for entry in container.entries if entry.kind is Kind.HOST or entry.targets & wanted]
 
     def _shrinks(self, containers: Sequence[Container]) -> list[Container]:
         return [container for container in containers if len(self._kept(container)) < len(container.entries)]
 
+    def _note_concatenated(self, inventory: Inventory) -> None:
+        holders = ((c, entry) for c in inventory.all_containers for entry in c.entries if entry.parts)
+        if mixed := sum(frozenset() < entry.targets & self._wanted(c) < entry.targets for c, entry in holders):
+            self.staying.append(
+                f"{inventory.span.name}: other GPUs' code stays in {plural(mixed, 'blob')} "
+                "in which nvcc --concat has compressed it together with these GPUs'"
+            )
+
     def prune(self, inventory: Inventory) -> Span:
         """The pruned file; the same span if nothing could be taken."""
         span = inventory.span
+        if inventory.carrier is not Carrier.ARCHIVE:
+            self._note_concatenated(inventory)
         if not self._shrinks(inventory.all_containers):
             return span
         try:
@@ -74,7 +100,7 @@ class Pruner:
         for index in range(len(host.gpu_sections)):
             gpu = host.gpu_sections[index]
             if not self._shrinks(list(gpu.containers.values())) or (
-                host.elf.is_linked and gpu.section.name == "__nv_relfatbin"
+                host.elf.is_linked and gpu.section.name == RELOCATABLE_SECTION
             ):
                 continue
             if host.elf.is_linked:
@@ -109,7 +135,7 @@ class Pruner:
 
     def _archive(self, span: Span) -> Span:
         def member(content: Span) -> Span:
-            inventory = classify_bytes(content).require_sound()
+            inventory = classify_bytes(content).unless_damaged()
             return self.prune(inventory) if inventory else content
 
         replaced = {content.offset: member(content) for _, content in archive.members(span)}

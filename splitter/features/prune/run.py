@@ -8,20 +8,28 @@ from splitter.base.choices import Verdict
 from splitter.base.errors import BadInputError, already_split
 from splitter.base.session import Session
 from splitter.config.settings import Config, Settings
-from splitter.features.check.judge import Judge, data_sets
+from splitter.features.check.data_sets import data_sets, judge_data
+from splitter.features.check.judge import Judge
+from splitter.features.check.remarks import absent_ptx
 from splitter.features.check.report import reason_text
 from splitter.features.check.subjects import Subject, read_subjects
+from splitter.features.prune.data import own_data, unwanted_data
 from splitter.features.prune.file import Pruner
 from splitter.formats.disk import write_directories
 from splitter.formats.inputs import read_input
 from splitter.formats.protocol import Parcel
 from splitter.formats.registry import format_of
-from splitter.gpu.devices import AmdGpu, Gpu
+from splitter.gpu.devices import Gpu, in_order
+from splitter.gpu.lists import GpuList
 from splitter.gpu.picks import fits
 from splitter.gpu.targets import target_ids
-from splitter.gpu.verdicts import same_vendor
 from splitter.store.split_set import SplitSet, require_unsplit
 from splitter.tree import FileTree, MemberType, in_archive_order, new_file
+
+_HOW_HELD = {
+    MemberType.FILE: "has its GPU code inside an archive, which must be unpacked first",
+    MemberType.SYMLINK: "is a link to GPU code outside the input",
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ class Pruned:
     warnings: tuple[str, ...]
 
 
-def prune(source: Path, output: Path, gpus: Sequence[Gpu], config: Config, session: Session) -> Pruned:
+def prune(source: Path, output: Path, listed: GpuList, config: Config, session: Session) -> Pruned:
     """The output is of the input's kind. A file may also be written into an existing directory."""
     if not source.is_dir() and output.is_dir():
         output /= source.name
@@ -41,10 +49,10 @@ def prune(source: Path, output: Path, gpus: Sequence[Gpu], config: Config, sessi
         original = read_input(source, session)
         require_unsplit(original)
         (subject,) = read_subjects(SplitSet([original]), config, session.scratch, [])
-        _require_code_for(subject, gpus)
-        session.warnings += _coverage_warnings(subject, gpus)
-        removed = _unwanted_data(subject, gpus)
-        tree = _pruned_tree(subject, gpus, removed, session)
+        gpus = _gpus_with_code(subject, listed)
+        session.warnings += [*_coverage_warnings(subject, listed, gpus), *_passed_over(subject)]
+        removed = unwanted_data(subject, gpus, session.warnings)
+        tree = _pruned_tree(subject, Pruner(gpus, session.scratch, session.workers, listed.with_ptx), removed, session)
         before, after = (sum(content.size for _, content in each.files()) for each in (original.tree, tree))
         if original.bare:
             _write_lone_file(tree, source, stage, session)
@@ -55,9 +63,9 @@ def prune(source: Path, output: Path, gpus: Sequence[Gpu], config: Config, sessi
     return Pruned(output, before, after, tuple(sorted(removed)), tuple(session.warnings))
 
 
-def _pruned_tree(subject: Subject, gpus: Sequence[Gpu], removed: set[str], session: Session) -> FileTree:
-    original, pruner = subject.package.tree, Pruner(gpus, session.scratch, session.workers)
-    contents = {file.inventory.span: pruner.prune(file.inventory) for file in subject.files}
+def _pruned_tree(subject: Subject, pruner: Pruner, removed: set[str], session: Session) -> FileTree:
+    original = subject.package.tree
+    contents = {file.inventory.span: pruner.prune(file.inventory) for file in subject.files if not file.holder}
     if pruner.staying and not removed and all(new == old for old, new in contents.items()):
         raise BadInputError(original.origin, f"no GPU code can be removed: {pruner.staying[0]}")
     session.warnings += pruner.staying
@@ -77,52 +85,49 @@ def _write_lone_file(tree: FileTree, source: Path, path: Path, session: Session)
     (directory / member.path).rename(path)
 
 
-def _require_code_for(subject: Subject, gpus: Sequence[Gpu]) -> None:
-    origin = subject.package.origin
-    if any(file.inventory.is_split_output for file in subject.files):
+def _gpus_with_code(subject: Subject, listed: GpuList) -> list[Gpu]:
+    """Refuses a GPU that has nothing, unless it is only one of a set such as gfx110X and another member has."""
+    origin, files = subject.package.origin, [file for file in subject.files if not file.holder]
+    if any(file.inventory.is_split_output for file in files):
         raise already_split(origin)
-    if not subject.files and not subject.data:
-        excluded = f"no GPU code can be removed: {subject.excluded[0]} is excluded" if subject.excluded else None
-        raise BadInputError(origin, excluded or "no GPU code found")
-    targets = frozenset().union(*(file.targets for file in subject.files))
+    if not files and not own_data(subject):
+        obstacles = [*(f"{path} is excluded" for path in subject.excluded), *_passed_over(subject)]
+        raise BadInputError(origin, f"no GPU code can be removed: {obstacles[0]}" if obstacles else "no GPU code found")
+    units = (each for file in files for unit in file.units for each in (unit, *unit.inputs))
+    targets = frozenset().union(*(unit.targets for unit in units))
     with_data = {gpu.tag for entry in subject.data for gpu in entry.data.gpus}
-    if lacking := [gpu.name for gpu in gpus if not fits(targets, gpu) and gpu.tag not in with_data]:
-        present = dict.fromkeys([*target_ids(targets), *sorted(with_data)])
-        raise BadInputError(
-            origin, f"it has no code for {' '.join(lacking)}; the targets present are {' '.join(present)}"
-        )
+    borrowing = {gpu.tag for entry in subject.data for gpu in entry.data.borrowers}
+    served = [gpu for gpu in listed.gpus if fits(targets, gpu) or gpu.tag in with_data | borrowing]
+    unserved = (request for request in listed.requests if set(request.gpus).isdisjoint(served))
+    if lacking := in_order(gpu for request in unserved for gpu in request.gpus):
+        present = " ".join(dict.fromkeys([*target_ids(targets), *sorted(with_data)]))
+        names = " ".join(gpu.name for gpu in lacking)
+        raise BadInputError(origin, f"it has no code for {names}; the targets present are {present}")
+    return served
 
 
-def _coverage_warnings(subject: Subject, gpus: Sequence[Gpu]) -> list[str]:
-    judge = Judge(Settings(allow=(Verdict.JIT,)))
-    cells = [
-        (f.path, judge.file(f, gpu))
-        for f in subject.files
-        for gpu in gpus
-        if any(same_vendor(t, gpu) for t in f.targets)
+def _passed_over(subject: Subject) -> list[str]:
+    """The code that stays because it was not read, or is not among the input's own files."""
+    holders = [*(file.holder for file in subject.files), *(entry.holder for entry in subject.data)]
+    return [
+        *(f"{each.path} is not read: {each.cause}" for each in subject.unread),
+        *(
+            f"{subject.package.label(path)} {_HOW_HELD[subject.package.tree.members[path].type]}"
+            for path in dict.fromkeys(filter(None, holders))
+        ),
     ]
+
+
+def _coverage_warnings(subject: Subject, listed: GpuList, gpus: Sequence[Gpu]) -> list[str]:
+    judge = Judge(Settings(allow=(Verdict.JIT,)))
+    cells = [(f.path, judge.file(f, gpu)) for f in subject.files for gpu in gpus if gpu.vendor in f.vendors]
     cells += [
-        (data.path, judge.data(data, gpu, False))
+        (data.path, judge_data(judge, data, gpu))
         for data in data_sets(subject)
         for gpu in gpus
-        if isinstance(gpu, AmdGpu)
+        if gpu.vendor in data.vendors
     ]
-    return [f"{path} on {cell.gpu.name}: {reason_text(cell)}" for path, cell in cells if not cell.passed]
-
-
-def _unwanted_data(subject: Subject, gpus: Sequence[Gpu]) -> set[str]:
-    members, tags = subject.package.tree.members, {gpu.tag for gpu in gpus}
-    removed = {
-        entry.path
-        for entry in subject.data
-        if not any(gpu.tag in tags for gpu in entry.data.gpus)
-        and not (entry.unit and any(fits(entry.unit.targets, g) for g in gpus))
-    } - format_of(subject.package).pinned_files(subject.package)
-    # What a remaining symlink leads to remains too.
-    pending = [member for path, member in members.items() if member.type is MemberType.SYMLINK and path not in removed]
-    while pending:
-        target = pending.pop().link_target
-        needed = {path for path in removed if path == target or path.startswith(f"{target}/")}
-        removed -= needed
-        pending += [members[path] for path in needed if members[path].type is MemberType.SYMLINK]
-    return removed
+    warnings = [f"{path} on {cell.gpu.name}: {reason_text(cell)}" for path, cell in cells if not cell.passed]
+    if lacking := [gpu.name for gpu in listed.gpus if gpu not in gpus]:
+        warnings.append(f"{subject.package.origin} has no code for {' '.join(lacking)}")
+    return [*warnings, *absent_ptx(subject, listed)]

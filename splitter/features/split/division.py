@@ -21,7 +21,7 @@ from splitter.gpu.families import Family
 from splitter.package import Package
 from splitter.report.reasons import sentence, why
 from splitter.scan.classify import ClassifiedFile, FileKind, classify
-from splitter.scan.data_files import DataFile, by_content
+from splitter.scan.data_files import DataFile, by_content, with_borrowers
 from splitter.scan.inventory import Carrier, Inventory
 from splitter.store.split_set import require_unsplit
 from splitter.tree import MemberType
@@ -125,15 +125,20 @@ class _Divider:
         self._libraries: list[LibraryPlan] = []
         # Data files that can still move, by each of their names.
         self._movable: dict[str, DataFile] = {}
+        self._code: dict[str, Inventory | None] = {}
         self._leftovers: list[Leftover] = []
         self._warnings: list[str] = []
 
     def divide(self) -> Division:
         require_unsplit(self._package)
         pinned = self._format.pinned_files(self._package)
-        for file in classify(self._package, self._settings):
-            self._require_usable(file)
-            self._sort(file, file.path in pinned)
+        for file in classify(self._package, self._settings, self._session.scratch if self._session else None):
+            if file.holder:
+                self._leave_holder(file, file.holder)
+            else:
+                self._require_usable(file)
+                self._sort(file, file.path in pinned)
+        self._movable = with_borrowers({path: (data, self._code[path]) for path, data in self._movable.items()})
         data_files = dict(self._movable)
         self._keep_links_whole()
         families = self._choose_families()
@@ -155,10 +160,16 @@ class _Divider:
         whole = content.size if content else 0
         self._leftovers.append(Leftover(path, whole if code_size is None else code_size, reason, details))
 
+    def _leave_holder(self, file: ClassifiedFile, holder: str) -> None:
+        """An archive or a link is named once, for all the code behind it."""
+        is_named = self._leftovers and self._leftovers[-1].path == holder
+        if not is_named and (file.has_code or file.reading.problem or file.reading.unread):
+            self._leave(holder, Reason.PACKED if self._members[holder].content else Reason.LINKED_OUTSIDE)
+
     def _require_usable(self, file: ClassifiedFile) -> None:
         """A file that is passed on whole need not be readable."""
         reading, passed_on_whole = file.reading, file.excluded or file.kind is FileKind.GPU_DATA
-        if reading.problem and not passed_on_whole:
+        if reading.problem and not passed_on_whole and (self._package.bare or reading.kind is FileKind.DAMAGED):
             if not self._package.bare and not reading.problem.hint:
                 reading.problem.hint = f"to pass it on untouched, add --exclude /{file.path}"
             raise reading.problem
@@ -178,12 +189,18 @@ class _Divider:
         elif file.data and self._settings.link_data and _LIBRARY_NAME.fullmatch(file.path):
             self._leave(file.path, Reason.NAMED_LIKE_LIBRARY)
         elif file.data:
+            self._code[file.path] = (file.leads_to or file.reading).inventory
             data = self._movable[file.path] = by_content(file.data, file.reading.inventory)
             if data != file.data:
                 holds = " ".join(gpu.name for gpu in data.gpus)
                 self._warnings.append(f"{file.path} is named for {file.data.label} but holds code for {holds}")
-        elif file.reading.inventory and file.is_first_name:
-            self._sort_code(file.path, file.reading.inventory)
+        elif file.is_first_name:
+            for cause in file.reading.unread:
+                self._leave(file.path, Reason.NOT_READ, 0 if file.reading.inventory else None, cause=cause)
+            if file.unfollowed and self._package.root and (self._package.root / file.path).exists():
+                self._leave(file.path, Reason.NOT_READ, cause=file.unfollowed)
+            if file.reading.inventory:
+                self._sort_code(file.path, file.reading.inventory)
 
     def _sort_code(self, path: str, inventory: Inventory) -> None:
         host, united = inventory.host, self._united.get(path)

@@ -27,7 +27,7 @@ def plan_families(
 
     data_files = defaultdict(list)
     for path, file in data.items():
-        homes = {namer.assignments[gpu] for gpu in file.gpus}
+        homes = {namer.assignments[gpu] for gpu in (*file.gpus, *file.borrowers)}
         if len(homes) == 1:
             data_files[homes.pop()].append(path)
     families = (
@@ -52,22 +52,25 @@ class _Namer:
         self._targets = sorted(targets, key=lambda target: target.order)
         # The narrowest label wins, so a GPU with files of its own is not filed under a group.
         self._data_labels: dict[Gpu, str] = {}
+        borrowers: set[Gpu] = set()
         for file in sorted(data, key=lambda file: (len(file.gpus), file.label)):
+            borrowers.update(file.borrowers)
             for gpu in file.gpus:
                 self._data_labels.setdefault(gpu, file.label if len(file.gpus) > 1 and file.label else gpu.tag)
         named = {gpu for target in targets for gpu in gpus_named_by(target)} | set(self._data_labels)
         self._capabilities = sorted(gpu.capability for gpu in named if isinstance(gpu, NvidiaGpu))
         self.assignments: dict[Gpu, str] = {}
-        for gpu in in_order([*KNOWN_GPUS, *named, FUTURE_NVIDIA]):
-            if gpu in self._data_labels or fits(targets, gpu):
+        for gpu in in_order([*KNOWN_GPUS, *named, *borrowers, FUTURE_NVIDIA]):
+            if gpu in self._data_labels or gpu in borrowers or fits(targets, gpu):
                 default = self._amd_name(gpu) if isinstance(gpu, AmdGpu) else self._nvidia_name(gpu)
                 self.assignments[gpu] = self._custom.get(gpu.tag, default)
 
     def _amd_name(self, gpu: AmdGpu) -> str:
-        compiled = [t for t in self._targets if isinstance(t, AmdTarget) and fits([t], gpu) - {Fit.JIT}]
+        fitting = [target for target in self._targets if fits([target], gpu) - {Fit.JIT}]
+        compiled = [target for target in fitting if isinstance(target, AmdTarget)]
         label = self._data_labels.get(gpu)
         if not compiled and not label:
-            return SPIRV_FAMILY
+            return major_tag(gpu) if fitting else SPIRV_FAMILY
         if self._by is By.FAMILY:
             return major_tag(gpu)
         if label == gpu.tag or any(not target.generic for target in compiled):
@@ -75,7 +78,7 @@ class _Namer:
         return compiled[0].processor if compiled else label or gpu.tag
 
     def _nvidia_name(self, gpu: NvidiaGpu) -> str:
-        if gpu.capability // 10 > self._capabilities[-1] // 10:
+        if not self._capabilities or gpu.capability // 10 > self._capabilities[-1] // 10:
             return PTX_FAMILY
         lower = [capability for capability in self._capabilities if capability <= gpu.capability]
         tag = NvidiaGpu(lower[-1] if lower else self._capabilities[0]).tag
@@ -127,7 +130,7 @@ def _picks(libraries: Mapping[str, Sequence[Container]], choices: _Choices) -> d
         wanted = [choices[container.targets] for container in containers]
         if any(wanted):
             picks[path] = [
-                [n for n, entry in enumerate(container.entries) if entry.kind is Kind.HOST or entry.target in own]
+                [n for n, entry in enumerate(container.entries) if entry.kind is Kind.HOST or entry.targets & own]
                 for container, own in zip(containers, wanted, strict=True)
             ]
     return picks

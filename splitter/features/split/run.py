@@ -11,12 +11,13 @@ from splitter.features.split.options import SplitOptions
 from splitter.features.split.outcome import Outcome
 from splitter.features.split.passing_over import Sieve
 from splitter.features.split.plan import plan_split
-from splitter.formats.inputs import by_source, find_inputs, identified, read_inputs
+from splitter.formats.inputs import by_source, find_inputs, identified, read_inputs, stray_warnings
 
 
 def split(inputs: Sequence[Path], destination: Destination, options: SplitOptions, session: Session) -> Outcome:
     with delivering(destination, inputs, session) as delivery:
         paths = find_inputs(inputs)
+        session.warnings += stray_warnings(inputs)
         if options.naming.name and len(paths) > 1:
             raise ArchsplitError("--name needs a single input", "put the files of one package in a directory")
         sieve = Sieve(options.min_saving, session.warnings)

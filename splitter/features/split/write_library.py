@@ -40,7 +40,7 @@ def pack_plans(path: str, containers: Sequence[Container], families: Sequence[Fa
     for family in families:
         if picks := family.picks.get(path):
             entries = [c.entries[index] for c, indexes in zip(containers, picks, strict=True) for index in indexes]
-            targets = {entry.target for entry in entries} & family.targets
+            targets = frozenset().union(*(entry.targets for entry in entries)) & family.targets
             gpus = [gpu.tag for gpu in family.gpus if fits(targets, gpu)]
             plans[family.name] = PackPlan(gpus, sorted(target.id for target in targets), picks)
     return plans

@@ -125,6 +125,18 @@ find_tegra() {
     fi
 }
 
+# WSL shows one paravirtual device in place of every GPU, and has no topology.
+find_behind_wsl() {
+    if [ "$found" ]; then return; fi
+    if content "$PROCFS/sys/kernel/osrelease" | grep -qi microsoft || content "$PROCFS/version" | grep -qi microsoft; then
+        found='amd nvidia'
+    fi
+    for address in $(children "$SYSFS/bus/pci/devices"); do
+        place=$SYSFS/bus/pci/devices/$address
+        if [ "$(content "$place/vendor") $(content "$place/device")" = '0x1414 0x008e' ]; then found='amd nvidia'; fi
+    done
+}
+
 # ---- Choosing ----
 
 # `labels` are what was asked for, `gpus` all that get code, and `kept` the tags that are not skipped.
@@ -151,18 +163,31 @@ choose() {
 
 nearest_below() { echo "$KNOWN" | tr ' ' '\n' | awk -v n="${1#sm}" '/^sm/ && substr($0, 3) + 0 < n + 0' | tail -n 1; }
 
+# The GPUs of a list, without what other tools print around them.
+listed() {
+    text=$(printf '%s\n' "$1" | tr '[:upper:]' '[:lower:]')
+    from_rocminfo=$(printf '%s\n' "$text" | sed -nE '/-generic/d; s/^\s*name:\s+(\S*gfx\S+).*/\1/p')
+    printf '%s\n' "${from_rocminfo:-$text}" | sed -E 's/\(([0-9]+), *([0-9])\)/\1.\2/g' |
+        tr -s "][(){}\"',;[:space:]" '\n' |
+        sed -E '/^(gfx000|name:|-gencode|(-gencode=)?arch=compute_\w+)$/d; s/^([a-z0-9_:-]*=)*(amdgcn-amd-amdhsa--)?//'
+}
+
 choose_named() {
     members=$(look_up "$SETS" "$1")
-    if [ "$members" ]; then
-        for member in $members; do choose "$member"; done
-    elif has "$AMD_MAJORS" "$1"; then
+    if has "$AMD_MAJORS" "$1"; then
         choose "$1"
+    elif [ "$members" ]; then
+        for member in $members; do choose_named "$member"; done
     elif has 'ptx spirv' "$1"; then
         fail "'$1' serves different GPUs in different libraries" 'name the GPU itself'
     elif matches "$1" "$PROCESSOR_PATTERN(:(sramecc|xnack)[+-])*"; then
         choose "${1%%:*}"
     elif matches "$1" '(sm[_-]?|compute_)?[1-9][0-9]?\.?[0-9][af]?(\+ptx|-real|-virtual)?'; then
-        choose "sm$(echo "$1" | tr -cd 0-9)"
+        number=$(echo "$1" | tr -cd 0-9)
+        if ! has "$KNOWN" "sm$number" && ! matches "$1 $number" "[a-z].* ($UNLISTED_CAPABILITY)"; then
+            fail "'$1' names no GPU" 'write it like gfx1030, sm_86 or 8.6'
+        fi
+        choose "sm$number"
     else
         fail "'$1' is not a GPU" 'write it like gfx1030, sm_86 or 8.6'
     fi
@@ -324,9 +349,10 @@ if [ ! "$none" ]; then
     find_by_nvidia_smi
     find_on_pci
     find_tegra
+    find_behind_wsl
 fi
 if [ "$names" ]; then
-    for word in $(words "$names" | tr '[:upper:]' '[:lower:]'); do choose_named "$word"; done
+    for word in $(listed "$names"); do choose_named "$word"; done
 else
     for word in $found; do choose "$word"; done
 fi

@@ -12,27 +12,23 @@ from pathlib import Path
 
 from splitter.gpu import tables
 from splitter.gpu.devices import AmdGpu, Gpu, NvidiaGpu
-
-
-class Vendor(StrEnum):
-    """The values are part of the JSON, here and below."""
-
-    AMD = "AMD"
-    NVIDIA = "NVIDIA"
+from splitter.gpu.targets import Vendor
 
 
 class Evidence(StrEnum):
-    """Where a device was found."""
+    """Where a device was found. The values are part of the JSON."""
 
     KFD = "kfd"
     NVIDIA_SMI = "nvidia-smi"
     PCI_ID = "pci-id"
     DEVICE_TREE = "device-tree"
+    WSL = "wsl"
 
 
 _PCI_VENDORS = {0x1002: Vendor.AMD, 0x10DE: Vendor.NVIDIA}
 # Display controllers, and the processing accelerators that data-centre cards declare themselves as.
 _PCI_CLASSES = (0x03, 0x12)
+_WSL_DEVICE = ["0x1414", "0x008e"]
 
 
 @dataclass(frozen=True)
@@ -62,7 +58,7 @@ def find_devices(root: Path | None = None) -> list[Device]:
     devices = list(by_address.values())
     if not any(device.evidence is Evidence.NVIDIA_SMI for device in devices):
         devices += _tegra_devices(sysfs, procfs)
-    return devices
+    return devices or _wsl_devices(sysfs, procfs)
 
 
 def _text(path: Path) -> str:
@@ -159,3 +155,13 @@ def _tegra_devices(sysfs: Path, procfs: Path) -> list[Device]:
         Device(Vendor.NVIDIA, NvidiaGpu(tables.TEGRA[c]) if c in tables.TEGRA else None, c, Evidence.DEVICE_TREE)
         for c in chips
     ]
+
+
+def _wsl_devices(sysfs: Path, procfs: Path) -> list[Device]:
+    """WSL shows one paravirtual device in place of every GPU, and has no topology. So either vendor's may be there."""
+    kernel = _text(procfs / "sys/kernel/osrelease") + _text(procfs / "version")
+    ids = ((_text(each / "vendor") + _text(each / "device")).split() for each in _children(sysfs / "bus/pci/devices"))
+    if "microsoft" not in kernel.lower() and _WSL_DEVICE not in ids:
+        return []
+    tools = {Vendor.AMD: "rocminfo", Vendor.NVIDIA: "nvidia-smi"}
+    return [Device(vendor, None, f"WSL hides any such GPU; {tools[vendor]} names it", Evidence.WSL) for vendor in tools]

@@ -18,6 +18,7 @@ from splitter.formats.deb.documents import compressed
 from splitter.formats.deb.format import DebFormat
 from splitter.formats.deb.loader_package import own_package
 from splitter.gpu import tables
+from splitter.gpu.lists import GPU_SETS, UNLISTED_CAPABILITY
 from splitter.gpu.targets import PROCESSOR_PATTERN
 from splitter.package import ANY_ARCHITECTURE, Package
 from splitter.tree import FIXED_TIME, FileTree, new_file
@@ -31,7 +32,6 @@ _RUN_TIME_VALUES = ("name", "choice", "skipped", "forbidden", "metapackages")
 
 def select_program() -> str:
     """One file of POSIX shell."""
-    sets = tables.GENERIC_MEMBERS | tables.AMD_GROUPS
     twins = (f"sm{one}=sm{other}" for pair in tables.RENAMED for one in sorted(pair) for other in pair - {one})
     control = format_control(selector_fields({name: f"${{{name}}}" for name in _RUN_TIME_VALUES}))
     constants = {
@@ -46,7 +46,8 @@ def select_program() -> str:
         "INTEGRATED": _words(sorted(tables.AMD_INTEGRATED)),
         "STAND_INS": _words(f"{gpu}={other}" for gpu, other in tables.OVERRIDES.items()),
         "TWINS": _words(twins),
-        "SETS": _words(f"{name}={','.join(members)}" for name, members in sets.items()),
+        "SETS": _words(f"{name}={','.join(members)}" for name, members in GPU_SETS.items()),
+        "UNLISTED_CAPABILITY": UNLISTED_CAPABILITY,
         "PCI_IDS": _words(f"{first:#x},{last:#x},sm{capability}" for first, last, capability in tables.PCI_IDS),
         "TEGRA": _words(f"{chip}=sm{capability}" for chip, capability in tables.TEGRA.items()),
     }

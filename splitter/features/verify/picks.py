@@ -15,10 +15,12 @@ from splitter.gpu.targets import SPIRV, AmdTarget, NvidiaTarget, Target
 @cache
 def possible_picks(targets: frozenset[Target], gpu: Gpu) -> frozenset[Target]:
     """Each target that some runtime would hand the GPU, under some setting."""
+    unread = frozenset(target for target in targets if not target.is_readable and target.vendor is gpu.vendor)
     if isinstance(gpu, AmdGpu):
         amd = [target for target in targets if isinstance(target, AmdTarget)]
-        return frozenset(target for mode in gpu.modes() for target in _amd_picks(amd, mode))
-    return frozenset(_nvidia_picks([target for target in targets if isinstance(target, NvidiaTarget)], gpu.capability))
+        return unread.union(target for mode in gpu.modes() for target in _amd_picks(amd, mode))
+    nvidia = [target for target in targets if isinstance(target, NvidiaTarget)]
+    return unread.union(_nvidia_picks(nvidia, gpu.capability))
 
 
 def is_served(targets: frozenset[Target], gpu: Gpu) -> bool:
@@ -53,17 +55,10 @@ def _name_suggests(target: AmdTarget, gpu: str) -> bool:
 
 def _nvidia_picks(targets: list[NvidiaTarget], gpu: int) -> list[NvidiaTarget]:
     """The driver goes through cubins and then the rest, each from the nearest capability, until one surely runs."""
-
-    def turn(target: NvidiaTarget) -> tuple[bool, int]:
-        # An entry of an unknown kind may be needed even beside a cubin.
-        if target.form.startswith("kind") and target.capability // 10 == gpu // 10:
-            return False, 0
-        return target.form != "sm", abs(gpu - target.capability)
-
     turns = defaultdict(list)
     for target in targets:
         if _surely_runs(target, gpu) or _perhaps_runs(target, gpu):
-            turns[turn(target)].append(target)
+            turns[target.form != "sm", abs(gpu - target.capability)].append(target)
     picks: list[NvidiaTarget] = []
     for _, rivals in sorted(turns.items()):
         # If the driver can use code of some sort at all, it has already met a better one of that sort.

@@ -17,7 +17,7 @@ from splitter.elf.second_opinion import reader_name, second_views
 from splitter.features.verify import library as library_checks
 from splitter.features.verify.files import member_findings, package_findings
 from splitter.formats import bare
-from splitter.formats.inputs import by_split, find_inputs, read_input, read_inputs, read_labels
+from splitter.formats.inputs import by_split, find_inputs, read_input, read_inputs, read_labels, stray_warnings
 from splitter.formats.registry import format_of
 from splitter.package import Package
 from splitter.scan.classify import classify, classify_bytes
@@ -50,6 +50,7 @@ def verify(original: Path, split: Sequence[Path], session: Session) -> Tally:
     with session.scratch_space():
         originals = find_inputs([original])
         paths = [*originals, *find_inputs(split)]
+        tally.notes += stray_warnings([original, *split])
         written_sources = cache(lambda: _sources_of(paths[len(originals) :], session))
         for batch in by_split(paths, session):
             with session.scratch_space():

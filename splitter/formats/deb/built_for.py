@@ -6,13 +6,14 @@ from splitter.base.errors import ArchsplitError, BadInputError
 from splitter.formats.deb.control import ROCM_GPUS_FIELD
 from splitter.formats.deb.metadata import fields_of, with_fields
 from splitter.gpu.devices import AmdGpu, Gpu, parse_gpus
+from splitter.gpu.lists import GpuList, parse_list
 from splitter.package import Package
 
 
-def declared_gpus(package: Package) -> tuple[list[Gpu], str] | None:
+def declared_gpus(package: Package) -> tuple[GpuList, str] | None:
     """With the field's name. None if the package lists none."""
     try:
-        gpus = parse_gpus([package.metadata.get(ROCM_GPUS_FIELD, "")])
+        gpus = parse_list([package.metadata.get(ROCM_GPUS_FIELD, "")])
     except ArchsplitError as error:
         raise BadInputError(package.origin, f"{ROCM_GPUS_FIELD}: {error}", "name the GPUs with --gpu") from error
     return (gpus, ROCM_GPUS_FIELD) if gpus else None

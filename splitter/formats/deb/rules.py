@@ -15,6 +15,7 @@ from splitter.formats.deb.templates import find_templates
 from splitter.formats.protocol import Blueprint, Naming, Outline, PackageFormat, Renewal
 from splitter.gpu.devices import Gpu
 from splitter.gpu.families import Family
+from splitter.gpu.lists import GpuList
 from splitter.package import Package
 from splitter.store.layout import MULTIARCH
 from splitter.store.split_set import SplitPackage
@@ -54,7 +55,7 @@ class DebianRules(PackageFormat):
     def pinned_files(self, package: Package) -> set[str]:
         return metadata.conffiles(package)
 
-    def declared_gpus(self, package: Package) -> tuple[list[Gpu], str] | None:
+    def declared_gpus(self, package: Package) -> tuple[GpuList, str] | None:
         return built_for.declared_gpus(package)
 
     def narrowed(self, package: Package, gpus: Sequence[Gpu]) -> Package:

@@ -1,0 +1,139 @@
+"""Following constants through one function of amd64 or arm64 code, to learn what it passes to its calls."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from splitter.elf.address_space import AddressSpace
+
+_STEP, _LONGEST_INSTRUCTION = 1 << 12, 15
+_NUMBER = re.compile(r"#?(-?(?:0x[0-9a-f]+|[0-9]+))")
+_RIP_RELATIVE = re.compile(r"\[rip(?: ([+-]) (\w+))?\]")
+_WHOLE_REGISTER = re.compile(r"^e(?=[a-z]{2}$)|^w(?=[0-9])|(?<=[0-9])d$")
+
+
+@dataclass(frozen=True)
+class _Convention:
+    arguments: tuple[str, ...]
+    calls: tuple[str, ...]
+    # What never goes on to the next instruction.
+    exits: tuple[str, ...]
+    branch: re.Pattern[str]
+    # What names a register first, and leaves it as it is.
+    readers: re.Pattern[str]
+
+
+_CONVENTIONS = {
+    "EM_X86_64": _Convention(
+        ("rdi", "rsi", "rdx", "rcx", "r8"),
+        ("call",),
+        ("ret", "jmp", "ud2"),
+        re.compile(r"j\w+"),
+        re.compile(r"push|cmp|test"),
+    ),
+    "EM_AARCH64": _Convention(
+        ("x0", "x1", "x2", "x3", "x4"),
+        ("bl", "blr"),
+        ("ret", "retaa", "b", "br", "brk"),
+        re.compile(r"b|b\.\w+|[ct]bn?z"),
+        re.compile(r"st\w+|cmp|tst"),
+    ),
+}
+
+
+@dataclass
+class Trace:
+    # The first five arguments of each call; None for one that is no constant.
+    calls: list[tuple[int | None, ...]] = field(default_factory=list)
+    # Every constant that it loads, and every address that it calls.
+    constants: set[int] = field(default_factory=set)
+
+
+def can_trace(space: AddressSpace) -> bool:
+    return space.elf.header.e_machine in _CONVENTIONS
+
+
+class Tracer:
+    """It goes through the instructions in the order in which they lie, which suits code that has no loops."""
+
+    def __init__(self, space: AddressSpace) -> None:
+        import capstone  # Slow to import, and only `check` and `prune` come here.
+
+        self._space, self._convention = space, _CONVENTIONS[space.elf.header.e_machine]
+        is_x86 = space.elf.header.e_machine == "EM_X86_64"
+        self._decoder = capstone.Cs(
+            *((capstone.CS_ARCH_X86, capstone.CS_MODE_64) if is_x86 else (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM))
+        )
+
+    def trace(self, start: int, most_bytes: int | None = None) -> Trace:
+        convention, trace = self._convention, Trace()
+        end = self._space.function_end(start) or start
+        registers: dict[str, int] = {}
+        furthest = start
+        for address, size, mnemonic, text in self._instructions(start, min(end, start + (most_bytes or end))):
+            operands, reference = text.split(", "), self._reference(address, size)
+            if mnemonic in convention.calls or convention.branch.fullmatch(mnemonic):
+                target = _number(operands[-1]) if reference is None else reference
+                if mnemonic not in convention.calls and target is not None and start <= target < end:
+                    furthest = max(furthest, target)
+                else:
+                    # A jump out of the function is its last call.
+                    trace.calls.append(tuple(registers.pop(name, None) for name in convention.arguments))
+                    trace.constants.update([] if target is None else [target])
+            elif operands[0].isalnum() and not convention.readers.fullmatch(mnemonic):
+                value = _result(mnemonic, operands, address + size, registers) if reference is None else reference
+                if value is None:
+                    registers.pop(_register(operands[0]), None)
+                else:
+                    registers[_register(operands[0])] = value
+                    trace.constants.add(value)
+            if mnemonic in convention.exits and address >= furthest:
+                break
+        return trace
+
+    def _instructions(self, start: int, end: int) -> Iterator[tuple[int, int, str, str]]:
+        """Until the end, or until something is no instruction."""
+        position = start
+        while position < end:
+            first, limit = position, min(position + _STEP, end)
+            code = self._space.at(position).head(limit - position + _LONGEST_INSTRUCTION)
+            for instruction in self._decoder.disasm_lite(code, position):
+                if instruction[0] >= limit:
+                    break
+                position += instruction[1]
+                yield instruction
+            if position == first:
+                return
+
+    def _reference(self, address: int, size: int) -> int | None:
+        references = self._space.references
+        return (
+            next((references[p] for p in range(address, address + size) if p in references), None)
+            if references
+            else None
+        )
+
+
+def _number(operand: str) -> int | None:
+    found = _NUMBER.fullmatch(operand)
+    return int(found[1], 0) if found else None
+
+
+def _register(name: str) -> str:
+    """rdx for edx, r8 for r8d, and x2 for w2."""
+    return _WHOLE_REGISTER.sub(lambda found: {"e": "r", "w": "x", "d": ""}[found[0]], name)
+
+
+def _result(mnemonic: str, operands: list[str], next_address: int, registers: dict[str, int]) -> int | None:
+    """What an instruction puts into its first operand, if that is a constant."""
+    number = _number(operands[-1])
+    if mnemonic in ("mov", "movabs", "adr", "adrp"):
+        return registers.get(_register(operands[-1])) if number is None else number
+    if mnemonic == "lea" and (found := _RIP_RELATIVE.fullmatch(operands[-1])):
+        return next_address + (int(found[1] + found[2], 0) if found[1] else 0)
+    if mnemonic == "or" and number in (-1, 0xFFFFFFFF):
+        return number
+    if mnemonic == "add" and len(operands) == 3 and number is not None:
+        base = registers.get(_register(operands[1]))
+        return None if base is None else base + number
+    return None

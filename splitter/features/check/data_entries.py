@@ -1,0 +1,105 @@
+"""Per-GPU data files as `check` sees them: whether each could be opened, and which libraries need some."""
+
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from splitter.base.output import Scratch
+from splitter.elf.host import data_spans
+from splitter.elf.reader import Elf
+from splitter.features.check.unit import Unit
+from splitter.scan.classify import ClassifiedFile, FileKind
+from splitter.scan.data_files import DataFile, is_named_like_code, with_borrowers
+from splitter.scan.inventory import Inventory
+
+_LFS_POINTER = b"version https://git-lfs"
+# By SONAME: the rule and the directory of its kernels, and a string that only a build that opens them has.
+_DATA_USERS = {
+    "librocblas": ("Tensile", "rocblas", b"TensileLibrary"),
+    "libhipblaslt": ("Tensile", "hipblaslt", b"TensileLibrary"),
+    "libhipsparselt": ("Tensile", "hipsparselt", b"TensileLibrary"),
+    "libaotriton_v2": ("AOTriton", "aotriton.images", b"aotriton.images"),
+}
+
+
+@dataclass(frozen=True)
+class DataEntry:
+    """One name of a per-GPU data file."""
+
+    path: str
+    data: DataFile
+    # Its code, if it holds any.
+    inventory: Inventory | None = None
+    unit: Unit | None = None
+    # The package to install, if the file is in one that was not given.
+    absent: str | None = None
+    # Why no program could use it, as far as that shows without unpacking its code.
+    flaw: str | None = None
+    # The archive that it is in.
+    holder: str | None = None
+
+    def why_unusable(self) -> str | None:
+        """It reads the code."""
+        if self.unit and not self.flaw:
+            if not self.unit.targets:
+                return "it holds no code"
+            self.unit.kernels_of(self.unit.targets)
+            return self.unit.damage.cause if self.unit.damage else None
+        return self.flaw
+
+
+def data_entry(file: ClassifiedFile, data: DataFile, leads_elsewhere: bool, scratch: Scratch) -> DataEntry:
+    inventory = (file.leads_to or file.reading).inventory
+    unit = Unit(0, inventory.containers, scratch) if inventory and inventory.containers else None
+    return DataEntry(file.path, data, inventory, unit, None, None if leads_elsewhere else _flaw(file), file.holder)
+
+
+def _flaw(file: ClassifiedFile) -> str | None:
+    reading = file.leads_to or file.reading
+    if file.member.link and not file.member.content and not file.leads_to:
+        return f"it is a link to {file.member.link}, which is not there"
+    if reading.problem and reading.kind is FileKind.DAMAGED:
+        return reading.problem.cause
+    if reading.kind is not FileKind.PLAIN or not reading.content:
+        return None
+    if not reading.content.size:
+        return "it is empty"
+    if reading.content.head(len(_LFS_POINTER)) == _LFS_POINTER:
+        return "it is a Git LFS pointer"
+    return "it holds no GPU code" if is_named_like_code(file.path) else None
+
+
+def lending(entries: list[DataEntry]) -> list[DataEntry]:
+    """With the GPUs that would borrow each."""
+    files = with_borrowers({entry.path: (entry.data, entry.inventory) for entry in entries})
+    return [replace(entry, data=files[entry.path]) for entry in entries]
+
+
+@dataclass(frozen=True)
+class DataNeed:
+    """A library that cannot work without a directory of kernels."""
+
+    library: str
+    rule: str
+    directory: str
+
+    @property
+    def path(self) -> str:
+        """Where it usually looks."""
+        return posixpath.join(posixpath.dirname(self.library), self.directory, "")
+
+    def is_met_by(self, entries: Iterable[DataEntry]) -> bool:
+        """By any file of its rule that is not in another library's directory."""
+        others = {directory for _, directory, _ in _DATA_USERS.values()} - {self.directory}
+        paths = (entry.path.split("/") for entry in entries if entry.data.rule.name == self.rule)
+        return any(self.directory in names or others.isdisjoint(names) for names in paths)
+
+
+def data_need(path: str, elf: Elf) -> DataNeed | None:
+    # auditwheel puts a hash after the name.
+    user = _DATA_USERS.get((elf.soname or "").partition(".")[0].partition("-")[0])
+    if not user:
+        return None
+    rule, directory, marker = user
+    opens_them = any(True for _, span in data_spans(elf) for _ in span.find_all([marker]))
+    return DataNeed(path, rule, directory) if opens_them else None

@@ -1,0 +1,131 @@
+"""Sorting one file's containers into units, each with what the host registers from it."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from splitter.base.output import Scratch
+from splitter.containers.model import Container, Format, Kind
+from splitter.elf.descriptor import FORMATS
+from splitter.elf.host import RELOCATABLE_SECTION, Host
+from splitter.elf.reader import WORD
+from splitter.elf.registrations import read_registrations
+from splitter.features.check.unit import Kernels, Unit
+from splitter.gpu.targets import Vendor
+from splitter.scan.inventory import Inventory
+from splitter.store.library import SplitLibrary
+
+_FOR_LINKERS = (Format.BUNDLE_SECTIONS, Format.OFFLOAD_BINARY)
+
+
+@dataclass(frozen=True)
+class SplitView:
+    library: SplitLibrary
+    # What turns a family's name into what to install.
+    prefix: str
+
+
+def units_of(inventory: Inventory, split: SplitView | None, scratch: Scratch) -> list[Unit]:
+    """Those that a GPU needs. The numbers count every container: first the GPU sections', then the pools."""
+    numbers = itertools.count()
+    pool_numbers = itertools.count(len(inventory.containers) + (len(split.library.descriptor.slots) if split else 0))
+    units = []
+    for member in inventory.members or [inventory]:
+        if member.host:
+            units += _HostUnits(member.host, split, scratch).sorted(numbers, pool_numbers)
+        else:
+            own = (Unit(next(numbers), [each], scratch, _vendor_of(each.format)) for each in member.containers)
+            units += (unit for unit in own if not unit.is_stub)
+    return units
+
+
+def _vendor_of(format: Format) -> Vendor | None:
+    return {Format.FATBIN: Vendor.NVIDIA, Format.BUNDLE: Vendor.AMD, Format.COMPRESSED_BUNDLE: Vendor.AMD}.get(format)
+
+
+class _HostUnits:
+    def __init__(self, host: Host, split: SplitView | None, scratch: Scratch) -> None:
+        self._host, self._split, self._scratch = host, split, scratch
+        wrappers = {wrapper.place - WORD.size: wrapper.container for wrapper in host.wrappers}
+        self._registrations = read_registrations(host.elf, wrappers)
+        self._wrapped = {*wrappers.values(), *self._registrations.by_container}
+
+    def sorted(self, numbers: Iterator[int], pool_numbers: Iterator[int]) -> list[Unit]:
+        host = self._host
+        placed = self._placed()
+        for (address, unit), number in zip(placed.items(), numbers, strict=False):
+            unit.number, unit.is_wrapped = number, address in self._wrapped
+            unit.registered = self._registrations.by_container.get(address, frozenset())
+        relocatable = [gpu for gpu in host.gpu_sections if gpu.section.name == RELOCATABLE_SECTION]
+        inputs = [placed.pop(address) for gpu in relocatable if host.elf.is_linked for address in gpu.containers]
+        inputs = [unit for unit in inputs if unit.registered or not unit.is_stub]
+        linked = {wrapper.container for wrapper in host.wrappers if wrapper.is_device_linked}
+        images = [unit for address, unit in placed.items() if address in linked]
+        for unit in inputs:
+            unit.is_unlinked = not images
+        for image in images:
+            image.inputs = inputs
+        _share_out(frozenset().union(*(unit.expected for unit in inputs)), images)
+
+        pools = list(self._pools(pool_numbers))
+        if host.elf.is_linked:
+            takers = [unit for unit in placed.values() if unit.is_wrapped and not unit.registered]
+        else:
+            takers = [pool for pool in pools if all(part.format in _FOR_LINKERS for part in pool.parts)]
+        _share_out(self._registrations.for_link, takers)
+        needed = (unit for unit in placed.values() if unit.registered or not _is_idle(unit, unit in images))
+        return [*needed, *(() if images else inputs), *pools]
+
+    def _placed(self) -> dict[int, Unit]:
+        """By the key of the registrations, in the order that the containers had before any split."""
+        host = self._host
+        placed = [
+            (
+                address if host.elf.is_linked else container.span.offset - host.elf.span.offset,
+                Unit(0, [container], self._scratch, _vendor_of(container.format)),
+            )
+            for gpu in host.gpu_sections
+            for address, container in gpu.containers.items()
+        ]
+        if self._split and (slots := self._split.library.descriptor.slots):
+            before = sum(address < slots[0][0] for address, _ in placed)
+            placed[before:before] = [
+                (address, self._moved(self._split, number, FORMATS[shape[0]]))
+                for number, (address, shape) in enumerate(slots)
+            ]
+        return dict(placed)
+
+    def _moved(self, split: SplitView, number: int, format: Format) -> Unit:
+        library, record = split.library, split.library.record
+        parts = [own[number] for _, own in library.packs.values() if number in own]
+        absent = {
+            split.prefix + family: targets & record.containers[number]
+            for family, targets in (record.packs.items() if record else ())
+            if record and family not in library.packs
+        }
+        return Unit(0, parts, self._scratch, _vendor_of(format), absent)
+
+    def _pools(self, numbers: Iterator[int]) -> Iterator[Unit]:
+        """Without wrappers the host code or the linker chooses among the containers, so only their sum is judged."""
+        pools: dict[object, list[Container]] = defaultdict(list)
+        for _, container in self._host.embedded:
+            vendors = frozenset(target.vendor for target in container.targets)
+            if container.format in _FOR_LINKERS or any(entry.kind is not Kind.UNKNOWN for entry in container.code):
+                pools[vendors, container.format in _FOR_LINKERS].append(container)
+        return (Unit(next(numbers), parts, self._scratch) for parts in pools.values())
+
+
+def _is_idle(unit: Unit, is_image: bool) -> bool:
+    """nvcc links an empty image into every file, for its default target alone. Its code may be pruned or in a pack."""
+    return unit.is_stub or (is_image and not unit.inputs and not unit.targets)
+
+
+def _share_out(kernels: Kernels, takers: list[Unit]) -> None:
+    """Nothing says which link took which kernel, so each answers for its own, and the first for those that none has."""
+    if len(takers) > 1 and kernels:
+        for unit in takers:
+            unit.registered |= kernels & unit.all_kernels
+        kernels = kernels.difference(*(unit.registered for unit in takers))
+    for unit in takers[:1]:
+        unit.registered |= kernels

@@ -1,0 +1,170 @@
+"""Wheels, zip and tar files and compressed files, opened for reading only."""
+
+import bz2
+import gzip
+import io
+import itertools
+import lzma
+import posixpath
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import IO, Any
+
+import zstandard
+
+from splitter.base import archive, limits
+from splitter.base.output import Scratch
+from splitter.base.span import WINDOW, Span, SpanFile
+from splitter.containers import find, loose
+from splitter.scan import foreign
+from splitter.tree import FIXED_TIME, FileTree, Member, MemberType, new_file
+
+_ZIP, _DEB = b"PK\x03\x04", archive.MAGIC + b"debian-binary"
+_OPENERS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ\0": lzma.open,
+    b"BZh": bz2.open,
+    b"\x28\xb5\x2f\xfd": lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True),
+}
+# archsplit's own formats share the last.
+_WORTH_READING = (*find.MAGICS, *foreign.MAGICS, *_OPENERS, archive.MAGIC, _ZIP, b"ASPL")
+_HEAD_SIZE, _KEPT_OF_OTHERS = 8192, 64
+_DAMAGE = (
+    *(tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, zstandard.ZstdError),
+    *(EOFError, ValueError, IndexError, OverflowError, RecursionError),
+)
+
+# A name, and the file's bytes or else the member that says where it leads.
+_Item = tuple[str, IO[bytes] | Member]
+
+
+def is_packed(span: Span) -> bool:
+    """A compressed file counts only if what it starts with could be or hold GPU code."""
+    head = span.head(tarfile.BLOCKSIZE)
+    if head.startswith((_ZIP, _DEB)) or _is_tar(head):
+        return True
+    if head.startswith(tuple(_OPENERS)):
+        with suppress(*_DAMAGE, OSError):
+            return _may_hold_code(_plain(span).read(_HEAD_SIZE))
+        return ".tar" in posixpath.basename(span.name) or span.name.endswith(".tgz")
+    return False
+
+
+def unpack(span: Span, scratch: Scratch, only_code: bool = False) -> FileTree:
+    """With `only_code`, a file that cannot hold GPU code keeps no more than its first bytes."""
+    tree, total = FileTree(span.name), 0
+
+    def counted(file: IO[bytes]) -> Iterator[bytes]:
+        nonlocal total
+        while chunk := file.read(WINDOW):
+            total += len(chunk)
+            limits.PACKAGE_SIZE.check(total, span.name)
+            yield chunk
+
+    try:
+        for name, content in _items(span):
+            path = _inner_path(name)
+            if isinstance(content, Member):
+                member = _link(replace(content, path=path), tree)
+            elif _may_hold_code(head := content.read(_HEAD_SIZE)) or not only_code:
+                stored = scratch.store(itertools.chain([head], counted(content)), f"{span.name}: {path}")
+                member = new_file(path, stored, FIXED_TIME)
+            else:
+                member = new_file(path, Span.of_bytes(head[:_KEPT_OF_OTHERS], f"{span.name}: {path}"), FIXED_TIME)
+            # The last of one name is what unpacking would leave.
+            tree.members.pop(path, None)
+            tree.add(member)
+    except (NotImplementedError, RuntimeError) as error:
+        raise span.unread(f"the archive cannot be opened: {error}") from error
+    except (*_DAMAGE, OSError) as error:
+        # bz2 reports damage as an OSError without a number.
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise span.error(f"truncated or damaged archive: {error}") from error
+    return tree
+
+
+def _inner_path(name: str) -> str:
+    """Nothing is written under it, so it need only be plain."""
+    return posixpath.normpath(f"/{name}").lstrip("/") or "_"
+
+
+def _link(member: Member, tree: FileTree) -> Member:
+    if member.type is MemberType.SYMLINK:
+        return member
+    first = tree.members.get(_inner_path(member.link))
+    if not first:
+        raise ValueError(f"{member.path} is a hard link to nothing")
+    return replace(first, path=member.path, link=first.inode) if first.content else replace(first, path=member.path)
+
+
+def _is_tar(head: bytes) -> bool:
+    return head[257:262] == b"ustar"
+
+
+def _may_hold_code(head: bytes) -> bool:
+    return head.startswith(_WORTH_READING) or _is_tar(head) or bool(loose.read_loose(Span.of_bytes(head)))
+
+
+def _plain(span: Span) -> IO[bytes]:
+    file, head = io.BufferedReader(SpanFile(span)), span.head(8)
+    return next((opener(file) for magic, opener in _OPENERS.items() if head.startswith(magic)), file)
+
+
+def _items(span: Span) -> Iterator[_Item]:
+    """Each file is to be read before the next is taken."""
+    head = span.head(len(_DEB))
+    if head.startswith(_ZIP):
+        yield from _zip_items(span)
+    elif head == _DEB:
+        yield from ((name, io.BufferedReader(SpanFile(content))) for name, content in archive.members(span))
+    elif _is_tar(_plain(span).read(tarfile.BLOCKSIZE)):
+        yield from _tar_items(span)
+    else:
+        yield posixpath.splitext(posixpath.basename(span.name.rpartition(": ")[2]))[0], _plain(span)
+
+
+def _zip_items(span: Span) -> Iterator[_Item]:
+    with zipfile.ZipFile(_plain(span)) as opened:
+        limits.MEMBERS.check(len(opened.infolist()), span.name)
+        limits.PACKAGE_SIZE.check(sum(info.file_size for info in opened.infolist()), span.name)
+        for info in (info for info in opened.infolist() if not info.is_dir()):
+            with opened.open(info) as file:
+                if stat.S_ISLNK(info.external_attr >> 16):
+                    target = file.read(limits.PATH_LENGTH.most).decode(errors="surrogateescape")
+                    yield info.filename, Member("", MemberType.SYMLINK, 0o777, FIXED_TIME, link=target)
+                else:
+                    yield info.filename, file
+
+
+class _StrictHeader(tarfile.TarInfo):
+    """tarfile takes a damaged or missing header for the end, and would drop the rest in silence."""
+
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "_StrictHeader":
+        try:
+            header = super().frombuf(buf, encoding, errors)
+        except tarfile.HeaderError as error:
+            if buf == bytes(tarfile.BLOCKSIZE):
+                raise
+            raise ValueError(error) from error
+        if not header.isreg() and header.size > limits.TAR_HEADER_SIZE.most:
+            raise ValueError("a header is too long")
+        return header
+
+
+def _tar_items(span: Span) -> Iterator[_Item]:
+    with tarfile.open(fileobj=_plain(span), mode="r|", tarinfo=_StrictHeader, bufsize=1 << 16) as opened:
+        for count, info in enumerate(opened):
+            limits.MEMBERS.check(count, span.name)
+            limits.PACKAGE_SIZE.check(info.offset_data + info.size, span.name)
+            if info.issym() or info.islnk():
+                kind = MemberType.SYMLINK if info.issym() else MemberType.FILE
+                yield info.name, Member("", kind, 0o777, FIXED_TIME, link=info.linkname)
+            elif info.isreg() and (file := opened.extractfile(info)):
+                yield info.name, file
