@@ -14,6 +14,7 @@ _CUDA_ENTRY_POINT = 0x10
 _ARCH_SPECIFIC_ATTRIBUTE = b"\x02\x09\x01\x00"
 _CUDA_NOTE = struct.Struct("<28xH")
 _PTX_KERNEL = re.compile(rb"\n[ \t]*(?:\.(?:visible|weak)\s+)?\.entry\s+([^\s(]+)")
+_PTX_PREAMBLE = re.compile(rb"\n\.address_size")
 _PTX_DEFINITION = re.compile(rb"\n[ \t]*(?:\.(?:visible|weak|common)\s+)?\.(?:entry|func|global|const)\b")
 # The type of a kernel's symbol in AMD's code object version 2, which has no descriptors.
 _VERSION_2_KERNEL = 10
@@ -43,10 +44,11 @@ def is_elf(kind: Kind, code: Span) -> bool:
 def defines_nothing(kind: Kind, code: Span) -> bool:
     """True of the stub that nvcc adds when it links, and of what it makes of a source with only host code."""
     if kind is Kind.PTX:
-        return not any(_ptx_matches(code, _PTX_DEFINITION))
+        return any(_ptx_matches(code, _PTX_PREAMBLE)) and not any(_ptx_matches(code, _PTX_DEFINITION))
     if not is_elf(kind, code):
         return False
-    return not any(section.name.startswith((".text.", ".nv.global", ".nv.constant3")) for section in Elf(code).sections)
+    names = [section.name for section in Elf(code).sections]
+    return bool(names) and not any(name.startswith((".text.", ".nv.global", ".nv.constant3")) for name in names)
 
 
 def is_arch_specific(cubin: Span) -> bool:

@@ -121,14 +121,10 @@ def _check_wrappers(host: Host) -> None:
     embedded = {container.span.offset for _, container in host.embedded}
     for wrapper in host.wrappers:
         if wrapper.container not in known and host.elf.at_address(wrapper.container).offset not in embedded:
+            place = f"the wrapper at {wrapper.place - 8:#x} points at {wrapper.container:#x}"
             if _leads_to_unknown_data(host, wrapper):
-                raise host.elf.span.unread(
-                    f"the container at {wrapper.container:#x} is damaged or in an unknown format"
-                )
-            raise host.elf.span.error(
-                f"damaged: the wrapper at {wrapper.place - 8:#x} points at {wrapper.container:#x}, "
-                "where there is no container"
-            )
+                raise host.elf.span.unread(f"{place}, where there is no container in a known format")
+            raise host.elf.span.error(f"damaged: {place}, where there is no container")
 
 
 def _leads_to_unknown_data(host: Host, wrapper: Wrapper) -> bool:

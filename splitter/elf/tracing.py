@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from splitter.elf.address_space import AddressSpace
 
 _STEP, _LONGEST_INSTRUCTION = 1 << 12, 15
 _NUMBER = re.compile(r"#?(-?(?:0x[0-9a-f]+|[0-9]+))")
 _RIP_RELATIVE = re.compile(r"\[rip(?: ([+-]) (\w+))?\]")
+_STACK_SLOT = re.compile(r"\[(?:sp|x29|rsp|rbp)\b[^\]]*\]")
 _WHOLE_REGISTER = re.compile(r"^e(?=[a-z]{2}$)|^w(?=[0-9])|(?<=[0-9])d$")
 
 
@@ -80,6 +82,8 @@ class Tracer:
                     # A jump out of the function is its last call.
                     trace.calls.append(tuple(registers.pop(name, None) for name in convention.arguments))
                     trace.constants.update([] if target is None else [target])
+            elif slot := _STACK_SLOT.search(text):
+                _move_on_stack(mnemonic, operands, slot[0], registers)
             elif operands[0].isalnum() and not convention.readers.fullmatch(mnemonic):
                 value = _result(mnemonic, operands, address + size, registers) if reference is None else reference
                 if value is None:
@@ -114,14 +118,29 @@ class Tracer:
         )
 
 
+@lru_cache(1 << 10)
 def _number(operand: str) -> int | None:
     found = _NUMBER.fullmatch(operand)
     return int(found[1], 0) if found else None
 
 
+@lru_cache(1 << 10)
 def _register(name: str) -> str:
     """rdx for edx, r8 for r8d, and x2 for w2."""
     return _WHOLE_REGISTER.sub(lambda found: {"e": "r", "w": "x", "d": ""}[found[0]], name)
+
+
+def _move_on_stack(mnemonic: str, operands: list[str], slot: str, registers: dict[str, int]) -> None:
+    """Unoptimised code keeps constants there between calls. A slot is treated as one more register."""
+    if mnemonic.startswith("st") or not operands[0].isalnum():
+        source = operands[0] if mnemonic.startswith("st") else operands[-1]
+        written, value = slot, registers.get(_register(source), _number(source))
+    else:
+        written, value = _register(operands[0]), registers.get(slot)
+    if value is None or mnemonic not in ("mov", "ldr", "ldur", "str", "stur"):
+        registers.pop(written, None)
+    else:
+        registers[written] = value
 
 
 def _result(mnemonic: str, operands: list[str], next_address: int, registers: dict[str, int]) -> int | None:

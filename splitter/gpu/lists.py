@@ -49,7 +49,7 @@ GPU_SETS: Mapping[str, list[str]] = {
 
 
 @dataclass(frozen=True)
-class Request:
+class GpuRequest:
     """What one word of a list asks for."""
 
     word: str
@@ -66,7 +66,7 @@ class Request:
 
 @dataclass(frozen=True)
 class GpuList:
-    requests: tuple[Request, ...]
+    requests: tuple[GpuRequest, ...]
 
     def __bool__(self) -> bool:
         return bool(self.requests)
@@ -102,7 +102,7 @@ def required_list(texts: Iterable[str]) -> GpuList:
     raise ArchsplitError("--gpu names no GPU")
 
 
-def _request(word: str) -> Request:
+def _request(word: str) -> GpuRequest:
     if word in _ASKS_THE_TOOLKIT:
         raise ArchsplitError(f"'{word}' means other GPUs to each toolkit and machine", "name the GPUs themselves")
     name, colon, features = word.partition(":")
@@ -110,7 +110,7 @@ def _request(word: str) -> Request:
     gpus = {member: _real_gpu(member) for member in members}
     ptx_only = word.startswith("compute_") or word.endswith("-virtual")
     with_ptx = tuple(gpu for member, gpu in gpus.items() if ptx_only or member.endswith("+ptx"))
-    return Request(name if name in GPU_SETS else word, tuple(gpus.values()), with_ptx, ptx_only)
+    return GpuRequest(name if name in GPU_SETS else word, tuple(gpus.values()), with_ptx, ptx_only)
 
 
 def _real_gpu(word: str) -> Gpu:

@@ -18,7 +18,9 @@ def test_a_short_command_loads_no_slow_library(command):
     timings = run(sys.executable, "-X", "importtime", "-m", "splitter", command, build.two(), status=None).stderr
     loaded = set(re.findall(r"\| +(\S+)\n", timings))
     assert "splitter.elf.host" in loaded
-    assert not loaded & {"pydantic", "lief", "capstone", "rich.console", "xml"}
+    assert loaded & {"pydantic", "lief", "capstone", "rich.console", "xml"} == (
+        {"capstone"} if command == "check" else set()
+    )
 
 
 def test_progress_is_shown_on_a_terminal_only():

@@ -48,9 +48,8 @@ def test_every_kind(fat, tmp_path):
     assert kinds_in(tmp_path / "out/libmade1-gfx10")["gfx10.pack"] is FileKind.SPLIT
 
 
-@pytest.mark.parametrize("content", [FROM_THE_FUTURE, stored.library()[:5000]], ids=["unread", "damaged"])
-def test_no_command_takes_such_a_file_for_a_plain_one(tmp_path, content):
-    tree = stored.package(tmp_path / "in", {"usr/odd": content})
+def test_no_command_takes_a_damaged_file_for_a_plain_one(tmp_path):
+    tree = stored.package(tmp_path / "in", {"usr/odd": stored.library()[:5000]})
     messages = set()
     for command in (
         lambda: splitter.inspect(tree),

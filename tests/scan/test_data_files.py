@@ -34,7 +34,7 @@ HOMES = {
     "usr/share/rccl/tuner/rccl_tuner.csv": None,
     "usr/lib/aotriton.images/amd-gfx11xx/flash/attn/a.aks2": "gfx11",
     "usr/lib/aotriton.images/amd-gfx120x/flash/attn/a.aks2": "gfx12",
-    f"{ROCBLAS}/TensileLibrary_lazy_gfx1310.dat": "gfx13",
+    f"{ROCBLAS}/TensileLibrary_lazy_gfx1410.dat": "gfx14",
     "usr/share/doc/rocblas/notes_gfx900.txt": None,
     "usr/include/gfx900.h": None,
 }

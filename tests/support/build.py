@@ -29,6 +29,11 @@ def built(name, *command):
     return made_once(CACHE / "built" / key, lambda into: run(*command, "-o", into / name, cwd=into)) / name
 
 
+def _source(path):
+    """A sample, or else a test program of that name."""
+    return SAMPLES / path if (SAMPLES / path).exists() else PROGRAMS / Path(path).name
+
+
 def clang(llvm=19):
     return [f"clang++-{llvm}", "-nogpulib", "-no-hip-rt", f"-B/usr/lib/llvm-{llvm}/bin"]
 
@@ -46,7 +51,7 @@ def hip_object(source, targets, *flags, llvm=19, arch="amd64"):
         f"--target={TRIPLETS.get(arch, arch)}",
         *offload(targets),
         *flags,
-        *("-c", SAMPLES / f"hip/{source}.hip"),
+        *("-c", _source(f"hip/{source}.hip")),
     )
 
 
@@ -64,6 +69,11 @@ def hip_library(targets, offset_targets=None, *flags, name="libsample.so.1", **o
     return link(*objects, name=name, arch=options.get("arch", "amd64"))
 
 
+def archive(*objects, name="libsample.a"):
+    key = hashlib.sha256(repr(objects).encode()).hexdigest()[:16]
+    return made_once(CACHE / "built" / key, lambda into: run("ar", "qcs", into / name, *objects)) / name
+
+
 def two(*flags, **options):
     return hip_library("gfx900 gfx1030", "gfx900", *flags, **options)
 
@@ -78,7 +88,7 @@ def nvcc(name, *arguments):
 
 
 def cuda_object(source, codes, *flags):
-    return nvcc(f"{source}.o", "-Xcompiler=-fPIC", *gencode(codes), *flags, "-c", SAMPLES / f"cuda/{source}.cu")
+    return nvcc(f"{source}.o", "-Xcompiler=-fPIC", *gencode(codes), *flags, "-c", _source(f"cuda/{source}.cu"))
 
 
 def cuda_library(codes, offset_codes=None, *flags, name="libcusample.so.1"):

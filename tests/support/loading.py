@@ -15,6 +15,7 @@ HIP_RUNTIMES = {
     "5.2": ("bookworm", "libamdhip64-5"),
     "5.7": ("trixie", "libamdhip64-5"),
     "6.4": ("sid", "libamdhip64-6"),
+    "7.2": ("experimental", "libamdhip64-7"),
 }
 QEMU = ["qemu-aarch64-static", "-L", "/usr/aarch64-linux-gnu"]
 # No test may depend on the GPUs of the machine that it runs on.
@@ -59,8 +60,8 @@ def load(library, *arguments, arch="amd64", sanitized=False, **options):
     return execute(build.opener(arch, sanitized), *arguments, library, arch=arch, sanitized=sanitized, **options)
 
 
-def load_cuda(library, *arguments, **options):
-    address, _, size = formats.section_place(library, ".nvFatBinSegment")
+def load_cuda(library, *arguments, section=".nvFatBinSegment", **options):
+    address, _, size = formats.section_place(library, section)
     return load(library, "-w", f"{address},{size // 24}", *arguments, **options)
 
 
@@ -98,15 +99,18 @@ def only(all_bundles, *prefixes):
     return [{key: code for key, code in bundle.items() if key.startswith(wanted)} for bundle in all_bundles]
 
 
-def hip_picks(runtime, library, gpus, status=0, env=None):
-    """Asks a real HIP runtime on the simulated GPU. The result's `picks` are the code objects that it loaded."""
+def hip_picks(runtime, library, gpus, status=0, env=None, probe=None):
+    """Asks a real HIP runtime on the simulated GPU. The result's `picks` are the code objects that it loaded.
+
+    `probe` is a program that has probe.c linked in, and kernels of its own.
+    """
     root = mirror.with_dependencies(*HIP_RUNTIMES[runtime])
     hip = next(root.glob("usr/lib/*/libamdhip64.so.?"))
     command = [
         *mirror.launcher(root, build.simgpu(), build.loader().parent),
         "--preload",
         hip,
-        build.simgpu() / "probe",
+        probe or build.simgpu() / "probe",
     ]
     with tempfile.NamedTemporaryFile("r") as log:
         environment = {"SIMGPU": gpus, "SIMGPU_LOG": log.name, "AMD_COMGR_CACHE": "0", **NO_GPUS, **(env or {})}

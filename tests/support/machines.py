@@ -31,7 +31,10 @@ LAYOUTS = {
     "integrated and discrete": (CPU | amd(1, 3, 0x744C, 110000) | amd(2, 0x12, 0x164E, 100306), ["gfx1100", "gfx1036"]),
     "integrated in the CPU's node": (amd(0, 5, 0x1638, 90012, cores=8), ["gfx90c"]),
     "AMD and NVIDIA": (CPU | amd(1, 3, 0x740F, 90010) | RTX_4090, ["gfx90a", "sm_89"]),
-    "unknown to the tables": (CPU | amd(1, 3, 0x9999, 130100), ["gfx1310"]),
+    "unknown to the tables": (CPU | amd(1, 3, 0x9999, 140100), ["gfx1410"]),
+    "B300 without nvidia-smi": (pci(1, 0x10DE, 0x3182, 0x030200), ["sm_103"]),
+    "WSL": (pci(0, 0x1414, 0x008E, 0x030200), [None, None]),
+    "WSL by its kernel": ({"proc/version": b"Linux version 6.6.87.2-microsoft-standard-WSL2\n"}, [None, None]),
     "unknown PCI ID": (pci(1, 0x10DE, 0x7777, 0x030200), [None]),
     "no compute driver": (pci(3, 0x1002, 0x73BF), [None]),
     "Jetson": (

@@ -3,6 +3,7 @@
 As a program: python -m tests.support.mirror SUITE PACKAGE prints the path of the .deb.
 """
 
+import re
 import sys
 
 from tests.support.shell import CACHE, made_once, run
@@ -23,7 +24,7 @@ def system_apt_options():
     return [line for line in run("apt-config", "dump").stdout.splitlines() if line.startswith(wanted)]
 
 
-def _apt(state, *arguments, cache=None, **options):
+def _apt(state, *arguments, cache=None, program="apt-get", **options):
     settings = {
         "Dir::Etc::SourceList": state / "sources.list",
         "Dir::Etc::SourceParts": "/nonexistent",
@@ -33,14 +34,17 @@ def _apt(state, *arguments, cache=None, **options):
         "Debug::NoLocking": "true",
         "Acquire::Retries": "3",
     }
-    return run("apt-get", *(f"-o{key}={value}" for key, value in settings.items()), *arguments, **options)
+    return run(program, *(f"-o{key}={value}" for key, value in settings.items()), *arguments, **options)
 
 
 def _state(suite):
     def make(state):
         (state / "lists/partial").mkdir(parents=True)
         (state / "cache").mkdir()
-        (state / "sources.list").write_text(f"deb [signed-by={KEYRING}] {mirror()} {suite} main contrib non-free\n")
+        # experimental is only what sid lacks.
+        suites = ["sid", suite] if suite == "experimental" else [suite]
+        lines = (f"deb [signed-by={KEYRING}] {mirror()} {name} main contrib non-free\n" for name in suites)
+        (state / "sources.list").write_text("".join(lines))
         _apt(state, "update", "--error-on=any")
 
     return made_once(CACHE / suite / "apt", make)
@@ -71,6 +75,7 @@ def with_dependencies(suite, *packages):
             "-y",
             "--download-only",
             "--no-install-recommends",
+            f"--target-release={suite}",
             *packages,
             cache=into / "cache",
         )
@@ -79,6 +84,12 @@ def with_dependencies(suite, *packages):
             path.unlink()
 
     return made_once(CACHE / suite / f"{'+'.join(packages)}.root", make)
+
+
+def newest_llvm(suite):
+    """The highest N for which the suite has clang-N."""
+    listed = _apt(_state(suite), "pkgnames", "clang-", program="apt-cache").stdout
+    return max(map(int, re.findall(r"(?m)^clang-([0-9]+)$", listed)))
 
 
 def launcher(root, *library_directories):

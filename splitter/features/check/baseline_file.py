@@ -72,8 +72,7 @@ class Baseline:
             "kernels": self._groups(places),
         }
         if len(text := json.dumps(document["kernels"], separators=(",", ":")).encode()) > _MOST_PLAIN:
-            packed = lzma.compress(text, filters=[{"id": lzma.FILTER_LZMA2, "preset": 9, "pb": 0, "nice_len": 273}])
-            document |= {"kernels": [], "packed_kernels": base64.b64encode(packed).decode()}
+            document |= {"kernels": [], "packed_kernels": base64.b64encode(lzma.compress(text)).decode()}
         return json.dumps(document, indent=1) + "\n"
 
     def _groups(self, places: list[Place]) -> list[dict[str, Any]]:

@@ -9,6 +9,8 @@ _BUILD_HASH = re.compile(
     r"(?<=\.intern\.)\w+|(?<=\.static\.)\w+|(?<=__intern__)\w+|(?<=_GLOBAL__N__)[0-9a-f]{8}|(?<=_INTERNAL_)[0-9a-f]{8}"
     r"|(?<=_cu_)[0-9a-f]{8}(?:_[0-9]+)?|(?<=[0-9]__)[0-9a-f]{8}(?=_[0-9]+_)"
 )
+# Looking for these first is much faster.
+_SIGNS_OF_HASH = (".", "__", "_INTERNAL_", "_cu_")
 _MANGLED_START = re.compile(r"_Z(N)?L?")
 _LENGTH = re.compile(r"L?([0-9]{1,4})")
 # auditwheel's hash and Python's tag come before the extension, and a library's version before or after it.
@@ -17,7 +19,7 @@ _VERSIONED = re.compile(r"(.+?)((?:-[0-9a-f]{8}|-[0-9][0-9.]*|\.cpython-[\w-]+)*
 
 def without_hashes(kernel: str) -> str:
     """With `*` for each, so that it is a pattern too."""
-    return _BUILD_HASH.sub("*", kernel)
+    return _BUILD_HASH.sub("*", kernel) if any(sign in kernel for sign in _SIGNS_OF_HASH) else kernel
 
 
 @lru_cache(1 << 16)

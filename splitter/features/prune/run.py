@@ -110,11 +110,11 @@ def _passed_over(subject: Subject) -> list[str]:
     """The code that stays because it was not read, or is not among the input's own files."""
     holders = [*(file.holder for file in subject.files), *(entry.holder for entry in subject.data)]
     return [
-        *(f"{each.path} is not read: {each.cause}" for each in subject.unread),
         *(
             f"{subject.package.label(path)} {_HOW_HELD[subject.package.tree.members[path].type]}"
             for path in dict.fromkeys(filter(None, holders))
         ),
+        *(f"{each.path} is not read: {each.cause}" for each in subject.unread),
     ]
 
 

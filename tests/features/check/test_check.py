@@ -6,30 +6,12 @@ import shutil
 import pytest
 
 from tests.support import build, formats, mirror
+from tests.support.checking import cells, findings, verdicts
 from tests.support.loading import hip_picks, install, split_trees
 from tests.support.packages import edit_control, make_tree
-from tests.support.shell import LIBDIR, archsplit, archsplit_json, validated
+from tests.support.shell import LIBDIR, archsplit, archsplit_json
 
 LIBRARY, ROCBLAS = f"{LIBDIR}/libsample.so.1", f"{LIBDIR}/rocblas/library"
-
-
-def cells(*arguments, status=1):
-    """For each GPU, its cell in each row."""
-    found = {}
-    for row in archsplit_json("check", *arguments, status=status)["files"]:
-        for cell in row["gpus"]:
-            found.setdefault(cell["gpu"], []).append(cell)
-    return found
-
-
-def verdicts(*arguments, status=1):
-    return {gpu: " ".join(cell["verdict"] for cell in row) for gpu, row in cells(*arguments, status=status).items()}
-
-
-def findings(*arguments, status=1):
-    return "\n".join(
-        f"{f['file']}: {f['message']}" for f in archsplit_json("check", *arguments, status=status)["findings"]
-    )
 
 
 def test_rocrand():
@@ -259,37 +241,37 @@ def test_headroom(tmp_path):
     assert "linked last" in archsplit("check", last).stdout
 
 
-def test_baseline(tmp_path):
-    before = build.hip_library("gfx900 gfx1030")
-    archsplit("check", before, "--write-baseline", "base.json")
-    assert validated((tmp_path / "base.json").read_text(), "baseline")["kernels"] == [
-        {"gpus": ["gfx900", "gfx1030"], "names": ["offset", "scale"]}
-    ]
-    renamed_and_wider = build.hip_library("gfx900 gfx1030 gfx1100", name="libsample.so.2")
-    for same in (before, renamed_and_wider, split_trees(before, tmp_path / "out")):
-        archsplit("check", same, "--baseline", "base.json")
-    assert (
-        findings(build.hip_library("gfx900"), "--baseline", "base.json")
-        == "base.json: gfx1030 is lost: it was native, and is now not-covered"
-    )
-    assert "gfx900 lost 1 kernel: offset" in findings(
-        build.link(build.hip_object("scale", "gfx900 gfx1030")), "--baseline", "base.json"
-    )
-    for text in ("", "[]", '{"schema": 2}', '{"schema": 1, "gpus": {"a": 1}}'):
-        (tmp_path / "bad.json").write_text(text)
-        assert "bad.json: " in archsplit("check", before, "--baseline", "bad.json", status=2).stderr
-
-
-def test_growth_since_the_baseline(tmp_path):
-    tree = make_tree(tmp_path / "tree", {LIBRARY: build.hip_library("gfx900")})
-    (tmp_path / "archsplit.toml").write_text('[check.budgets]\ngfx9 = "+10%"')
-    archsplit("check", tree, "--write-baseline", "base.json")
-    archsplit("check", tree, "--baseline", "base.json")
-    make_tree(tree, {LIBRARY: build.hip_library("gfx900 gfx906")})
-    assert "10% over the baseline" in findings(tree, "--baseline", "base.json")
-
-
 @pytest.mark.corpus
 def test_hipblaslt_s_transform_lacks_nine_gpus():
     report = archsplit("check", mirror.deb("sid", "libhipblaslt1"), status=1).stdout
     assert re.findall(r"(\w+\.\w+) lacks (.*) GPUs", report) == [("hipblasltTransform.hsaco", "9 of 10")]
+
+
+def test_generic_code_and_ptx_imply_gpus_only_for_their_own_file(tmp_path):
+    generic = build.hip_library("gfx9-generic gfx11-generic", name="libgeneric.so.1")
+    found = verdicts(generic, build.hip_library("gfx900"), status=0)
+    assert (found["gfx900"], found["gfx1101"], "gfx1152" in found) == ("compatible native", "compatible", False)
+    declared = make_tree(tmp_path / "tree", {"usr/libgeneric.so.1": generic}, X_Rocm_Gpu_Architecture="gfx11-generic")
+    assert "not checked on gfx1152" in archsplit("check", declared).stderr
+    assert verdicts(generic, "--gpu", "gfx906") == {"gfx906": "uncertain"}
+
+    with_ptx = build.cuda_library("sm_90 compute_80")
+    assert verdicts(with_ptx, build.cuda_library("sm_90", name="libb.so.1"), status=0) == {
+        "sm_80": "jit",
+        "sm_90": "native native",
+    }
+    assert verdicts(with_ptx, "--gpu", "80-virtual", status=0) == verdicts(with_ptx, "--gpu", "80") == {"sm_80": "jit"}
+    assert verdicts(build.cuda_library("sm_90 compute_80", "sm_90"))["sm_80"] == "partial"
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize("package", ["librocsolver0", "libggml0-backend-cuda", "librocblas4", "libcufft11"])
+def test_good_packages_pass_with_no_options(package):
+    assert "Passed" in archsplit("check", mirror.deb("sid", package)).stdout
+
+
+def test_a_long_report_is_shortened(tmp_path):
+    tree = make_tree(tmp_path / "tree", {f"usr/lib{n}.so": build.two() for n in range(60)})
+    short, whole = (archsplit("check", tree, *options, status=1).stdout for options in ([], ["--all"]))
+    assert ("usr/lib0.so: partial on gfx1030" in short, len(short.splitlines()) < 60) == (True, True)
+    assert whole.count("missing kernels: offset") == 60

@@ -136,3 +136,16 @@ def test_errors(two_trees, tmp_path):
         assert message in archsplit("prune", source, "--gpu", "gfx900,gfx1100", "-o", "a/b", status=2).stderr
         assert os.listdir() == []
     assert "exists already" in archsplit("prune", build.two(), "--gpu", "gfx900", "-o", build.two(), status=2).stderr
+
+
+@pytest.mark.parametrize("gpus", ["8.0;8.6+PTX", "80-real;86-virtual", "sm_80,compute_86", "Ampere"])
+def test_ptx_that_the_list_asks_for_is_kept(gpus):
+    archsplit("prune", build.cuda_library("sm_80 sm_86 compute_80 compute_86"), "--gpu", gpus, "-o", "pruned.so")
+    assert archsplit("inspect", "pruned.so", "--targets").stdout.split() == ["sm_80", "sm_86", "compute_86"]
+    without = archsplit("prune", build.cuda_library("sm_80 sm_90"), "--gpu", gpus, "-o", "without.so")
+    assert "has no PTX for sm_86" in without.stderr
+
+
+def test_a_set_of_gpus_needs_code_for_only_one():
+    assert "no code for gfx1031" in archsplit("prune", build.two(), "--gpu", "gfx103X", "-o", "pruned.so").stderr
+    assert "no code for gfx1100" in archsplit("prune", build.two(), "--gpu", "gfx110X", "-o", "none", status=2).stderr

@@ -16,7 +16,15 @@ from tests.support import stored
 
 pytestmark = pytest.mark.fast
 
-AMD = [*tables.AMD_FEATURES, *tables.GENERIC_MEMBERS, "amdgcnspirv", "gfx13-generic", "gfx1310", "gfx1250-strict"]
+AMD = [
+    *tables.AMD_FEATURES,
+    *tables.GENERIC_MEMBERS,
+    "amdgcnspirv",
+    "gfx14-generic",
+    "gfx1410",
+    "gfx9z9",
+    "gfx1250-strict",
+]
 AMD += [f"{name}:{feature}{mode}" for name, has in tables.AMD_FEATURES.items() for feature in has for mode in "+-"]
 NVIDIA = [
     f"{form}_{capability}{suffix}"
@@ -24,7 +32,7 @@ NVIDIA = [
     for capability in (*tables.CAPABILITIES, 130)
     for suffix in (("", "a", "f") if capability >= 90 else ("",))
 ]
-GPUS = [*KNOWN_GPUS, *parse_gpus(["gfx1310 sm_130"])]
+GPUS = [*KNOWN_GPUS, *parse_gpus(["gfx1410 sm_130"])]
 
 
 @given(st.sampled_from([AMD, NVIDIA]).flatmap(lambda names: st.frozensets(st.sampled_from(names), max_size=12)))

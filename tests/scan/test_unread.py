@@ -1,0 +1,162 @@
+"""Whatever an input holds or links to is read, or else named as unread."""
+
+import gzip
+import io
+import lzma
+import struct
+import tarfile
+import zipfile
+
+import pytest
+import zstandard
+
+import splitter
+from tests.support import build, formats, stored
+from tests.support.checking import findings
+from tests.support.packages import digest, make_deb, make_tree
+from tests.support.shell import archsplit, archsplit_json, run
+
+BUNDLE = formats.make_bundle({formats.hip_id("gfx1100"): b"9" * 99})
+CCOB = formats.make_ccob(BUNDLE, 2, "zstd")
+FROM_THE_FUTURE = CCOB[:4] + b"\x63\0" + CCOB[6:]
+
+
+def zipped(files):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def tarred(files):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
+        for name, content in files.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(content)
+            archive.addfile(info, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+def all_say(tree, words):
+    """Each command does the rest of its work, and has those words in what it reports."""
+    inspected, extracted = splitter.inspect(tree), splitter.extract(tree, "code")
+    checked, pruned = splitter.check(tree, gpus="gfx900"), splitter.prune(tree, "pruned", gpus="gfx900")
+    split = splitter.split(tree, "out", format="tree", loader=False)
+    assert {"gfx900", "gfx1030"} <= set(inspected.targets)
+    assert pruned.size_after < pruned.size_before
+    texts = [inspected.to_text(), *extracted.warnings, checked.to_text() + "".join(checked.warnings)]
+    assert [text for text in [*texts, "".join(pruned.warnings), split.to_text()] if words not in text] == []
+    assert splitter.verify(tree, "out").passed
+    return checked
+
+
+UNREAD = {
+    "a later version": FROM_THE_FUTURE,
+    "in an archive": b"!<arch>\n" + f"{'a.o/':<48}{len(FROM_THE_FUTURE):<10}`\n".encode() + FROM_THE_FUTURE,
+    "kpack": b"KPAK" + bytes(60),
+    "thin archive": b"!<thin>\n",
+    "rpm": b"\xed\xab\xee\xdb" + bytes(60),
+    "windows": b"MZ" + bytes(400) + b".nv_fatb",
+    "32-bit": b"\x7fELF\x01\x01" + bytes(400) + b".hip_fatbin\0",
+    "a cut zip": zipped({"a.co": BUNDLE})[:-30],
+    "a cut tar": tarred({"a.txt": b"a", "b.co": BUNDLE})[:1024],
+}
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize("name", UNREAD)
+def test_an_unread_file_is_named_and_stops_nothing(tmp_path, name):
+    tree = stored.package(tmp_path / "in", {"usr/odd": UNREAD[name]})
+    assert [finding.kind for finding in all_say(tree, "usr/odd").findings] == ["unread"]
+    assert digest(tmp_path / "pruned/usr/odd") == digest(tree / "usr/odd")
+    assert [row["path"] for row in archsplit_json("inspect", tree)["unread"]] == ["usr/odd"]
+    assert "No GPU code" not in archsplit("inspect", tree / "usr/odd", status=None).stdout
+    (tmp_path / "archsplit.toml").write_text('[[check.known-gaps]]\nfile = "odd"\nreason = "Not ours."')
+    assert "no longer needed" not in archsplit("check", tree, "--gpu", "gfx900").stderr
+
+
+PACKERS = {
+    "a.whl": zipped,
+    "a.tar": tarred,
+    "a.tar.gz": lambda files: gzip.compress(tarred(files)[:700]) + gzip.compress(tarred(files)[700:]),
+    "a.tar.xz": lambda files: lzma.compress(tarred(files)),
+    "a.conda": lambda files: zipped({"pkg.tar.zst": zstandard.compress(tarred(files))}),
+    "a.co.gz": lambda files: gzip.compress(files["../lib/k.co"]),
+}
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize("name", PACKERS)
+def test_archives_are_read_alone_and_within_a_package(tmp_path, name):
+    content = PACKERS[name]({"README": b"text" * 300, "../lib/k.co": BUNDLE})
+    (tmp_path / name).write_bytes(content)
+    assert splitter.inspect(name).targets == ("gfx1100",)
+    assert [path.read_bytes() for path in splitter.extract(name, "code").files] == [b"9" * 99]
+    assert splitter.check(name, gpus="gfx1100,gfx900").failing_gpus == ("gfx900",)
+    for command in (["split", "--name", "liba1"], ["prune", "--gpu", "gfx1100"]):
+        assert "must be unpacked first" in archsplit(*command, name, "-o", "none", status=2).stderr
+
+    tree = stored.package(tmp_path / "in", {f"usr/{name}": content, "usr/changelog.gz": gzip.compress(b"text")})
+    assert "gfx1100" in splitter.inspect(tree).targets
+    assert splitter.check(tree, gpus="gfx900").failing_gpus == ("gfx900",)
+    assert [
+        left["path"] for left in archsplit_json("split", tree, "--dry-run", "--no-loader")["originals"][0]["left"]
+    ] == [f"usr/{name}"]
+
+
+@pytest.mark.fast
+def test_archives_without_end_are_refused_at_the_limit(tmp_path):
+    content = BUNDLE
+    for _ in range(7):
+        content = zipped({"inner.zip": content})
+    (tmp_path / "deep.zip").write_bytes(content)
+    assert "levels of archives" in findings("deep.zip")
+
+
+@pytest.mark.fast
+def test_files_beside_and_below_packages(fat, tmp_path):
+    folder = make_tree(tmp_path / "folder", {"a.deb": make_deb(fat), "extra.co": BUNDLE, "Packages": b"a"}, name=None)
+    assert splitter.inspect(folder).targets == ("gfx900", "gfx1030", "gfx1100", "sm_80", "sm_90")
+    (warning,) = splitter.split(folder, dry_run=True, loader=False).warnings
+    assert "extra.co is not read" in warning
+    deeper = make_tree(tmp_path / "deeper", {"pool/main/a.deb": make_deb(fat)}, name=None)
+    assert splitter.inspect(deeper).targets == ("gfx900", "gfx1030", "sm_80", "sm_90")
+
+
+@pytest.mark.fast
+def test_links_that_leave_the_input(tmp_path):
+    store = make_tree(tmp_path / "store", {"lib/libmade.so.1": stored.library()}, name=None)
+    links = {"libmade.so.1": f"{store}/lib/libmade.so.1", "libmade.so": "../store/lib/libmade.so.1"}
+    farm = make_tree(tmp_path / "farm", links | {"more": str(store), "libgone.so": "gone", "loop": "loop"}, name=None)
+    document = archsplit_json("inspect", farm)
+    assert [row["path"] for row in document["files"]] == ["libmade.so"]
+    assert [row["path"] for row in document["unread"]] == ["libgone.so", "more"]
+    assert "more is not read" in archsplit("check", farm).stderr
+    assert "outside the input" in archsplit("prune", farm, "--gpu", "gfx900", "-o", "out", status=2).stderr
+
+
+def test_kpack_is_seen_through(tmp_path):
+    path = b"../.kpack/blas_lib_@GFXARCH@.kpack"
+    reference = (
+        b"\x82\xabkernel_name\xa8lib/k.so\xb2kpack_search_paths\x92\xd9" + bytes([len(path)]) + path + b"\xa7b.kpack"
+    )
+    (tmp_path / "reference").write_bytes(reference)
+    run("objcopy", "--add-section", ".rocm_kpack_ref=reference", build.two(), "k.so")
+    library = tmp_path / "k.so"
+    formats.patched(
+        library, library, formats.section_place(library, ".hipFatBinSegment")[1], b"HIPK" + bytes(20) + b"HIPK"
+    )
+    _, offset, size = formats.section_place(library, ".hip_fatbin")
+    header = library.read_bytes().rindex(struct.pack("<QQ", offset, size)) - 24
+    formats.patched(library, library, header + 4, struct.pack("<I", 8))
+    words = f"kpack has moved its GPU code to {path.decode()} or b.kpack"
+    assert not all_say(stored.package(tmp_path / "in", {"usr/k.so": library}), words).passed
+
+
+@pytest.mark.parametrize("register", ["GOMP_offload_register_ver", "__tgt_register_lib"])
+def test_other_offload_code_is_noticed(tmp_path, register):
+    source = f"void {register}(void); __attribute__((constructor)) static void start(void) {{ {register}(); }}"
+    run("gcc", "-shared", "-fPIC", "-xc", "-", "-o", "libomp.so", input=source)
+    assert not all_say(
+        stored.package(tmp_path / "in", {"usr/libomp.so": tmp_path / "libomp.so"}), "offload code"
+    ).passed
