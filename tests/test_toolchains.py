@@ -124,10 +124,13 @@ def test_nvcc_13_5(tmp_path, flags):
     library = tmp_path / "libk.so.1"
 
     def plain(objects):
-        # cuobjdump leaves out the suffix f, and extracts no Tile IR.
-        return Counter((name.removesuffix("f"), code) for name, code in objects.elements() if "tile" not in name)
+        # cuobjdump leaves out the suffix f, and extracts no Tile IR. A fatbin does not say that tile code for sm_90
+        # is sm_90a, which runs on the same GPUs.
+        return Counter(
+            (re.sub("f$|(?<=90)a", "", name), code) for name, code in objects.elements() if "tile" not in name
+        )
 
-    assert plain(extracted(library)) == by_cuobjdump(cuda / "bin/cuobjdump", library)
+    assert plain(extracted(library)) == plain(by_cuobjdump(cuda / "bin/cuobjdump", library))
     assert inspected(library) == counts(extracted(library))
     assert inspected(library).get("tile_90", 0) == run(cuda / "bin/cuobjdump", library).stdout.count("tile ir code")
     expected = ["native", "native", "native"] if is_tile else ["partial", "native", "native"]

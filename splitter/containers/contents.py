@@ -1,11 +1,15 @@
 """The decompressed bytes of a container's code objects."""
 
+import itertools
+import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from splitter.base.stream import Stream
-from splitter.containers import ccob, fatbin
+from splitter.containers import ccob, fatbin, loose
 from splitter.containers.model import Container, Entry, Kind
+
+_ELF_TABLES = struct.Struct("<32xQQ6xHHHH")
 
 
 def stored_entries(container: Container, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Iterator[bytes]]]:
@@ -42,7 +46,24 @@ def code_objects(container: Container, entries: Iterable[Entry]) -> Iterator[tup
             else:
                 payload.skip_to(entry.offset)
                 chunks = payload.take(entry.size)
-            yield entry, _without_terminator(chunks) if entry.kind is Kind.PTX else chunks
+            if entry.kind is Kind.PTX:
+                chunks = _without_terminator(chunks)
+            elif entry.kind is Kind.CUBIN:
+                chunks = _without_padding(chunks, entry.plain_size)
+            yield entry, chunks
+
+
+def _without_padding(chunks: Iterator[bytes], padded_size: int) -> Iterator[bytes]:
+    """A cubin ends with one of its tables of headers, and a fatbin pads that to a multiple of eight."""
+    first = next(chunks, b"")
+    left = padded_size
+    if loose.describe(first)[0] is Kind.CUBIN:
+        segments, sections, segment_size, segment_count, section_size, section_count = _ELF_TABLES.unpack_from(first)
+        end = max(segments + segment_size * segment_count, sections + section_size * section_count)
+        left = end if 0 < padded_size - end < fatbin.ALIGNMENT else padded_size
+    for chunk in itertools.chain([first], chunks):
+        yield chunk[: max(left, 0)]
+        left -= len(chunk)
 
 
 def _without_terminator(chunks: Iterator[bytes]) -> Iterator[bytes]:

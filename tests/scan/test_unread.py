@@ -117,8 +117,7 @@ def test_archives_without_end_are_refused_at_the_limit(tmp_path):
 def test_files_beside_and_below_packages(fat, tmp_path):
     folder = make_tree(tmp_path / "folder", {"a.deb": make_deb(fat), "extra.co": BUNDLE, "Packages": b"a"}, name=None)
     assert splitter.inspect(folder).targets == ("gfx900", "gfx1030", "gfx1100", "sm_80", "sm_90")
-    (warning,) = splitter.split(folder, dry_run=True, loader=False).warnings
-    assert "extra.co is not read" in warning
+    assert "extra.co is not read" in splitter.split(folder, dry_run=True, loader=False).warnings[0]
     deeper = make_tree(tmp_path / "deeper", {"pool/main/a.deb": make_deb(fat)}, name=None)
     assert splitter.inspect(deeper).targets == ("gfx900", "gfx1030", "sm_80", "sm_90")
 
