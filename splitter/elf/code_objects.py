@@ -25,15 +25,15 @@ _SPIRV_WORD = struct.Struct("<I")
 _SPIRV_HEADER_SIZE, _OP_ENTRY_POINT, _OP_FUNCTION = 20, 15, 54
 
 
-def kernel_names(kind: Kind, code: Span) -> list[str]:
-    """Sorted linker names. Bitcode and LTO IR cannot be read, and give none."""
+def kernel_names(kind: Kind, code: Span) -> set[str]:
+    """Their linker names. Bitcode and LTO IR cannot be read, and give none."""
     if kind is Kind.PTX:
-        return sorted({found[1].decode(errors="surrogateescape") for found in _ptx_matches(code, _PTX_KERNEL)})
+        return {found[1].decode(errors="surrogateescape") for found in _ptx_matches(code, _PTX_KERNEL)}
     if kind is Kind.SPIRV:
-        return sorted(set(_spirv_kernels(code)))
+        return set(_spirv_kernels(code))
     if is_elf(kind, code):
-        return sorted(set(_elf_kernels(kind, code)))
-    return []
+        return set(_elf_kernels(kind, code))
+    return set()
 
 
 def is_elf(kind: Kind, code: Span) -> bool:
@@ -69,7 +69,12 @@ def cuda_version(cubin: Span) -> tuple[int, int] | None:
 
 
 def _elf_kernels(kind: Kind, code: Span) -> Iterator[str]:
-    symbols, names = _symbol_table(code)
+    table_type, symbols, names = _symbol_table(code)
+    if kind is Kind.AMD_ELF and table_type == _DYNSYM and b".kd\0" in names:
+        # Much faster, and safe here because a linker stores each dynamic symbol's name whole.
+        texts = names.decode(errors="surrogateescape").split("\0")
+        yield from [text[: -len(".kd")] for text in texts if text.endswith(".kd")]
+        return
     for name, info, other, section, _, _ in symbols.rows(SYMBOL):
         if kind is Kind.CUBIN:
             if other & _CUDA_ENTRY_POINT and section:
@@ -80,8 +85,8 @@ def _elf_kernels(kind: Kind, code: Span) -> Iterator[str]:
             yield text.removesuffix(".kd")
 
 
-def _symbol_table(code: Span) -> tuple[Span, bytes]:
-    """With its strings. A library has millions of sections in all, too many for `Elf` to build a header of each."""
+def _symbol_table(code: Span) -> tuple[int, Span, bytes]:
+    """With its type and its strings. A library has millions of sections in all, too many to read with `Elf`."""
     start, count = code.unpack(_SECTION_TABLE, 0, "the ELF header")
     if start and not count:
         count = code.unpack(_SECTION, start, "the table of sections")[2]
@@ -89,13 +94,14 @@ def _symbol_table(code: Span) -> tuple[Span, bytes]:
     rows = list(code.part(start, count * _SECTION.size, "the table of sections").rows(_SECTION))
     tables = [row for wanted in (_DYNSYM, _SYMTAB) for row in rows if row[0] == wanted]
     if not tables:
-        return code.part(0, 0), b""
-    _, offset, size, link = tables[0]
+        return 0, code.part(0, 0), b""
+    table_type, offset, size, link = tables[0]
     if link >= len(rows):
         raise code.error("damaged ELF file: its symbols have no names")
     _, names_offset, names_size, _ = rows[link]
     limits.ELF_TABLE_SIZE.check(names_size, code.name)
-    return code.part(offset, size, "the symbols"), code.part(names_offset, names_size, "the symbols' names").read()
+    names = code.part(names_offset, names_size, "the symbols' names").read()
+    return table_type, code.part(offset, size, "the symbols"), names
 
 
 def _ptx_matches(code: Span, pattern: re.Pattern[bytes]) -> Iterator[re.Match[bytes]]:

@@ -5,13 +5,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from splitter.base.span import WINDOW
 from splitter.elf.address_space import AddressSpace
 
-_STEP, _LONGEST_INSTRUCTION = 1 << 12, 15
+_STEP, _LONGEST_INSTRUCTION = 1 << 8, 15
 _NUMBER = re.compile(r"#?(-?(?:0x[0-9a-f]+|[0-9]+))")
 _RIP_RELATIVE = re.compile(r"\[rip(?: ([+-]) (\w+))?\]")
 _STACK_SLOT = re.compile(r"\[(?:sp|x29|rsp|rbp)\b[^\]]*\]")
 _WHOLE_REGISTER = re.compile(r"^e(?=[a-z]{2}$)|^w(?=[0-9])|(?<=[0-9])d$")
+# How clang registers a kernel, from one call to the next. A library has ten thousand, too many to decode.
+_CLANG_CALL = re.compile(
+    rb"(?:\x0f\x57\xc0\x0f\x11\x44\x24\x10\x0f\x11\x04\x24|\x48\x83\xc4\x20)"  # Zeros on the stack, or off it.
+    rb"\x48[\x8b\x8d]\x35....\x48\x8d\x0d(....)"  # The kernel's handle into rsi, and its name into rcx.
+    rb"(?:[\x48\x4c]\x89[\xdf\xf7])?\x48\x89\xca"  # The container's handle into rdi, and the name into rdx.
+    rb"\x41\xb8\xff\xff\xff\xff\x45\x31\xc9(?:\x6a\x00){0,4}\xe8....",  # -1, zeros, and the call.
+    re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,7 @@ class Tracer:
 
         self._space, self._convention = space, _CONVENTIONS[space.elf.header.e_machine]
         is_x86 = space.elf.header.e_machine == "EM_X86_64"
+        self._knows_clang = is_x86 and space.elf.is_linked
         self._decoder = capstone.Cs(
             *((capstone.CS_ARCH_X86, capstone.CS_MODE_64) if is_x86 else (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM))
         )
@@ -72,7 +82,7 @@ class Tracer:
         end = self._space.function_end(start) or start
         registers: dict[str, int] = {}
         furthest = start
-        for address, size, mnemonic, text in self._instructions(start, min(end, start + (most_bytes or end))):
+        for address, size, mnemonic, text in self._instructions(start, min(end, start + (most_bytes or end)), trace):
             operands, reference = text.split(", "), self._reference(address, size)
             if mnemonic in convention.calls or convention.branch.fullmatch(mnemonic):
                 target = _number(operands[-1]) if reference is None else reference
@@ -95,17 +105,25 @@ class Tracer:
                 break
         return trace
 
-    def _instructions(self, start: int, end: int) -> Iterator[tuple[int, int, str, str]]:
-        """Until the end, or until something is no instruction."""
-        position = start
+    def _instructions(self, start: int, end: int, trace: Trace) -> Iterator[tuple[int, int, str, str]]:
+        """Until the end, or until something is no instruction. clang's usual calls go straight into the trace."""
+        position, base, code = start, start, b""
         while position < end:
-            first, limit = position, min(position + _STEP, end)
-            code = self._space.at(position).head(limit - position + _LONGEST_INSTRUCTION)
-            for instruction in self._decoder.disasm_lite(code, position):
-                if instruction[0] >= limit:
+            if position - base + _STEP + _LONGEST_INSTRUCTION > len(code):
+                base, code = position, self._space.at(position).head(min(end - position + _LONGEST_INSTRUCTION, WINDOW))
+            first = position
+            while self._knows_clang and (found := _CLANG_CALL.match(code, position - base)):
+                name = base + found.end(1) + int.from_bytes(found[1], "little", signed=True)
+                trace.calls.append((None, None, name, name, 0xFFFFFFFF))
+                position = base + found.end()
+            window = code[position - base : position - base + _STEP + _LONGEST_INSTRUCTION]
+            for instruction in self._decoder.disasm_lite(window, position) if position == first else ():
+                if instruction[0] >= min(first + _STEP, end):
                     break
                 position += instruction[1]
                 yield instruction
+                if self._knows_clang and instruction[2] == "call" and _CLANG_CALL.match(code, position - base):
+                    break
             if position == first:
                 return
 

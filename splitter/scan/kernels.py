@@ -1,6 +1,5 @@
 """The kernels in a container's code objects."""
 
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 from splitter.base.errors import BadInputError
@@ -18,7 +17,7 @@ _LARGEST_STUB = MIB // 16
 
 def kernels_by_entry(
     container: Container, entries: Iterable[Entry], scratch: Scratch
-) -> Iterator[tuple[Entry, list[str]]]:
+) -> Iterator[tuple[Entry, set[str]]]:
     for entry, code in _readable(container, entries, scratch):
         yield entry, kernel_names(entry.kind, code)
 
@@ -34,7 +33,7 @@ def proven_kernels(
             yield entry, None if functions is None else registered & functions
         else:
             shows_them = entry.kind in (Kind.PTX, Kind.SPIRV) or is_elf(entry.kind, code)
-            yield entry, frozenset(map(sys.intern, kernel_names(entry.kind, code))) if shows_them else None
+            yield entry, frozenset(kernel_names(entry.kind, code)) if shows_them else None
 
 
 def is_stub(containers: Sequence[Container], scratch: Scratch) -> bool:

@@ -92,7 +92,7 @@ class Cell:
     def open_gaps(self) -> list[Gap]:
         return [gap for gap in self.gaps if not gap.excuses]
 
-    @property
+    @cached_property
     def missing_kernels(self) -> list[str]:
         return sorted({name for gap in self.open_gaps for name in gap.kernels})
 

@@ -11,18 +11,21 @@ _BUILD_HASH = re.compile(
 )
 # Looking for these first is much faster.
 _SIGNS_OF_HASH = (".", "__", "_INTERNAL_", "_cu_")
+# Each name comes up once for each GPU, and PyTorch's stack has 100,000.
+_REMEMBERED = 1 << 18
 _MANGLED_START = re.compile(r"_Z(N)?L?")
 _LENGTH = re.compile(r"L?([0-9]{1,4})")
 # auditwheel's hash and Python's tag come before the extension, and a library's version before or after it.
 _VERSIONED = re.compile(r"(.+?)((?:-[0-9a-f]{8}|-[0-9][0-9.]*|\.cpython-[\w-]+)*)\.so((?:\.[0-9]\w*)*)")
 
 
+@lru_cache(_REMEMBERED)
 def without_hashes(kernel: str) -> str:
     """With `*` for each, so that it is a pattern too."""
     return _BUILD_HASH.sub("*", kernel) if any(sign in kernel for sign in _SIGNS_OF_HASH) else kernel
 
 
-@lru_cache(1 << 16)
+@lru_cache(_REMEMBERED)
 def function_prefix(kernel: str) -> str | None:
     """A C++ name up to the template's and the function's arguments. None for any other."""
     start = _MANGLED_START.match(kernel)
