@@ -6,7 +6,6 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-import zstandard
 
 from tests.support import build, formats
 from tests.support.checking import cells, verdicts
@@ -19,22 +18,11 @@ from tests.support.toolchains import cuda_13_5, sid_llvm
 CODES = "sm_75 sm_80 sm_90a sm_100f sm_120 sm_121 compute_80 compute_90"
 
 
-def concatenated(*capabilities):
-    """An entry of `nvcc --concat`, with made-up cubins."""
-    plain = b"".join(b"%8d" % capability for capability in capabilities)
-    rows = (struct.pack("<HHIQ12xI32x", 2, 0x101, 8 * n, 8, each) for n, each in enumerate(capabilities))
-    table = struct.pack("<II", len(capabilities), 8 + 64 * len(capabilities)) + b"".join(rows)
-    packed = zstandard.compress(plain)
-    padded = packed + bytes(-len(packed) % 8)
-    header = struct.pack("<HHIQI20xQ8xQ", 256, 0x101, 64 + len(table), len(padded), len(packed), 0x8000, len(plain))
-    return header + table + padded
-
-
 def library_with(*entries):
     """A CUDA library whose first container has these entries, and room to spare."""
     source = build.link(build.cuda_object("scale", "sm_80 sm_90"), build.CUDA / "lib/libcudart_static.a")
     _, offset, size = formats.section_place(source, ".nv_fatbin")
-    container = struct.pack("<IHHQ", 0xBA55ED50, 1, 16, sum(map(len, entries))) + b"".join(entries)
+    container = formats.fatbin_of(b"".join(entries))
     return formats.patched(source, Path("libk.so.1"), offset, container.ljust(size, b"\0"))
 
 
@@ -56,7 +44,7 @@ def claims(trees):
 
 
 def test_each_gpu_of_a_concatenated_entry_is_served(tmp_path):
-    library = library_with(concatenated(75, 80, 90), entry(2, 120))
+    library = library_with(formats.make_concatenated(75, 80, 90), entry(2, 120))
     assert extracted(library)["sm_80", sha256(b"      80")] == 1
     assert verdicts(library, status=0) == dict.fromkeys(["sm_75", "sm_80", "sm_90", "sm_120"], "native")
     assert {"sm_75", "sm_86", "sm_90", "sm_120"} <= claims(splits_and_joins(library, tmp_path))
@@ -65,7 +53,8 @@ def test_each_gpu_of_a_concatenated_entry_is_served(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "unknown", [entry(512, 0), entry(512, 90), concatenated(90)[:64] + b"\x09" + concatenated(90)[65:]]
+    "unknown",
+    [entry(512, 0), entry(512, 90), formats.make_concatenated(90)[:64] + b"\x09" + formats.make_concatenated(90)[65:]],
 )
 def test_an_unreadable_entry_goes_to_every_gpu_of_its_vendor(tmp_path, unknown):
     library = library_with(entry(2, 80), unknown, entry(2, 120))

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 from splitter.containers import find
 from splitter.elf.host import OFFLOAD_SECTION, Host
-from splitter.elf.reader import Elf, string_at
+from splitter.elf.reader import Elf, Section, string_at
 
 _KPACK_SECTION = ".rocm_kpack_ref"
 _KPACK_PATHS_KEY = b"kpack_search_paths"
 # MessagePack's string of up to 31 bytes, or of a length that follows in one byte or two.
 _MESSAGEPACK_STRING = re.compile(rb"([\xa0-\xbf])|\xd9(.)|\xda(..)", re.DOTALL)
 _KPACK_MAGIC = b"HIPK"
+_KERNEL_LISTS = (".hipFatBinSegment", "hip_offloading_entries", "cuda_offloading_entries", "llvm_offload_entries")
 _GCC_REGISTER = "GOMP_offload_register"
 # What hands code to a runtime. A file that calls one has GPU code, whether or not it was found.
 _OTHER_REGISTERS = {"__tgt_register_lib": "OpenMP", "__sycl_register_lib": "SYCL"}
@@ -31,11 +32,17 @@ def unread_code(host: Host) -> Iterator[str]:
     if not host.embedded and not host.gpu_sections:
         for name in sorted(imported & _OTHER_REGISTERS.keys()):
             yield f"it registers {_OTHER_REGISTERS[name]} offload code in a format that archsplit does not read"
+        if elf.is_linked and not _is_kpacked(elf) and any(map(_lists_kernels, elf.sections)):
+            yield "it registers kernels, and their code is elsewhere or its device link was left out"
     for gpu in host.gpu_sections:
         if gpu.unknown_bytes and not gpu.containers and not host.descriptor:
             yield f"{gpu.section.name} is in an unknown format"
     if (offload := elf.section(OFFLOAD_SECTION)) and find.read_sequence(elf.content(offload))[1]:
         yield f"{OFFLOAD_SECTION} holds data in an unknown format"
+
+
+def _lists_kernels(section: Section) -> bool:
+    return section.name in _KERNEL_LISTS and section.in_file and section.sh_size > 0
 
 
 def _is_kpacked(elf: Elf) -> bool:

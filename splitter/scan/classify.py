@@ -162,7 +162,7 @@ class _Classifier:
         if is_new and not link.data:
             member = new_file(link.path, content, link.member.mtime)
             yield from self._open(
-                ClassifiedFile(member, self._readings[outside], None, link.excluded, holder=link.path)
+                _held(ClassifiedFile(member, self._readings[outside], None, link.excluded), link.path)
             )
 
     def _open(self, file: ClassifiedFile) -> Iterator[ClassifiedFile]:
@@ -186,7 +186,15 @@ class _Classifier:
         for each in inner if file.is_first_name else ():
             member = each.member
             link = f"{file.path}/{member.link}" if member.inode != member.path else member.link
-            yield replace(each, member=replace(member, path=f"{file.path}/{member.path}", link=link), holder=file.path)
+            yield _held(replace(each, member=replace(member, path=f"{file.path}/{member.path}", link=link)), file.path)
+
+
+def _held(file: ClassifiedFile, holder: str) -> ClassifiedFile:
+    """Its damage is not the package's own, and so stops no command."""
+    is_damaged = file.reading.kind is FileKind.DAMAGED
+    return replace(
+        file, holder=holder, reading=replace(file.reading, kind=FileKind.UNREAD) if is_damaged else file.reading
+    )
 
 
 def _why_unfollowed(link: Member, outside: Path | None) -> str | None:

@@ -9,7 +9,6 @@ _UNOPENED = {
     b"7z\xbc\xaf\x27\x1c": "a 7z archive",
     b"Rar!\x1a\x07": "a RAR archive",
     b"hsqs": "a SquashFS image",
-    b"\x04\x22\x4d\x18": "an LZ4 file",
 }
 _OTHER_HOSTS = {
     b"\x7fELF": "a 32-bit or big-endian ELF file",

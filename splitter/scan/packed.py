@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import IO, Any
 
+import lz4.frame
 import zstandard
 
 from splitter.base import archive, limits
@@ -29,6 +30,7 @@ _OPENERS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"\xfd7zXZ\0": lzma.open,
     b"BZh": bz2.open,
+    b"\x04\x22\x4d\x18": lz4.frame.open,
     b"\x28\xb5\x2f\xfd": lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True),
 }
 # archsplit's own formats share the last.
@@ -49,7 +51,7 @@ def is_packed(span: Span) -> bool:
     if head.startswith((_ZIP, _DEB)) or _is_tar(head):
         return True
     if head.startswith(tuple(_OPENERS)):
-        with suppress(*_DAMAGE, OSError):
+        with suppress(*_DAMAGE, OSError, RuntimeError):
             return _may_hold_code(_plain(span).read(_HEAD_SIZE))
         return ".tar" in posixpath.basename(span.name) or span.name.endswith(".tgz")
     return False

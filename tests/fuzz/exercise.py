@@ -34,8 +34,8 @@ def exercise(data):
         expected = {"input"}
         with refusal_allowed():
             found = splitter.inspect(source, kernels=True, jobs=1)
-            assert all(min(summary.shares.values()) >= 0 for summary in found._summaries)
-            assert found.to_json() and found.to_text()
+            assert all(min(row["layout"].values()) >= 0 for row in found.to_json()["files"])
+            assert found.to_text()
             assert splitter.check(source, html=directory / "page", jobs=1).to_text()
             expected.add("page")
         if data.startswith(b"ASPL"):

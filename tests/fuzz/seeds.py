@@ -2,6 +2,7 @@
 
 import random
 import re
+import sys
 
 from tests.support import build, formats
 from tests.support.hosts import library_around
@@ -41,6 +42,18 @@ def packs(directory):
     return sorted(split_trees(library_around(directory, containers), directory / "packs").rglob("*.pack"))
 
 
+def unsplittable(directory):
+    """What is only read: archives, bitcode with its tables, and concatenated entries."""
+    rdc = [build.hip_object("guarded", "gfx900", "-fgpu-rdc", *more) for more in ([], ["--offload-new-driver"])]
+    entries = formats.make_concatenated(80, 90)
+    files = {"k_sm80.fatbin": formats.fatbin_of(entries), "gfx900/k.o": rdc[0], "link.so": "gfx900/k.o"}
+    make_tree(directory / "content", files, name=None)
+    run("tar", "-C", directory / "content", "-cf", directory / "a.tar", ".")
+    run("tar", "-C", directory, "-czf", directory / "content/b.tar.gz", "content/k_sm80.fatbin")
+    run(sys.executable, "-m", "zipfile", "-c", directory / "a.zip", directory / "content")
+    return [*rdc, *(directory / name for name in ("a.tar", "a.zip", "content/k_sm80.fatbin"))]
+
+
 def for_parsers(directory):
     run("ar", "rc", directory / "archive.a", build.hip_object("offset", "gfx900", "-fgpu-rdc", "--offload-new-driver"))
     files = [
@@ -50,6 +63,7 @@ def for_parsers(directory):
         deb(directory, "xz"),
         directory / "archive.a",
         *packs(directory),
+        *unsplittable(directory),
     ]
     files += [*directory.rglob("record"), *directory.rglob("*.manifest"), *directory.glob("*.bin")]
     files += [build.nvcc("k", option, build.SAMPLES / "cuda/offset.cu") for option in ("-ptx", "-cubin", "-fatbin")]
@@ -60,6 +74,7 @@ def for_parsers(directory):
 def mutations(data, count):
     """Most changes land in headers and tables, where they matter."""
     magics = rb"\x7fELF|__CLANG|CCOB|\x50\xed\x55\xba|ustar|debian-binary|Package:|FPIH|\xb1\x43\x62\x46|\.tar"
+    magics += rb"|PK[\x01-\x05]|BC\xc0\xde|\x10\xff\x10\xad"
     tables = [found.start() for found in re.finditer(magics, data)] + [len(data) - 2000]
     values = [b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", b"\x01", b"\x80", b"/../", b"\n"]
     for seed in range(count):

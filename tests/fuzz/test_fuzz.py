@@ -18,6 +18,13 @@ def test_mutations_give_a_result_or_a_clear_error(tmp_path, kind, count):
     assert 0.1 < split / count < 0.9
 
 
+@pytest.mark.parametrize("count", [25, pytest.param(1000, marks=pytest.mark.corpus)])
+def test_mutations_of_what_is_only_read(tmp_path, count):
+    assert (
+        run(sys.executable, "-m", "tests.fuzz.mutate", count, *seeds.unsplittable(tmp_path), cwd=ROOT).stdout == "0\n"
+    )
+
+
 def test_parser_seeds_and_findings(tmp_path):
     findings = [path.read_bytes() for path in sorted(FINDINGS.glob("parsers/*"))]
     assert sum(map(exercise, [*seeds.for_parsers(tmp_path), *findings])) >= 4

@@ -58,6 +58,7 @@ UNREAD = {
     "rpm": b"\xed\xab\xee\xdb" + bytes(60),
     "windows": b"MZ" + bytes(400) + b".nv_fatb",
     "32-bit": b"\x7fELF\x01\x01" + bytes(400) + b".hip_fatbin\0",
+    "a cut library in a zip": zipped({"libcut.so": stored.library()[:5000]}),
     "a cut zip": zipped({"a.co": BUNDLE})[:-30],
     "a cut tar": tarred({"a.txt": b"a", "b.co": BUNDLE})[:1024],
 }
@@ -69,9 +70,9 @@ def test_an_unread_file_is_named_and_stops_nothing(tmp_path, name):
     tree = stored.package(tmp_path / "in", {"usr/odd": UNREAD[name]})
     assert [finding.kind for finding in all_say(tree, "usr/odd").findings] == ["unread"]
     assert digest(tmp_path / "pruned/usr/odd") == digest(tree / "usr/odd")
-    assert [row["path"] for row in archsplit_json("inspect", tree)["unread"]] == ["usr/odd"]
+    assert [row["path"] for row in archsplit_json("inspect", tree)["unread"]][0].startswith("usr/odd")
     assert "No GPU code" not in archsplit("inspect", tree / "usr/odd", status=None).stdout
-    (tmp_path / "archsplit.toml").write_text('[[check.known-gaps]]\nfile = "odd"\nreason = "Not ours."')
+    (tmp_path / "archsplit.toml").write_text('[[check.known-gaps]]\nfile = "odd**"\nreason = "Not ours."')
     assert "no longer needed" not in archsplit("check", tree, "--gpu", "gfx900").stderr
 
 
@@ -159,3 +160,9 @@ def test_other_offload_code_is_noticed(tmp_path, register):
     assert not all_say(
         stored.package(tmp_path / "in", {"usr/libomp.so": tmp_path / "libomp.so"}), "offload code"
     ).passed
+
+
+@pytest.mark.parametrize("flags", [[], ["--offload-new-driver"]])
+def test_relocatable_code_that_was_never_linked(flags):
+    library = build.link(build.hip_object("offset", "gfx900", "-fgpu-rdc", *flags), "-Wl,-z,undefs")
+    assert "device link was left out" in findings(library, build.hip_library("gfx900"))

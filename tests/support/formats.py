@@ -82,7 +82,22 @@ def make_fatbin(entries):
         struct.pack("<HHIQ12xI8xQ16x", kind, 0x101, 64, len(payload), capability, flags) + payload
         for kind, capability, flags, payload in entries
     )
+    return fatbin_of(body)
+
+
+def fatbin_of(body):
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(body)) + body
+
+
+def make_concatenated(*capabilities):
+    """An entry of `nvcc --concat`, with made-up cubins."""
+    plain = b"".join(b"%8d" % capability for capability in capabilities)
+    rows = (struct.pack("<HHIQ12xI32x", 2, 0x101, 8 * n, 8, each) for n, each in enumerate(capabilities))
+    table = struct.pack("<II", len(capabilities), 8 + 64 * len(capabilities)) + b"".join(rows)
+    packed = zstandard.compress(plain)
+    padded = packed + bytes(-len(packed) % 8)
+    header = struct.pack("<HHIQI20xQ8xQ", 256, 0x101, 64 + len(table), len(padded), len(packed), 0x8000, len(plain))
+    return header + table + padded
 
 
 def fatbin_entries(container):

@@ -33,7 +33,7 @@ def units_of(inventory: Inventory, split: SplitView | None, scratch: Scratch) ->
     units = []
     for member in inventory.members or [inventory]:
         if member.host:
-            units += _HostUnits(member.host, split, scratch).sorted(numbers, pool_numbers)
+            units += _HostUnits(member.host, split, scratch).needed(numbers, pool_numbers)
         else:
             own = (Unit(next(numbers), [each], scratch, _vendor_of(each.format)) for each in member.containers)
             units += (unit for unit in own if not unit.is_stub)
@@ -51,12 +51,23 @@ class _HostUnits:
         self._registrations = read_registrations(host.elf, wrappers)
         self._wrapped = {*wrappers.values(), *self._registrations.by_container}
 
-    def sorted(self, numbers: Iterator[int], pool_numbers: Iterator[int]) -> list[Unit]:
-        host = self._host
+    def needed(self, numbers: Iterator[int], pool_numbers: Iterator[int]) -> list[Unit]:
         placed = self._placed()
         for (address, unit), number in zip(placed.items(), numbers, strict=False):
             unit.number, unit.is_wrapped = number, address in self._wrapped
             unit.registered = self._registrations.by_container.get(address, frozenset())
+        units = self._after_device_link(placed)
+        pools = list(self._pools(pool_numbers))
+        if self._host.elf.is_linked:
+            takers = [unit for unit in units if unit.is_wrapped and not unit.registered]
+        else:
+            takers = [pool for pool in pools if all(part.format in _FOR_LINKERS for part in pool.parts)]
+        _share_out(self._registrations.for_link, takers)
+        return [*units, *pools]
+
+    def _after_device_link(self, placed: dict[int, Unit]) -> list[Unit]:
+        """Without the stubs, and with CUDA's relocatable code behind the images that were linked from it."""
+        host = self._host
         relocatable = [gpu for gpu in host.gpu_sections if gpu.section.name == RELOCATABLE_SECTION]
         inputs = [placed.pop(address) for gpu in relocatable if host.elf.is_linked for address in gpu.containers]
         inputs = [unit for unit in inputs if unit.registered or not unit.is_stub]
@@ -67,15 +78,8 @@ class _HostUnits:
         for image in images:
             image.inputs = inputs
         _share_out(frozenset().union(*(unit.expected for unit in inputs)), images)
-
-        pools = list(self._pools(pool_numbers))
-        if host.elf.is_linked:
-            takers = [unit for unit in placed.values() if unit.is_wrapped and not unit.registered]
-        else:
-            takers = [pool for pool in pools if all(part.format in _FOR_LINKERS for part in pool.parts)]
-        _share_out(self._registrations.for_link, takers)
-        needed = (unit for unit in placed.values() if unit.registered or not _is_idle(unit, unit in images))
-        return [*needed, *(() if images else inputs), *pools]
+        kept = (unit for address, unit in placed.items() if unit.registered or not _is_idle(unit, address in linked))
+        return [*kept, *(() if images else inputs)]
 
     def _placed(self) -> dict[int, Unit]:
         """By the key of the registrations, in the order that the containers had before any split."""

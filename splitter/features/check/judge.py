@@ -1,5 +1,6 @@
 """The verdict on a file, for one GPU. data_sets.py has the one on data files."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -100,13 +101,15 @@ class Judge:
         return _Outcome(unit, Verdict.UNCERTAIN, Shortfall.SOME_KERNELS_PERHAPS, frozenset().union(*lacking))
 
     def _gaps(self, path: str, gpu: Gpu, failing: Sequence[_Outcome]) -> Iterator[Gap]:
-        nameless = 0
+        nameless: Counter[Verdict] = Counter()
         for outcome in failing:
             unit, kernels = outcome.unit, outcome.kernels
             excuses, left = self.known_gaps.excusing(path, gpu, unit, kernels)
             if left or not excuses:
-                nameless += not kernels
-                is_recorded = self.recorded and self.recorded.covers(path, gpu, outcome.verdict, left, nameless)
+                nameless[outcome.verdict] += not kernels
+                is_recorded = self.recorded and self.recorded.covers(
+                    path, gpu, outcome.verdict, left, nameless[outcome.verdict]
+                )
                 excuses = (*excuses, BY_BASELINE) if is_recorded else ()
             yield Gap(unit.number, outcome.verdict, unit.targets, kernels, excuses)
 

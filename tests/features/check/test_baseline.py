@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import build, mirror, stored
+from tests.support import build, formats, mirror, stored
 from tests.support.checking import findings, verdicts
 from tests.support.loading import split_trees
 from tests.support.packages import make_tree
@@ -98,3 +98,16 @@ def test_cublas_s_baseline_is_small_and_still_names_what_is_lost(tmp_path):
     assert (tmp_path / "base.json").stat().st_size < 50_000
     archsplit("prune", fat, "--gpu", "sm_90", "-o", "pruned")
     assert "sm_80 is lost" in findings("pruned", *ONLY_REGRESSIONS)
+
+
+@pytest.mark.fast
+def test_gaps_without_kernels_are_counted(tmp_path):
+    def write(*capabilities):
+        fatbins = (formats.make_fatbin([(2, capability, 0, bytes(8))]) for capability in capabilities)
+        (tmp_path / "k.fatbin").write_bytes(b"".join(fatbins))
+        return ["k.fatbin", "--gpu", "8.7"]
+
+    # On a Jetson the first is uncertain, and the second has nothing.
+    archsplit("check", *write(86, 90), "--write-baseline", "base.json", status=1)
+    archsplit("check", *write(86, 90), *ONLY_REGRESSIONS)
+    archsplit("check", *write(86, 90, 90), *ONLY_REGRESSIONS, status=1)

@@ -83,3 +83,9 @@ def test_families_with_equal_contents_are_one():
 
 def test_an_entry_of_an_unknown_kind_is_carried_along():
     assert cuda_families((2, 80), (2, 90), (64, 90))["sm90"] == (["kind64_90", "sm_90"], [])
+
+
+def test_a_gpu_that_may_refuse_generic_code_gets_the_spir_v_too():
+    targets = ["gfx9-generic", "gfx10-3-generic", "amdgcnspirv"]
+    families = plan([formats.make_bundle({formats.hip_id(target): b"code" for target in targets})], Grouping())
+    assert (picks_of(families, "gfx906", 1), picks_of(families, "gfx1030", 1)) == ([[0, 1, 3]], [[0, 2]])
