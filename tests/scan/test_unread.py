@@ -70,7 +70,7 @@ def test_an_unread_file_is_named_and_stops_nothing(tmp_path, name):
     tree = stored.package(tmp_path / "in", {"usr/odd": UNREAD[name]})
     assert [finding.kind for finding in all_say(tree, "usr/odd").findings] == ["unread"]
     assert digest(tmp_path / "pruned/usr/odd") == digest(tree / "usr/odd")
-    assert [row["path"] for row in archsplit_json("inspect", tree)["unread"]][0].startswith("usr/odd")
+    assert [row["path"][:7] for row in archsplit_json("inspect", tree)["unread"]] == ["usr/odd"]
     assert "No GPU code" not in archsplit("inspect", tree / "usr/odd", status=None).stdout
     (tmp_path / "archsplit.toml").write_text('[[check.known-gaps]]\nfile = "odd**"\nreason = "Not ours."')
     assert "no longer needed" not in archsplit("check", tree, "--gpu", "gfx900").stderr
