@@ -162,7 +162,7 @@ def test_other_offload_code_is_noticed(tmp_path, register):
     ).passed
 
 
-@pytest.mark.parametrize("flags", [[], ["--offload-new-driver"]])
-def test_relocatable_code_that_was_never_linked(flags):
-    library = build.link(build.hip_object("offset", "gfx900", "-fgpu-rdc", *flags), "-Wl,-z,undefs")
+def test_relocatable_code_that_was_never_linked():
+    """Only with clang's new driver. With the old one the host's link fails."""
+    library = build.link(build.hip_object("offset", "gfx900", "-fgpu-rdc", "--offload-new-driver"))
     assert "device link was left out" in findings(library, build.hip_library("gfx900"))
