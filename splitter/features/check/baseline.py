@@ -36,15 +36,15 @@ def recorded_gaps(rows: Iterable[Row], subjects: Iterable[Subject]) -> RecordedG
     """Those that are excused too, so that a new baseline keeps what the last one excused."""
     gaps = RecordedGaps(unread={file_key(each.path) for s in subjects for each in s.unread if not each.is_link})
     for row in rows:
-        nameless: Counter[Place] = Counter()
+        counts: Counter[Place] = Counter()
         for cell in row.cells:
             if row.kind is RowKind.DATA and (cell.excuses or not cell.passed):
                 gaps.kernels[file_key(row.path), cell.gpu, cell.verdict].add(data_gap_name(cell))
             for gap in cell.gaps:
                 place = (file_key(row.path), cell.gpu, gap.verdict)
                 gaps.kernels[place].update(map(without_hashes, gap.kernels))
-                nameless[place] += not gap.kernels
-        gaps.nameless |= {place: max(count, gaps.nameless.get(place, 0)) for place, count in nameless.items()}
+                counts[place] += 1
+        gaps.containers |= {place: max(count, gaps.containers.get(place, 0)) for place, count in counts.items()}
     return gaps
 
 

@@ -29,15 +29,15 @@ Place = tuple[str, Gpu, Verdict]
 @dataclass
 class RecordedGaps:
     kernels: dict[Place, set[str]] = field(default_factory=lambda: defaultdict(set))
-    # The number of containers that show no kernel.
-    nameless: dict[Place, int] = field(default_factory=dict)
+    # How many have the gap. One that shows no kernel, as after pruning, can only be counted.
+    containers: dict[Place, int] = field(default_factory=dict)
     # The keys of the files that were not read.
     unread: set[str] = field(default_factory=set)
     # Version 1 has only each GPU's worst verdict, on any file.
     worst: Mapping[Gpu, Verdict] | None = None
 
-    def covers(self, path: str, gpu: Gpu, verdict: Verdict, kernels: Iterable[str], nameless: int) -> bool:
-        """Whether those kernels, or else that many containers without any, did at least as badly then."""
+    def covers(self, path: str, gpu: Gpu, verdict: Verdict, kernels: Iterable[str], count: int) -> bool:
+        """Whether those kernels, or else that many containers, did at least as badly then."""
         if self.worst is not None:
             return verdict.badness <= self.worst.get(gpu, Verdict.NATIVE).badness
         # A container's gap is called partial or not-covered by how the other containers do.
@@ -46,7 +46,7 @@ class RecordedGaps:
         if names := set(map(without_hashes, kernels)):
             recorded = [self.kernels[place] for place in places if place in self.kernels]
             return all(any(name in each for each in recorded) for name in names)
-        return nameless <= sum(self.nameless.get(place, 0) for place in places)
+        return count <= sum(self.containers.get(place, 0) for place in places)
 
 
 @dataclass(frozen=True)
@@ -58,14 +58,14 @@ class Baseline:
     gaps: RecordedGaps
 
     def encode(self) -> str:
-        places = sorted({*self.gaps.kernels, *self.gaps.nameless}, key=lambda p: (p[0], p[1].order, p[2].badness))
+        places = sorted({*self.gaps.kernels, *self.gaps.containers}, key=lambda p: (p[0], p[1].order, p[2].badness))
         document: dict[str, Any] = {
             "schema": VERSION,
             "gpus": {gpu.name: self.verdicts[gpu] for gpu in in_order(self.verdicts)},
             "sizes": dict(sorted(self.sizes.items())),
             "unread": sorted(self.gaps.unread),
             "gaps": [
-                {"file": key, "gpu": gpu.name, "verdict": verdict, "nameless": self.gaps.nameless.get(place, 0)}
+                {"file": key, "gpu": gpu.name, "verdict": verdict, "containers": self.gaps.containers.get(place, 0)}
                 for place in places
                 for key, gpu, verdict in [place]
             ],
@@ -115,7 +115,7 @@ def _decode(document: dict[str, Any], origin: str) -> Baseline:
         gaps = RecordedGaps(unread=set(map(str, document["unread"])))
         for row in document["gaps"]:
             places.append((str(row["file"]), parse_gpu(row["gpu"]), Verdict(row["verdict"])))
-            gaps.nameless[places[-1]] = int(row["nameless"])
+            gaps.containers[places[-1]] = int(row["containers"])
     groups = document["kernels"]
     if "packed_kernels" in document:
         packed = Span.of_bytes(base64.b64decode(document["packed_kernels"], validate=True), origin)

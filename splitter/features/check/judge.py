@@ -101,17 +101,18 @@ class Judge:
         return _Outcome(unit, Verdict.UNCERTAIN, Shortfall.SOME_KERNELS_PERHAPS, frozenset().union(*lacking))
 
     def _gaps(self, path: str, gpu: Gpu, failing: Sequence[_Outcome]) -> Iterator[Gap]:
-        nameless: Counter[Verdict] = Counter()
-        for outcome in failing:
-            unit, kernels = outcome.unit, outcome.kernels
+        # Those that the baseline knows by their kernels come first, and the others share what is left of its count.
+        counted: Counter[Verdict] = Counter()
+        gaps = {}
+        for position, outcome in sorted(enumerate(failing), key=lambda pair: not pair[1].kernels):
+            unit, kernels, verdict = outcome.unit, outcome.kernels, outcome.verdict
             excuses, left = self.known_gaps.excusing(path, gpu, unit, kernels)
             if left or not excuses:
-                nameless[outcome.verdict] += not kernels
-                is_recorded = self.recorded and self.recorded.covers(
-                    path, gpu, outcome.verdict, left, nameless[outcome.verdict]
-                )
+                is_recorded = self.recorded and self.recorded.covers(path, gpu, verdict, left, counted[verdict] + 1)
+                counted[verdict] += bool(is_recorded)
                 excuses = (*excuses, BY_BASELINE) if is_recorded else ()
-            yield Gap(unit.number, outcome.verdict, unit.targets, kernels, excuses)
+            gaps[position] = Gap(unit.number, verdict, unit.targets, kernels, excuses)
+        return (gaps[position] for position in range(len(failing)))
 
     def _ways_out(self, units: list[Unit], gpu: Gpu, verdict: Verdict, failing: Sequence[_Outcome]) -> Iterator[WayOut]:
         def would_do(targets: frozenset[Target], unit: Unit) -> bool:

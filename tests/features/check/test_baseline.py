@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import build, formats, mirror, stored
 from tests.support.checking import findings, verdicts
+from tests.support.hosts import library_around
 from tests.support.loading import split_trees
 from tests.support.packages import make_tree
 from tests.support.shell import LIBDIR, archsplit, archsplit_json, validated
@@ -111,3 +112,17 @@ def test_gaps_without_kernels_are_counted(tmp_path):
     archsplit("check", *write(86, 90), "--write-baseline", "base.json", status=1)
     archsplit("check", *write(86, 90), *ONLY_REGRESSIONS)
     archsplit("check", *write(86, 90, 90), *ONLY_REGRESSIONS, status=1)
+
+
+def test_pruning_is_no_regression_for_the_gpu_that_is_kept(tmp_path):
+    """Here only the code names the kernels, so a container that is emptied has none to be known by."""
+    sources = (("scale", BOTH), ("offset", "gfx900"))
+    containers = [formats.section_bytes(build.hip_object(*each), ".hip_fatbin") for each in sources]
+    fat = library_around(tmp_path, containers)
+    archsplit("check", fat, "--gpu", "gfx1030", "--write-baseline", "base.json", status=1)
+    archsplit("prune", fat, "--gpu", "gfx1030", "-o", f"pruned/{fat.name}")
+    archsplit("check", f"pruned/{fat.name}", "--gpu", "gfx1030", *ONLY_REGRESSIONS)
+
+    (tmp_path / "worse").mkdir()
+    worse = library_around(tmp_path / "worse", [*containers, formats.make_bundle({})])
+    archsplit("check", worse, "--gpu", "gfx1030", *ONLY_REGRESSIONS, status=1)
