@@ -19,8 +19,7 @@ LoaderBuilder = Callable[[Machine, Scratch], bytes]
 SOURCE_DIRECTORY = Path(__file__).resolve().parent
 # The first release whose loader reads all that this one writes.
 REQUIRED_VERSION = "0.1.0"
-# nodelete: the list of mappings must outlive the libraries that it describes.
-LIBRARY_FLAGS = ("-shared", "-fPIC", "-fvisibility=hidden", f"-Wl,-soname,{LOADER_SONAME}", "-Wl,-z,nodelete")
+LIBRARY_FLAGS = ("-shared", "-fPIC", "-fvisibility=hidden", f"-Wl,-soname,{LOADER_SONAME}")
 # The loader mostly waits for the kernel, so -O2 would only make every `split` wait longer for the compiler.
 _RELEASE_FLAGS = (
     *("-std=gnu11", "-O1", "-pipe", "-s", "-fstack-protector-strong", "-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=2"),

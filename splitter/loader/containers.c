@@ -5,19 +5,12 @@
 #include <errno.h>
 #include <string.h>
 
-static const char BUNDLE_MAGIC[] = "__CLANG_OFFLOAD_BUNDLE__";
 enum { BUNDLE_HEADER_SIZE = 32, BUNDLE_ROW_SIZE = 24, ADLER_MODULUS = 65521 };
 enum { ZSTD_SKIP_HEADER_SIZE = 8 };
 
 static uint64_t file_offset(const struct item *item)
 {
     return item->piece->offset + item->entry->offset;
-}
-
-static uint64_t whole_pack_offset(struct pack *pack)
-{
-    pack->mapped_whole = true;
-    return pack->region_offset;
 }
 
 /* Fatbins. Only what nvprune would write: the header, then the entries in order with no gaps. */
@@ -38,17 +31,17 @@ static uint64_t put_fatbin(struct region *region, const struct item *items, size
     for (size_t i = 0, length; i < count; i += length, total += size) {
         length = run_length(items + i, count - i, &size);
         if (length == count && count == items->piece->entry_count)
-            return whole_pack_offset(items->pack) + items->piece->offset;
+            return region_whole_pack(region, items->pack) + items->piece->offset;
         if (size > longest) {
             longest = size;
             gap = region_gap_to_map(region->position + FATBIN_HEADER_SIZE + total, file_offset(&items[i]));
         }
     }
-    if (region_should_map(longest) && gap % 8 == 0)
+    if (region_should_map(region, longest) && gap % 8 == 0)
         region->position += gap;
 
     const uint64_t start = region->position;
-    region_put(region, "\x50\xed\x55\xba\x01\x00\x10\x00", 8);
+    region_put(region, FATBIN_START, 8);
     region_put_number(region, total, 8);
     for (size_t i = 0, length; i < count; i += length) {
         length = run_length(items + i, count - i, &size);
@@ -78,7 +71,10 @@ static uint64_t put_bundle(struct region *region, const struct item *items, size
     const uint64_t start = region->position = align_up(region->position, 8);
     put_table_header(region, count);
     for (const struct item *item = items; item < items + count; item++)
-        put_table_row(region, item, item->entry->size ? whole_pack_offset(item->pack) + file_offset(item) - start : CODE_ALIGNMENT);
+        if (item->entry->size)
+            put_table_row(region, item, region_whole_pack(region, item->pack) + file_offset(item) - start);
+        else
+            put_table_row(region, item, CODE_ALIGNMENT);
     return start;
 }
 
@@ -157,7 +153,7 @@ static void put_frame(struct region *region, int method, const struct item *item
 {
     const struct piece *piece = item->piece;
     /* Decoders pass over a skippable frame, so one can shift the next to where it can be mapped. */
-    if (method == METHOD_ZSTD && region_should_map(piece->size)) {
+    if (method == METHOD_ZSTD && region_should_map(region, piece->size)) {
         uint64_t gap = region_gap_to_map(region->position + ZSTD_SKIP_HEADER_SIZE, piece->offset);
         region_put(region, "\x50\x2a\x4d\x18", 4);
         region_put_number(region, gap, 4);

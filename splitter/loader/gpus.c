@@ -7,23 +7,18 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_TEXT_SIZE = 1 << 16, MAX_NODES = 1024 };
+enum { MAX_TEXT_SIZE = 1 << 16, MAX_NODES = 1024, MAX_GPUS = 128 };
 
-char *read_text_file(const char *directory, const char *name)
+char *read_text_file(const char *directory, const char *name, struct arena *arena)
 {
-    char *path;
-    if (asprintf(&path, "%s/%s", directory, name) < 0)
-        return NULL;
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    free(path);
+    const char *path = arena_text(arena, "%s/%s", directory, name);
+    int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
     if (fd < 0)
         return NULL;
-    char *text = malloc(MAX_TEXT_SIZE);
+    char *text = arena_take(arena, MAX_TEXT_SIZE);
     size_t size = 0;
     for (ssize_t count; text && (count = read(fd, text + size, MAX_TEXT_SIZE - 1 - size)) > 0;)
         size += count;
-    if (text)
-        text[size] = '\0';
     close(fd);
     return text;
 }
@@ -64,7 +59,7 @@ static uint64_t overridden_version(uint64_t version, unsigned node)
     return version;
 }
 
-static size_t present_gpus(struct gpu *gpus)
+static size_t present_gpus(struct gpu *gpus, struct arena *arena)
 {
     const char *sysfs = secure_getenv("ARCHSPLIT_SYSFS");
     size_t count = 0;
@@ -72,7 +67,7 @@ static size_t present_gpus(struct gpu *gpus)
     for (unsigned node = 0, missing = 0; node < MAX_NODES && missing < 16 && count < MAX_GPUS; node++) {
         char name[80];
         snprintf(name, sizeof name, "class/kfd/kfd/topology/nodes/%u/properties", node);
-        char *properties = read_text_file(sysfs && *sysfs ? sysfs : "/sys", name);
+        char *properties = read_text_file(sysfs && *sysfs ? sysfs : "/sys", name, arena);
         missing = properties ? 0 : missing + 1;
         uint64_t version = properties ? property(properties, "gfx_target_version") : 0;
         if (version) {
@@ -82,7 +77,6 @@ static size_t present_gpus(struct gpu *gpus)
             gpus[count].number = (unsigned)count;
             gpus[count++].unique_id = property(properties, "unique_id");
         }
-        free(properties);
     }
     return count;
 }
@@ -105,7 +99,7 @@ static size_t index_named(const char *word, size_t length, const struct gpu *gpu
 /* Keeps the listed GPUs, in the list's order. Like the runtimes, it stops at the first that it does not know. */
 static size_t keep_listed(const char *list, struct gpu *gpus, size_t count)
 {
-    struct gpu kept[MAX_GPUS];
+    struct gpu *kept = gpus + MAX_GPUS;
     size_t kept_count = 0;
     for (; kept_count < MAX_GPUS; list += *list == ',') {
         list += strspn(list, " ");
@@ -119,16 +113,18 @@ static size_t keep_listed(const char *list, struct gpu *gpus, size_t count)
     return kept_count;
 }
 
-size_t visible_amd_gpus(struct gpu *gpus)
+size_t visible_amd_gpus(struct gpu **found, struct arena *arena)
 {
-    static const char *const HIP_VARIABLES[] = {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"};
-    size_t count = present_gpus(gpus);
+    /* The second half is for keep_listed. */
+    struct gpu *gpus = *found = arena_take(arena, 2 * MAX_GPUS * sizeof *gpus);
+    if (!gpus)
+        return 0;
+    size_t count = present_gpus(gpus, arena);
     const char *list = secure_getenv("ROCR_VISIBLE_DEVICES");
     if (list)
         count = keep_listed(list, gpus, count);
-    /* HIP numbers what ROCr left, and heeds the first of these that is not empty. */
-    for (size_t i = 0; i < sizeof HIP_VARIABLES / sizeof *HIP_VARIABLES; i++)
-        if ((list = secure_getenv(HIP_VARIABLES[i])) && *list)
-            return keep_listed(list, gpus, count);
+    /* HIP numbers what ROCr left. */
+    if ((list = secure_getenv("HIP_VISIBLE_DEVICES")) || (list = secure_getenv("CUDA_VISIBLE_DEVICES")))
+        count = keep_listed(list, gpus, count);
     return count;
 }

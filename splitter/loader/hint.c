@@ -1,7 +1,7 @@
 /* Telling the user which package to install, or that none would help. */
 #include "loader.h"
 
-#include <link.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,15 +47,15 @@ static bool is(struct word word, const char *text)
     return strlen(text) == (size_t)word.length && !memcmp(word.text, text, word.length);
 }
 
-static bool read_table(const char *directory, void *result)
+/* The rows of the first table of packages. NULL if there is none. */
+static const char *read_table(const struct packs *packs, struct arena *arena)
 {
-    char *table = read_text_file(directory, "packages");
-    if (table && !strncmp(table, TABLE_HEADER, strlen(TABLE_HEADER))) {
-        *(char **)result = table;
-        return false;
+    for (const struct path *directory = packs->directories; directory; directory = directory->next) {
+        const char *table = read_text_file(directory->text, "packages", arena);
+        if (table && !strncmp(table, TABLE_HEADER, strlen(TABLE_HEADER)))
+            return table + strlen(TABLE_HEADER);
     }
-    free(table);
-    return true;
+    return NULL;
 }
 
 /* The package that has the GPU's code. Its length is 0 if there is none. */
@@ -81,23 +81,27 @@ static bool is_served(const struct packs *packs, const char *gpu)
     return false;
 }
 
-static int is_hip_5_7(struct dl_phdr_info *library, size_t size, void *unused)
+static int find_hip_5(struct dl_phdr_info *library, size_t size, void *path)
 {
-    (void)size, (void)unused;
-    char *real = strstr(library->dlpi_name, "/libamdhip64.so.5") ? realpath(library->dlpi_name, NULL) : NULL;
-    const bool found = real && strstr(real, "/libamdhip64.so.5.7.");
-    free(real);
-    return found;
+    (void)size;
+    return strstr(library->dlpi_name, "/libamdhip64.so.5") && snprintf(path, PATH_MAX, "%s", library->dlpi_name) > 0;
+}
+
+static bool runs_on_hip_5_7(struct arena *arena)
+{
+    char *path = arena_take(arena, PATH_MAX), *real = arena_take(arena, PATH_MAX);
+    return path && real && dl_iterate_phdr(find_hip_5, path) && realpath(path, real)
+           && strstr(real, "/libamdhip64.so.5.7.");
 }
 
 /* Debian's HIP 5.7 lets these GPUs run the code of the first of their series, so they need no warning. */
-static bool runs_sibling_code(const struct packs *packs, const struct gpu *gpu)
+static bool runs_sibling_code(const struct packs *packs, const struct gpu *gpu, struct arena *arena)
 {
     struct gpu first = *gpu;
     first.name[strlen(first.name) - 1] = '0';
     const bool has_fallback = !strcmp(first.name, "gfx1030") || !strcmp(first.name, "gfx1010")
                               || (!strcmp(first.name, "gfx900") && strchr("269c", gpu->name[5]));
-    return has_fallback && is_served(packs, first.name) && dl_iterate_phdr(is_hip_5_7, NULL);
+    return has_fallback && is_served(packs, first.name) && runs_on_hip_5_7(arena);
 }
 
 /* Takes the next of a selector's words that is a GPU, and spells it as the table does. */
@@ -182,30 +186,29 @@ static void tell_of_no_packs(const struct host *host, const char *name, const ch
                   descriptor_text(host->descriptor, host->descriptor->installed_path));
 }
 
-void hint_missing_packages(const struct host *host, const struct packs *packs)
+void hint_missing_packages(const struct host *host, const struct packs *packs, struct arena *arena)
 {
-    struct gpu gpus[MAX_GPUS];
+    struct gpu *gpus = NULL;
     struct shortfall found = {0};
-    if (is_quiet())
+    if (is_quiet() || packs->incomplete)
         return;
     const bool is_cuda = host->descriptor->slots[0].shape.format == FORMAT_FATBIN;
-    const size_t visible = is_cuda ? 0 : visible_amd_gpus(gpus);
+    const size_t visible = is_cuda ? 0 : visible_amd_gpus(&gpus, arena);
     size_t unserved = 0;
     for (size_t i = 0; i < visible; i++) {
         char number[16];
-        const bool served = is_served(packs, gpus[i].name) || runs_sibling_code(packs, &gpus[i]);
+        const bool served = is_served(packs, gpus[i].name) || runs_sibling_code(packs, &gpus[i], arena);
         explain("GPU %s: %s", gpus[i].name, served ? "an installed pack serves it" : "no installed pack serves it");
         if (served && snprintf(number, sizeof number, "%u", gpus[i].number) > 0)
             add_once(&found.working, whole(number));
         else
             gpus[unserved++] = gpus[i];
     }
-    if (packs->count && !unserved)
+    if ((packs->count && !unserved) || !ledger_is_first_hint(host))
         return;
 
-    char *table = NULL, *selection = read_text_file(SELECTION_DIRECTORY, SELECTION_NAME);
-    visit_pack_directories(host, read_table, &table);
-    const char *rows = table ? table + strlen(TABLE_HEADER) : "";
+    const char *table = read_table(packs, arena), *rows = table ? table : "";
+    const char *selection = read_text_file(SELECTION_DIRECTORY, SELECTION_NAME, arena);
     const char *choice = selection ? selection + strcspn(selection, "\n") : NULL;
     for (size_t i = 0; table && i < unserved; i++)
         add_unserved(&found, gpus[i].name, rows, choice);
@@ -215,11 +218,9 @@ void hint_missing_packages(const struct host *host, const struct packs *packs)
         if ((chosen.name[0] == 's') == is_cuda)
             add_unserved(&found, chosen.name, rows, choice);
 
-    const char *slash = strrchr(host->path, '/'), *name = slash ? slash + 1 : host->path;
+    const char *name = file_name(host->path);
     if (*found.needed.text || *found.unbuilt.text)
         tell_shortfall(name, &found);
     else if (!packs->count)
         tell_of_no_packs(host, name, rows, selection);
-    free(table);
-    free(selection);
 }

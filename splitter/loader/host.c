@@ -1,11 +1,11 @@
-/* Finding a loaded file's descriptor, and changing its wrappers. */
+/* A loaded file's segments, and its descriptor. */
 #include "loader.h"
 
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-static const char LOADER_SONAME[] = "libarchsplit.so.1", MARKER[] = "archsplit=";
+static const char MARKER[] = "\0archsplit=";
 
 void host_from_object(struct host *host, const struct dl_phdr_info *object)
 {
@@ -14,20 +14,33 @@ void host_from_object(struct host *host, const struct dl_phdr_info *object)
         .segments = object->dlpi_phdr,
         .segment_count = object->dlpi_phnum,
         .path = object->dlpi_name ? object->dlpi_name : "",
+        .closed = object->dlpi_subs,
     };
 }
 
-static const ElfW(Phdr) *segment_with(const struct host *host, uint32_t type, uint64_t address, uint64_t size)
+static const ElfW(Phdr) *segment_with(const struct host *host, uint64_t address, uint64_t size)
 {
     for (const ElfW(Phdr) *s = host->segments; s < host->segments + host->segment_count; s++)
-        if (s->p_type == type && address >= s->p_vaddr && fits(address - s->p_vaddr, size, s->p_memsz))
+        if (s->p_type == PT_LOAD && address >= s->p_vaddr && fits(address - s->p_vaddr, size, s->p_memsz))
             return s;
     return NULL;
 }
 
 bool host_has(const struct host *host, uint64_t address, uint64_t size)
 {
-    return segment_with(host, PT_LOAD, address, size);
+    return segment_with(host, address, size);
+}
+
+/* Where the GPU section was linked last, its addresses now lie past the end, so only the start is tested for it. */
+bool host_spans(const struct host *host, uint64_t address)
+{
+    bool some_start_before = false, some_end_after = false;
+    for (const ElfW(Phdr) *s = host->segments; s < host->segments + host->segment_count; s++)
+        if (s->p_type == PT_LOAD) {
+            some_start_before |= s->p_vaddr <= address;
+            some_end_after |= s->p_vaddr + s->p_memsz > address;
+        }
+    return some_start_before && some_end_after;
 }
 
 static const struct descriptor *descriptor_at(const struct host *host, const char *hex, const char *end)
@@ -35,13 +48,16 @@ static const struct descriptor *descriptor_at(const struct host *host, const cha
     uint64_t address = 0;
     for (; hex < end && *hex; hex++)
         address = address << 4 | (uint64_t)((*hex <= '9' ? *hex - '0' : *hex - 'a' + 10) & 15);
-    if (address % 8 || !host_has(host, address, sizeof(struct descriptor)))
-        return NULL;
-    const struct descriptor *descriptor = (const void *)(host->base + address);
-    return memcmp(descriptor->magic, "ASPLDESC", 8) ? NULL : descriptor;
+    const bool is_loaded = address % 8 == 0 && host_has(host, address, sizeof(struct descriptor));
+    return is_loaded ? (const void *)(host->base + address) : NULL;
 }
 
-const struct descriptor *host_find_descriptor(const struct host *host)
+static bool has_magic(const struct descriptor *descriptor)
+{
+    return descriptor && !memcmp(descriptor->magic, "ASPLDESC", sizeof descriptor->magic);
+}
+
+bool host_find_descriptor(struct host *host)
 {
     const ElfW(Dyn) *dynamic = NULL;
     for (size_t i = 0; i < host->segment_count; i++)
@@ -58,24 +74,16 @@ const struct descriptor *host_find_descriptor(const struct host *host)
     if (host_has(host, address - host->base, size))
         address -= host->base;
     if (!size || !host_has(host, address, size))
-        return NULL;
-
-    const char *strings = (const char *)(host->base + address);
-    bool needs_loader = false;
-    for (const ElfW(Dyn) *d = dynamic; d->d_tag != DT_NULL; d++)
-        if (d->d_tag == DT_NEEDED && fits(d->d_un.d_val, sizeof LOADER_SONAME, size))
-            needs_loader |= !memcmp(strings + d->d_un.d_val, LOADER_SONAME, sizeof LOADER_SONAME);
+        return false;
 
     /* The marker was the last string when the file was split, and patchelf only appends. */
-    const size_t length = sizeof MARKER - 1;
-    for (uint64_t at = size; needs_loader && --at > 0;) {
-        if (strings[at - 1] || !fits(at, length, size) || memcmp(strings + at, MARKER, length))
-            continue;
-        const struct descriptor *descriptor = descriptor_at(host, strings + at + length, strings + size);
-        if (descriptor)
-            return descriptor;
+    const char *end = (const char *)(host->base + address) + size;
+    for (const char *at = end - size; (at = memmem(at, end - at, MARKER, sizeof MARKER - 1));) {
+        const struct descriptor *descriptor = descriptor_at(host, at += sizeof MARKER - 1, end);
+        if (has_magic(descriptor) || !has_magic(host->descriptor))
+            host->descriptor = descriptor;
     }
-    return NULL;
+    return host->descriptor;
 }
 
 static bool is_known_shape(struct shape shape)
@@ -88,6 +96,8 @@ static bool is_known_shape(struct shape shape)
 const char *host_descriptor_fault(const struct host *host)
 {
     const struct descriptor *d = host->descriptor;
+    if (!has_magic(d))
+        return "its descriptor is missing or damaged";
     if (d->version != 1)
         return "it needs a newer libarchsplit1";
     bool sound = host_has(host, (uintptr_t)d - host->base, d->size) && d->container_count
@@ -100,62 +110,28 @@ const char *host_descriptor_fault(const struct host *host)
     return sound ? NULL : "its descriptor is damaged";
 }
 
-/* Comparing words covers every way in which a wrapper can be relocated. Slots are sorted by address. */
-static const struct slot *slot_for(const struct host *host, uintptr_t word)
-{
-    const struct slot *slots = host->descriptor->slots;
-    for (size_t low = 0, high = host->descriptor->container_count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (slots[middle].old_address == word - host->base)
-            return &slots[middle];
-        if (slots[middle].old_address < word - host->base)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return NULL;
-}
-
-static uintptr_t *wrapper_words(const struct host *host)
-{
-    return (uintptr_t *)(host->base + host->descriptor->wrappers_address);
-}
-
-/* A sanitized host has guard zones between its wrappers. */
-__attribute__((no_sanitize("address"))) bool host_has_old_pointers(const struct host *host)
-{
-    for (size_t i = 0; i < host->descriptor->wrappers_size / 8; i++)
-        if (slot_for(host, wrapper_words(host)[i]))
-            return true;
-    return false;
-}
-
-static int protection_at(const struct host *host, uint64_t address, uint64_t page_size)
+int host_protection(const struct host *host, uint64_t address)
 {
     /* glibc protects whole pages only, and rounds both ends of RELRO down. */
+    const uint64_t page_size = getpagesize();
     for (const ElfW(Phdr) *s = host->segments; s < host->segments + host->segment_count; s++)
         if (s->p_type == PT_GNU_RELRO && address / page_size >= s->p_vaddr / page_size
             && address / page_size < (s->p_vaddr + s->p_memsz) / page_size)
             return PROT_READ;
-    uint32_t flags = segment_with(host, PT_LOAD, address, 8)->p_flags;
+    uint32_t flags = segment_with(host, address, 8)->p_flags;
     return PROT_READ | (flags & PF_W ? PROT_WRITE : 0) | (flags & PF_X ? PROT_EXEC : 0);
 }
 
-__attribute__((no_sanitize("address"))) bool host_repoint(const struct host *host, const uintptr_t *containers)
+struct area host_hole(const struct host *host)
 {
     const uint64_t page_size = getpagesize();
-    for (size_t i = 0; i < host->descriptor->wrappers_size / 8; i++) {
-        uintptr_t *word = &wrapper_words(host)[i];
-        const struct slot *slot = slot_for(host, *word);
-        if (!slot)
-            continue;
-        int protection = protection_at(host, (uintptr_t)word - host->base, page_size);
-        void *page = (void *)((uintptr_t)word / page_size * page_size);
-        if (!(protection & PROT_WRITE) && mprotect(page, page_size, protection | PROT_WRITE))
-            return false;
-        *word = containers[slot - host->descriptor->slots];
-        if (!(protection & PROT_WRITE))
-            mprotect(page, page_size, protection);
-    }
-    return true;
+    const ElfW(Phdr) *before = segment_with(host, (uintptr_t)host->descriptor - host->base, 1);
+    uint64_t start = align_up(before->p_vaddr + before->p_memsz, page_size), end = UINT64_MAX;
+    for (const ElfW(Phdr) *s = host->segments; s < host->segments + host->segment_count; s++)
+        if (s->p_type == PT_LOAD && s->p_vaddr > before->p_vaddr && s->p_vaddr < end)
+            end = s->p_vaddr / page_size * page_size;
+    /* The kernel leaves the gaps of a program free for anyone. */
+    if (host->is_program || end == UINT64_MAX || end <= start)
+        return (struct area){0};
+    return (struct area){(unsigned char *)host->base + start, end - start};
 }

@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Copying less than this is quicker than a mapping of its own. */
+static const uint64_t SMALLEST_RUN = 32 << 10;
+
 #define COMPARE(a, b) \
     if ((a) != (b))   \
     return (a) < (b) ? -1 : 1
@@ -38,12 +41,12 @@ static int by_original_order(const void *left, const void *right)
 }
 
 /* Every installed entry once, by container and in the original order. */
-static struct item *choose_items(struct packs *packs, size_t *count)
+static struct item *choose_items(struct packs *packs, size_t *count, struct arena *arena)
 {
     size_t total = 0;
     for (size_t i = 0; i < packs->count; i++)
         total += packs->list[i].header.entry_count;
-    struct item *items = calloc(total + 1, sizeof *items), *next = items;
+    struct item *items = arena_take(arena, total * sizeof *items), *next = items;
     if (!items)
         return NULL;
     for (struct pack *pack = packs->list; pack < packs->list + packs->count; pack++) {
@@ -51,7 +54,6 @@ static struct item *choose_items(struct packs *packs, size_t *count)
         for (const struct piece *piece = pack->pieces; piece < pack->pieces + pack->header.piece_count; piece++)
             for (uint32_t i = 0; i < piece->entry_count; i++)
                 *next++ = (struct item){pack, piece, entry++};
-        pack->mapped_whole = false;
     }
     qsort(items, total, sizeof *items, by_key_then_preference);
     *count = 0;
@@ -62,51 +64,103 @@ static struct item *choose_items(struct packs *packs, size_t *count)
     return items;
 }
 
-static void put_containers(struct region *region, const struct descriptor *descriptor, const struct item *items,
-                           size_t count, uintptr_t *containers)
-{
-    size_t end = 0;
-    for (uint32_t number = 0; number < descriptor->container_count; number++) {
-        size_t first = end;
-        while (end < count && items[end].piece->container == number)
-            end++;
-        containers[number] = (uintptr_t)region->base + put_container(region, descriptor, number, items + first, end - first);
-        if (region->base)
-            explain("container %u: %zu entries at %#lx", number, end - first, (unsigned long)containers[number]);
-    }
-}
-
-static bool try_lay_out(struct region *region, const struct descriptor *descriptor, struct packs *packs,
-                        uintptr_t *containers)
-{
+/* The containers from `first` up to `end`, and all the library's items. */
+struct batch {
+    uint32_t first, end;
+    const struct item *items;
     size_t count;
-    struct item *items = choose_items(packs, &count);
-    if (!items)
-        return false;
-    put_containers(region, descriptor, items, count, containers);
-    bool reserved = !region->failed && region_reserve(region, packs);
-    if (reserved)
-        put_containers(region, descriptor, items, count, containers);
-    free(items);
-    return reserved && !region->failed;
+    uint64_t smallest_run;
+};
+
+/* Returns the end of the containers that would fit the hole. */
+static uint32_t put_containers(struct region *region, struct layout *layout, struct batch batch)
+{
+    uint32_t fitting = batch.first;
+    size_t end = 0;
+    for (uint32_t number = 0; number < batch.end; number++) {
+        const size_t first = end;
+        while (end < batch.count && batch.items[end].piece->container == number)
+            end++;
+        if (number < batch.first)
+            continue;
+        const uint64_t offset = put_container(region, layout->descriptor, number, batch.items + first, end - first);
+        layout->containers[number] = (uintptr_t)region->base + offset;
+        if (region->base)
+            explain("container %u: %zu entries at %p", number, end - first, (void *)layout->containers[number]);
+        if (region_size(region) <= layout->hole.size)
+            fitting = number + 1;
+    }
+    return fitting;
 }
 
-/* Gives up packs one by one if it must: a library with fewer GPUs is better than one that cannot load. */
-bool lay_out(struct region *region, const struct descriptor *descriptor, struct packs *packs, uintptr_t *containers)
+static uint32_t measure(struct region *region, struct layout *layout, struct batch batch)
 {
-    errno = EIO;
-    while (!try_lay_out(region, descriptor, packs, containers)) {
-        int error = errno;
-        struct pack *failed = region->failed;
-        region_release(region);
-        if (!packs->count)
-            return false;
-        struct pack *last = &packs->list[--packs->count];
-        failed = failed ? failed : last;
-        warn_user("skipping %s: %s", failed->path, strerror(error));
-        pack_close(failed);
-        memmove(failed, failed + 1, (last - failed) * sizeof *failed);
-    }
+    *region = (struct region){.smallest_run = batch.smallest_run};
+    for (size_t i = 0; i < layout->packs->count; i++)
+        layout->packs->list[i].mapped_whole = false;
+    return put_containers(region, layout, batch);
+}
+
+/* An area of size 0 is reserved first. */
+static bool place(struct region *region, struct layout *layout, struct batch batch, struct area *area)
+{
+    if (batch.first == batch.end)
+        return true;
+    measure(region, layout, batch);
+    if (!area->size && !area_reserve(area, region_size(region)))
+        return false;
+    if (!region_start_writing(region, layout->packs, area->start))
+        return false;
+    put_containers(region, layout, batch);
     region_seal(region);
+    layout->mapped_runs += region->mapped_runs;
+    return !region->failed;
+}
+
+/* The hole takes as many containers as it can, because it costs no address space and goes with its library. */
+static bool try_lay_out(struct region *region, struct layout *layout, struct arena *arena)
+{
+    struct batch all = {.end = layout->descriptor->container_count, .smallest_run = SMALLEST_RUN};
+    *region = (struct region){0};
+    layout->mapped_runs = 0;
+    if (!(all.items = choose_items(layout->packs, &all.count, arena)))
+        return false;
+    uint32_t fitting = measure(region, layout, all);
+    /* The mappings go to the longest runs, where they save the most copying. */
+    while (region->mapped_runs > layout->most_runs) {
+        all.smallest_run += all.smallest_run / 2;
+        fitting = measure(region, layout, all);
+    }
+    struct batch inside = all, outside = all;
+    inside.end = outside.first = fitting;
+    return !region->failed && place(region, layout, inside, &layout->hole)
+           && place(region, layout, outside, &layout->reservation);
+}
+
+static void give_up_pack(struct packs *packs, struct pack *failed, int error)
+{
+    struct pack *last = &packs->list[--packs->count];
+    failed = failed ? failed : last;
+    warn_user("skipping %s: %s", failed->path, strerror(error));
+    packs->incomplete = true;
+    pack_close(failed);
+    memmove(failed, failed + 1, (last - failed) * sizeof *failed);
+}
+
+/* If it must, it copies in place of mapping, and then gives up packs: fewer GPUs are better than none. */
+bool lay_out(struct layout *layout, struct arena *arena)
+{
+    for (struct region region; errno = EIO, !try_lay_out(&region, layout, arena);) {
+        const int error = errno;
+        area_release(&layout->reservation);
+        area_clear(layout->hole);
+        errno = error;
+        if (layout->mapped_runs && layout->most_runs)
+            layout->most_runs = 0;
+        else if (layout->packs->count)
+            give_up_pack(layout->packs, region.failed, error);
+        else
+            return false;
+    }
     return true;
 }

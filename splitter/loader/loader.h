@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__ || __SIZEOF_POINTER__ != 8
 #error "the loader is for little-endian 64-bit machines"
@@ -15,6 +16,10 @@
 enum { IDENTITY_SIZE = 16, MAX_PACKS = 256, CODE_ALIGNMENT = 4096, FATBIN_HEADER_SIZE = 16 };
 enum { FORMAT_BUNDLE = 1, FORMAT_COMPRESSED_BUNDLE = 2, FORMAT_FATBIN = 3 };
 enum { METHOD_ZLIB = 0, METHOD_ZSTD = 1 };
+
+#define BUNDLE_MAGIC "__CLANG_OFFLOAD_BUNDLE__"
+/* The magic, the version and the header's size. The size of the entries follows. */
+#define FATBIN_START "\x50\xed\x55\xba\x01\x00\x10\x00"
 
 struct shape {
     uint8_t format, version, method, reserved;
@@ -75,33 +80,85 @@ static inline bool fits(uint64_t offset, uint64_t size, uint64_t room)
     return offset <= room && size <= room - offset;
 }
 
-/* host.c: a split library or program in memory. */
+static inline const char *file_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* Whole pages of address space. */
+struct area {
+    unsigned char *start;
+    uint64_t size;
+};
+
+/* arena.c: zeroed memory that lasts for one attach. NULL if there is none. */
+
+struct arena {
+    struct block *newest;
+};
+
+void *arena_take(struct arena *arena, size_t size);
+char *arena_text(struct arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void arena_release(struct arena *arena);
+
+/* host.c: a split library or program in memory. Its addresses count from `base`. */
 
 struct host {
     uintptr_t base;
     const ElfW(Phdr) *segments;
     size_t segment_count;
     const char *path;
-    bool is_program;
+    bool is_program, in_main_namespace;
+    /* How many libraries the process had closed when this was found. */
+    unsigned long long closed;
     const struct descriptor *descriptor;
 };
 
 void host_from_object(struct host *host, const struct dl_phdr_info *object);
 bool host_has(const struct host *host, uint64_t address, uint64_t size);
-const struct descriptor *host_find_descriptor(const struct host *host);
+/* Unlike host_has, also between its segments. */
+bool host_spans(const struct host *host, uint64_t address);
+int host_protection(const struct host *host, uint64_t address);
+/* Where the GPU code was. The library still owns those addresses, and dlclose unmaps whatever is put there. */
+struct area host_hole(const struct host *host);
+/* False if the file does not say that it has one. */
+bool host_find_descriptor(struct host *host);
 const char *host_descriptor_fault(const struct host *host);
-bool host_has_old_pointers(const struct host *host);
-bool host_repoint(const struct host *host, const uintptr_t *containers);
 
 static inline const char *descriptor_text(const struct descriptor *descriptor, uint32_t offset)
 {
     return (const char *)descriptor + offset;
 }
 
+/* wrappers.c: the pointers that the runtime is given. */
+
+bool wrappers_are_unattached(const struct host *host);
+/* Whether the descriptor is right about where they are. */
+bool wrappers_are_in_place(const struct host *host);
+/* False if one that the descriptor does not list had to be emptied. */
+bool wrappers_repoint(const struct host *host, const uintptr_t *containers);
+/* Gives an empty container to each that has lost its own, without trusting the descriptor. False if none has. */
+bool wrappers_empty(const struct host *host);
+
+/* linker.c: the dynamic linker. */
+
+/* The file that has this address in memory, or for 0 the main program. */
+bool find_host(uintptr_t address, struct host *host);
+const char *path_as_opened(const struct host *host, struct arena *arena);
+void keep_loader_open(void);
+
+/* ledger.c: all that the loader remembers from one attach to the next. */
+
+/* Releases what closed libraries held. Returns how many runs this one may map. */
+size_t ledger_make_room(const struct host *arriving);
+void ledger_enter(const struct host *host, struct area reservation, size_t mapped_runs);
+bool ledger_is_first_hint(const struct host *host);
+
 /* pack.c: one checked pack. */
 
 struct pack {
-    char *path;
+    const char *path;
     int fd;
     struct pack_header header;
     struct piece *pieces;
@@ -112,40 +169,55 @@ struct pack {
     uint64_t region_offset;
 };
 
-struct packs {
-    size_t count;
-    struct pack list[MAX_PACKS];
-};
-
-const char *pack_read(struct pack *pack, int fd, const struct descriptor *descriptor);
+const char *pack_read(struct pack *pack, int fd, const struct descriptor *descriptor, struct arena *arena);
 bool pack_serves(const struct pack *pack, const char *gpu);
 void pack_close(struct pack *pack);
 bool read_exactly(int fd, void *buffer, uint64_t size, uint64_t offset);
 
-/* search.c: the places where packs may be. The visitor returns false to stop. */
+/* search.c: the places where packs may be. */
 
-void visit_pack_directories(const struct host *host, bool (*visit)(const char *directory, void *data), void *data);
-void find_packs(const struct host *host, struct packs *packs);
+struct path {
+    struct path *next;
+    const char *text;
+};
 
-/* region.c: the address space that holds one library's containers. */
+struct packs {
+    /* Those that exist, in the order of the search. */
+    struct path *directories;
+    /* A directory or a pack was skipped, so more may be installed than was taken. */
+    bool incomplete;
+    size_t count;
+    struct pack list[MAX_PACKS];
+};
+
+void find_packs(const struct host *host, struct packs *packs, struct arena *arena);
+
+/* region.c: the address space that holds containers. */
 
 struct region {
     /* NULL during the first pass, which only measures. */
     unsigned char *base;
-    uint64_t size, position;
+    uint64_t position, packs_size;
+    /* A run is a stretch of a pack that goes between other bytes. Shorter ones are copied. */
+    uint64_t smallest_run;
     size_t mapped_runs;
     /* The pack that could not be read or mapped, if any. */
     struct pack *failed;
 };
 
-bool region_should_map(uint64_t size);
+bool region_should_map(const struct region *region, uint64_t size);
 uint64_t region_gap_to_map(uint64_t position, uint64_t file_offset);
 void region_put(struct region *region, const void *bytes, uint64_t size);
 void region_put_number(struct region *region, uint64_t value, size_t size);
 void region_put_run(struct region *region, struct pack *pack, uint64_t offset, uint64_t size);
-bool region_reserve(struct region *region, struct packs *packs);
+/* Has the pack mapped whole, and returns its offset in the region. */
+uint64_t region_whole_pack(struct region *region, struct pack *pack);
+uint64_t region_size(const struct region *region);
+bool region_start_writing(struct region *region, struct packs *packs, unsigned char *base);
 void region_seal(struct region *region);
-void region_release(struct region *region);
+bool area_reserve(struct area *area, uint64_t size);
+void area_clear(struct area area);
+void area_release(struct area *area);
 
 /* containers.c and layout.c: from packs to containers. */
 
@@ -155,13 +227,22 @@ struct item {
     const struct entry *entry;
 };
 
+struct layout {
+    const struct descriptor *descriptor;
+    struct packs *packs;
+    struct area hole;
+    size_t most_runs;
+    /* The results: each container's address, and the home of those that the hole has no room for. */
+    uintptr_t *containers;
+    struct area reservation;
+    size_t mapped_runs;
+};
+
 uint64_t put_container(struct region *region, const struct descriptor *descriptor, uint32_t number,
                        const struct item *items, size_t count);
-bool lay_out(struct region *region, const struct descriptor *descriptor, struct packs *packs, uintptr_t *containers);
+bool lay_out(struct layout *layout, struct arena *arena);
 
 /* gpus.c: the AMD GPUs that the runtime will see. */
-
-enum { MAX_GPUS = 128 };
 
 struct gpu {
     char name[32];
@@ -170,12 +251,12 @@ struct gpu {
     unsigned number;
 };
 
-size_t visible_amd_gpus(struct gpu *gpus);
-char *read_text_file(const char *directory, const char *name);
+size_t visible_amd_gpus(struct gpu **gpus, struct arena *arena);
+char *read_text_file(const char *directory, const char *name, struct arena *arena);
 
 /* hint.c and log.c: talking to the user. */
 
-void hint_missing_packages(const struct host *host, const struct packs *packs);
+void hint_missing_packages(const struct host *host, const struct packs *packs, struct arena *arena);
 bool is_quiet(void);
 void warn_user(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void explain(const char *format, ...) __attribute__((format(printf, 1, 2)));

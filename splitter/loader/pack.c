@@ -2,7 +2,6 @@
 #include "loader.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -23,8 +22,8 @@ bool read_exactly(int fd, void *buffer, uint64_t size, uint64_t offset)
 
 static uint32_t crc32(uint32_t crc, const void *bytes, size_t size)
 {
-    static uint32_t table[256];
-    for (uint32_t i = table[255] ? 256 : 0; i < 256; i++) {
+    uint32_t table[256];
+    for (uint32_t i = 0; i < 256; i++) {
         uint32_t value = i;
         for (int bit = 0; bit < 8; bit++)
             value = value >> 1 ^ (value & 1 ? 0xedb88320 : 0);
@@ -69,7 +68,7 @@ static bool index_is_sound(const struct pack *pack, const struct descriptor *des
 }
 
 /* Returns why the pack cannot be used, or NULL. Either way the caller owes a pack_close. */
-const char *pack_read(struct pack *pack, int fd, const struct descriptor *descriptor)
+const char *pack_read(struct pack *pack, int fd, const struct descriptor *descriptor, struct arena *arena)
 {
     *pack = (struct pack){.fd = fd};
     struct pack_header *header = &pack->header;
@@ -90,7 +89,9 @@ const char *pack_read(struct pack *pack, int fd, const struct descriptor *descri
                     + (uint64_t)header->entry_count * sizeof(struct entry) + header->strings_size;
     if (size > MAX_INDEX_SIZE || !fits(sizeof *header, size, header->file_size))
         return "its index is damaged";
-    if (!(pack->pieces = malloc(size + 1)) || !read_exactly(fd, pack->pieces, size, sizeof *header))
+    if (!(pack->pieces = arena_take(arena, size)))
+        return strerror(errno);
+    if (!read_exactly(fd, pack->pieces, size, sizeof *header))
         return "its index cannot be read";
     pack->entries = (const void *)(pack->pieces + header->piece_count);
     pack->strings = (const void *)(pack->entries + header->entry_count);
@@ -116,6 +117,4 @@ bool pack_serves(const struct pack *pack, const char *gpu)
 void pack_close(struct pack *pack)
 {
     close(pack->fd);
-    free(pack->pieces);
-    free(pack->path);
 }

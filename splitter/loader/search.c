@@ -4,101 +4,45 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 
-enum { MAX_DIRECTORIES = 256 };
-
-struct walk {
-    bool (*visit)(const char *directory, void *data);
-    void *data;
-    bool stopped;
-    /* Several routes usually lead to one directory, whose bad packs must be reported only once. */
-    char *seen[MAX_DIRECTORIES];
-    size_t seen_count;
-};
-
-static void try_directory(struct walk *walk, const char *parent, size_t parent_length, const char *name)
-{
-    char *path;
-    if (walk->stopped || asprintf(&path, "%.*s/%s", (int)parent_length, parent, name) < 0)
-        return;
-    char *real = realpath(path, NULL);
-    if (!real)
-        explain("%s: %s", path, strerror(errno));
-    free(path);
-    bool wanted = real;
-    for (size_t i = 0; wanted && i < walk->seen_count; i++)
-        wanted = strcmp(walk->seen[i], real);
-    if (wanted)
-        walk->stopped = !walk->visit(real, walk->data);
-    if (wanted && walk->seen_count < MAX_DIRECTORIES)
-        walk->seen[walk->seen_count++] = real;
-    else
-        free(real);
-}
-
-static void try_beside(struct walk *walk, const char *file, const char *relative_path)
-{
-    if (!file)
-        return;
-    const char *slash = strrchr(file, '/');
-    try_directory(walk, slash ? file : ".", slash ? (size_t)(slash - file) : 1, relative_path);
-}
-
-void visit_pack_directories(const struct host *host, bool (*visit)(const char *directory, void *data), void *data)
-{
-    const struct descriptor *descriptor = host->descriptor;
-    struct walk walk = {.visit = visit, .data = data};
-    /* A user can make a privileged program's path lead anywhere, with a hard link. */
-    if (!getauxval(AT_SECURE)) {
-        for (const char *list = secure_getenv("ARCHSPLIT_PATH"); list && *list; list += *list == ':') {
-            size_t length = strcspn(list, ":");
-            if (length)
-                try_directory(&walk, list, length, descriptor_text(descriptor, descriptor->directory_name));
-            list += length;
-        }
-        char *real = realpath(host->is_program ? "/proc/self/exe" : host->path, NULL);
-        try_beside(&walk, host->path, descriptor_text(descriptor, descriptor->relative_path));
-        try_beside(&walk, real, descriptor_text(descriptor, descriptor->relative_path));
-        free(real);
-    }
-    const char *installed = descriptor_text(descriptor, descriptor->installed_path);
-    try_directory(&walk, "", 0, installed + (*installed == '/'));
-    while (walk.seen_count)
-        free(walk.seen[--walk.seen_count]);
-}
-
-struct collection {
-    const struct descriptor *descriptor;
+struct search {
+    const struct host *host;
     struct packs *packs;
+    struct arena *arena;
+    /* PATH_MAX bytes, for realpath. */
+    char *buffer;
 };
 
-static void take_pack(const struct collection *collection, const char *directory, const char *name)
+/* What could not be read must not be reported as not installed. */
+static void skip_unread(struct search *search, const char *path, const char *cause)
 {
-    struct packs *packs = collection->packs;
+    warn_user("skipping %s: %s", path, cause);
+    search->packs->incomplete = true;
+}
+
+static void take_pack(struct search *search, const char *path)
+{
+    struct packs *packs = search->packs;
     for (size_t i = 0; i < packs->count; i++)
-        if (!strcmp(strrchr(packs->list[i].path, '/') + 1, name)) {
-            explain("%s/%s: passed over for %s", directory, name, packs->list[i].path);
+        if (!strcmp(file_name(packs->list[i].path), file_name(path))) {
+            explain("%s: passed over for %s", path, packs->list[i].path);
             return;
         }
-    char *path;
-    if (asprintf(&path, "%s/%s", directory, name) < 0)
-        return;
     /* O_NONBLOCK, so that a FIFO with a pack's name cannot hang the process. */
     int fd = packs->count < MAX_PACKS ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
     if (fd < 0) {
-        warn_user("skipping %s: %s", path, packs->count < MAX_PACKS ? strerror(errno) : "too many packs");
-        free(path);
+        skip_unread(search, path, packs->count < MAX_PACKS ? strerror(errno) : "too many packs");
         return;
     }
     struct pack *pack = &packs->list[packs->count];
-    const char *fault = pack_read(pack, fd, collection->descriptor);
+    const char *fault = pack_read(pack, fd, search->host->descriptor, search->arena);
     pack->path = path;
     if (fault) {
-        warn_user("skipping %s: %s", path, fault);
+        skip_unread(search, path, fault);
         pack_close(pack);
         return;
     }
@@ -106,36 +50,110 @@ static void take_pack(const struct collection *collection, const char *directory
     packs->count++;
 }
 
-static int has_pack_name(const struct dirent *file)
+static bool has_pack_name(const char *name)
 {
-    const char *dot = strrchr(file->d_name, '.');
-    return dot && file->d_name[0] != '.' && !strcmp(dot, ".pack");
+    const char *dot = strrchr(name, '.');
+    return dot && *name != '.' && !strcmp(dot, ".pack");
 }
 
-/* Not alphasort, whose order depends on the locale. */
-static int by_name(const struct dirent **a, const struct dirent **b)
+static struct path *new_path(struct arena *arena, const char *text)
 {
-    return strcmp((*a)->d_name, (*b)->d_name);
+    struct path *path = text ? arena_take(arena, sizeof *path) : NULL;
+    if (path)
+        path->text = text;
+    return path;
 }
 
-static bool take_directory(const char *directory, void *collection)
+/* In the order of their names. On failure errno is not 0. */
+static struct path *list_packs(const char *directory, struct arena *arena)
 {
-    struct dirent **files;
-    int count = scandir(directory, &files, has_pack_name, by_name);
-    if (count < 0) {
-        warn_user("skipping %s: %s", directory, strerror(errno));
-        return true;
+    struct path *found = NULL;
+    DIR *listing = opendir(directory);
+    if (!listing)
+        return NULL;
+    for (const struct dirent *file; errno = 0, (file = readdir(listing));) {
+        if (!has_pack_name(file->d_name))
+            continue;
+        struct path *path = new_path(arena, arena_text(arena, "%s/%s", directory, file->d_name)), **place = &found;
+        if (!path)
+            break;
+        while (*place && strcmp((*place)->text, path->text) < 0)
+            place = &(*place)->next;
+        path->next = *place;
+        *place = path;
     }
-    explain("%s: %d packs", directory, count);
-    for (int i = 0; i < count; i++) {
-        take_pack(collection, directory, files[i]->d_name);
-        free(files[i]);
-    }
-    free(files);
-    return true;
+    const int error = errno;
+    closedir(listing);
+    errno = error;
+    return found;
 }
 
-void find_packs(const struct host *host, struct packs *packs)
+/* Several routes usually lead to one directory, whose faults must be reported only once. */
+static const char *visit_once(struct search *search, const char *directory)
 {
-    visit_pack_directories(host, take_directory, &(struct collection){host->descriptor, packs});
+    struct path **end = &search->packs->directories;
+    for (; *end; end = &(*end)->next)
+        if (!strcmp((*end)->text, directory))
+            return NULL;
+    *end = new_path(search->arena, arena_text(search->arena, "%s", directory));
+    if (!*end)
+        skip_unread(search, directory, strerror(errno));
+    return *end ? (*end)->text : NULL;
+}
+
+static void try_directory(struct search *search, const char *parent, size_t parent_length, const char *name)
+{
+    const char *path = arena_text(search->arena, "%.*s/%s", (int)parent_length, parent, name);
+    if (!path) {
+        skip_unread(search, name, strerror(errno));
+        return;
+    }
+    const char *real = realpath(path, search->buffer);
+    if (!real && (errno == ENOENT || errno == ENOTDIR)) {
+        explain("%s: %s", path, strerror(errno));
+        return;
+    }
+    const char *directory = visit_once(search, real ? real : path);
+    if (!directory)
+        return;
+    const struct path *files = list_packs(directory, search->arena);
+    if (errno)
+        skip_unread(search, directory, strerror(errno));
+    else
+        explain("%s: listed", directory);
+    for (; files; files = files->next)
+        take_pack(search, files->text);
+}
+
+static void try_beside(struct search *search, const char *file)
+{
+    const struct descriptor *descriptor = search->host->descriptor;
+    const char *slash = strrchr(file, '/');
+    try_directory(search, slash ? file : ".", slash ? (size_t)(slash - file) : 1,
+                  descriptor_text(descriptor, descriptor->relative_path));
+}
+
+void find_packs(const struct host *host, struct packs *packs, struct arena *arena)
+{
+    const struct descriptor *descriptor = host->descriptor;
+    struct search search = {host, packs, arena, arena_take(arena, PATH_MAX)};
+    if (!search.buffer) {
+        skip_unread(&search, "its packs", strerror(errno));
+        return;
+    }
+    /* A user can make a privileged program's path lead anywhere, with a hard link. */
+    if (!getauxval(AT_SECURE)) {
+        for (const char *list = secure_getenv("ARCHSPLIT_PATH"); list && *list; list += *list == ':') {
+            size_t length = strcspn(list, ":");
+            if (length)
+                try_directory(&search, list, length, descriptor_text(descriptor, descriptor->directory_name));
+            list += length;
+        }
+        const char *opened = path_as_opened(host, arena);
+        try_beside(&search, opened);
+        if (realpath(host->is_program ? "/proc/self/exe" : opened, search.buffer))
+            try_beside(&search, search.buffer);
+    }
+    const char *installed = descriptor_text(descriptor, descriptor->installed_path);
+    try_directory(&search, "", 0, installed + (*installed == '/'));
 }
