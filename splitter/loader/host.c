@@ -31,7 +31,6 @@ bool host_has(const struct host *host, uint64_t address, uint64_t size)
     return segment_with(host, address, size);
 }
 
-/* Where the GPU section was linked last, its addresses now lie past the end, so only the start is tested for it. */
 bool host_spans(const struct host *host, uint64_t address)
 {
     bool some_start_before = false, some_end_after = false;

@@ -51,8 +51,10 @@ def _state(suite):
 
 
 def deb(suite, package):
-    directory = made_once(CACHE / suite / package, lambda into: _apt(_state(suite), "download", package, cwd=into))
-    return next(directory.glob("*.deb"))
+    def download(into):
+        _apt(_state(suite), "download", f"--target-release={suite}", package, cwd=into)
+
+    return next(made_once(CACHE / suite / package, download).glob("*.deb"))
 
 
 def unpacked(suite, package):
