@@ -21,6 +21,7 @@ class Reason(Enum):
     OBJECT_FILE = auto()
     OTHER_MACHINE = auto()
     STATICALLY_LINKED = auto()
+    OTHER_LIBC = auto()
 
     # How its code is reached.
     NO_GPU_SECTION = auto()

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from splitter.base import limits
 from splitter.containers import ccob
 from splitter.containers.model import Container, Format
-from splitter.elf.machines import LOADER_SONAME
 from splitter.elf.reader import Elf, string_at
 
 MAGIC = b"ASPLDESC"
@@ -55,8 +54,8 @@ class Descriptor:
 
 
 def find_descriptor(elf: Elf) -> tuple[int, Descriptor] | None:
-    """The descriptor of a split file, with its address."""
-    if LOADER_SONAME not in elf.needed:
+    """The descriptor of a split file, with its address. The loader may have any name, since auditwheel renames it."""
+    if not elf.needed:
         return None
     for found in reversed(re.findall(rb"\0archsplit=([0-9a-f]{1,16})(?=\0)", elf.dynamic_strings)):
         span = elf.at_address(int(found, 16))

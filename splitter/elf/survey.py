@@ -1,5 +1,6 @@
 """Deciding whether a host file can be hollowed, and which of its containers can leave."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,8 @@ from splitter.elf.wrappers import TILE_WRAPPERS, WRAPPER_SECTIONS
 
 # glibc's `_init` calls this weak symbol before any constructor runs.
 _HOOK = "__gmon_start__"
+# musl's names, of which the first is also Android's, and uClibc's.
+_OTHER_LIBC = re.compile(r"libc\.so|libc\.musl-.*|ld-musl-.*|libc\.so\.[01]|libuClibc.*")
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ def survey(host: Host, to_prune: GpuSection | None = None) -> Survey:
         raise UnsplittableError(Reason.OTHER_MACHINE, machine=name)
     if not elf.dynamic_section or not elf.dynamic_symbols or not elf.needed:
         raise UnsplittableError(Reason.STATICALLY_LINKED)
+    if not to_prune and (libc := next(filter(_OTHER_LIBC.fullmatch, elf.needed), None)):
+        raise UnsplittableError(Reason.OTHER_LIBC, libc=libc)
     sections = [section for section in host.gpu_sections if section.section.name in WRAPPER_SECTIONS]
     if not sections:
         raise UnsplittableError(Reason.NO_GPU_SECTION)

@@ -96,12 +96,19 @@ static size_t index_named(const char *word, size_t length, const struct gpu *gpu
     return index;
 }
 
+/* ROCr takes spaces around a number and zeros before it. HIP takes neither. */
+static bool is_plain(const char *word)
+{
+    const size_t length = strcspn(word, ",");
+    return strcspn(word, ", ") == length && (length < 2 || *word != '0');
+}
+
 /* Keeps the listed GPUs, in the list's order. Like the runtimes, it stops at the first that it does not know. */
-static size_t keep_listed(const char *list, struct gpu *gpus, size_t count)
+static size_t keep_listed(const char *list, bool as_hip, struct gpu *gpus, size_t count)
 {
     struct gpu *kept = gpus + MAX_GPUS;
     size_t kept_count = 0;
-    for (; kept_count < MAX_GPUS; list += *list == ',') {
+    for (; kept_count < MAX_GPUS && (!as_hip || is_plain(list)); list += *list == ',') {
         list += strspn(list, " ");
         size_t index = index_named(list, strcspn(list, ", "), gpus, count);
         if (index == count)
@@ -122,9 +129,9 @@ size_t visible_amd_gpus(struct gpu **found, struct arena *arena)
     size_t count = present_gpus(gpus, arena);
     const char *list = secure_getenv("ROCR_VISIBLE_DEVICES");
     if (list)
-        count = keep_listed(list, gpus, count);
+        count = keep_listed(list, false, gpus, count);
     /* HIP numbers what ROCr left. */
     if ((list = secure_getenv("HIP_VISIBLE_DEVICES")) || (list = secure_getenv("CUDA_VISIBLE_DEVICES")))
-        count = keep_listed(list, gpus, count);
+        count = keep_listed(list, true, gpus, count);
     return count;
 }

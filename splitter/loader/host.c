@@ -31,17 +31,6 @@ bool host_has(const struct host *host, uint64_t address, uint64_t size)
     return segment_with(host, address, size);
 }
 
-bool host_spans(const struct host *host, uint64_t address)
-{
-    bool some_start_before = false, some_end_after = false;
-    for (const ElfW(Phdr) *s = host->segments; s < host->segments + host->segment_count; s++)
-        if (s->p_type == PT_LOAD) {
-            some_start_before |= s->p_vaddr <= address;
-            some_end_after |= s->p_vaddr + s->p_memsz > address;
-        }
-    return some_start_before && some_end_after;
-}
-
 static const struct descriptor *descriptor_at(const struct host *host, const char *hex, const char *end)
 {
     uint64_t address = 0;

@@ -117,8 +117,6 @@ struct host {
 
 void host_from_object(struct host *host, const struct dl_phdr_info *object);
 bool host_has(const struct host *host, uint64_t address, uint64_t size);
-/* Unlike host_has, also between its segments. */
-bool host_spans(const struct host *host, uint64_t address);
 int host_protection(const struct host *host, uint64_t address);
 /* Where the GPU code was. The library still owns those addresses, and dlclose unmaps whatever is put there. */
 struct area host_hole(const struct host *host);

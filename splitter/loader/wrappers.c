@@ -13,6 +13,9 @@
 /* A wrapper is a u32 magic, a u32 version of 1 or 2, and then the pointer. */
 enum { HIP_WRAPPER = 0x48495046, CUDA_WRAPPER = 0x466243b1 };
 
+/* Bytes that only look like the start of a wrapper are not followed by an address this near. */
+static const uint64_t LARGEST_HOST = (uint64_t)1 << 36;
+
 /* These need no memory, so they are there when nothing else is. HIP reads 4096 bytes of any bundle. */
 static const _Alignas(8) char EMPTY_BUNDLE[CODE_ALIGNMENT] = BUNDLE_MAGIC;
 static const _Alignas(8) char EMPTY_FATBIN[CODE_ALIGNMENT] = FATBIN_START;
@@ -46,17 +49,25 @@ static const char *empty_container_for(uint64_t start)
     return (uint32_t)start == HIP_WRAPPER ? EMPTY_BUNDLE : (uint32_t)start == CUDA_WRAPPER ? EMPTY_FATBIN : NULL;
 }
 
-/* Whether it leads to where a container was taken out. */
+/* The kernel reads a path where a plain read would crash. */
+static bool is_readable(uintptr_t pointer)
+{
+    return !access((const char *)pointer, F_OK) || errno != EFAULT;
+}
+
+/* Whether it leads to where a container was taken out. If the GPU section was linked last, that is past the end. */
 READS_THE_HOST static bool dangles(const struct host *host, uintptr_t pointer)
 {
     static const char STARTS[][4] = {"__CL", "CCOB", "\x50\xed\x55\xba", "\x10\xff\x10\xad", "\177ELF"};
-    if (!host_spans(host, pointer - host->base) || pointer + 8 <= (uintptr_t)host->descriptor)
+    if (pointer - host->base >= LARGEST_HOST || pointer + 8 <= (uintptr_t)host->descriptor)
         return false;
-    if (!host_has(host, pointer - host->base, sizeof *STARTS))
+    const bool is_own = host_has(host, pointer - host->base, sizeof *STARTS);
+    if (!is_own && !is_readable(pointer))
         return true;
     const char *start = (const char *)pointer;
     const char found[] = {start[0], start[1], start[2], start[3]};
-    for (size_t i = 0; i < sizeof STARTS / sizeof *STARTS; i++)
+    /* Outside the host, an ELF header is the next library's. */
+    for (size_t i = 0; i < sizeof STARTS / sizeof *STARTS - !is_own; i++)
         if (!memcmp(found, STARTS[i], sizeof found))
             return false;
     return true;

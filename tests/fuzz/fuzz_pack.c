@@ -23,36 +23,43 @@ static uint64_t number_at(uintptr_t address)
     return value;
 }
 
-static void must_be_readable(const struct region *region, uintptr_t start, uint64_t size)
+static bool holds(struct area area, uintptr_t start, uint64_t size)
 {
-    if (!fits(start - (uintptr_t)region->base, size, region->size))
+    return fits(start - (uintptr_t)area.start, size, area.size);
+}
+
+static void must_be_readable(const struct layout *layout, uintptr_t start, uint64_t size)
+{
+    if (!holds(layout->hole, start, size) && !holds(layout->reservation, start, size))
         abort();
     for (uint64_t at = 0; at < size; at += 512)
         (void)*(volatile const char *)(start + at);
 }
 
-static void read_back(const struct region *region, const uintptr_t *containers)
+static void read_back(const struct layout *layout)
 {
+    const uintptr_t *containers = layout->containers;
     uintptr_t row = containers[0] + 32;
-    must_be_readable(region, containers[0], 4096);
+    must_be_readable(layout, containers[0], 4096);
     for (uint64_t left = number_at(containers[0] + 24); left; left--, row += 24 + number_at(row + 16))
-        must_be_readable(region, containers[0] + number_at(row), number_at(row + 8));
-    must_be_readable(region, containers[1], FATBIN_HEADER_SIZE);
-    must_be_readable(region, containers[3], (uint32_t)number_at(containers[3] + 8));
-    must_be_readable(region, containers[4], number_at(containers[4] + 8));
+        must_be_readable(layout, containers[0] + number_at(row), number_at(row + 8));
+    must_be_readable(layout, containers[1], FATBIN_HEADER_SIZE);
+    must_be_readable(layout, containers[3], (uint32_t)number_at(containers[3] + 8));
+    must_be_readable(layout, containers[4], number_at(containers[4] + 8));
 }
 
-static void add_pack(struct packs *packs, const struct descriptor *descriptor, const uint8_t *data, size_t size)
+static void add_pack(struct layout *layout, struct arena *arena, const uint8_t *data, size_t size)
 {
+    struct packs *packs = layout->packs;
     struct pack *pack = &packs->list[packs->count];
     int fd = memfd_create("pack", 0);
     if (write(fd, data, size) != (ssize_t)size)
         abort();
-    if (pack_read(pack, fd, descriptor)) {
+    if (pack_read(pack, fd, layout->descriptor, arena)) {
         pack_close(pack);
         return;
     }
-    pack->path = strdup("fuzzed.pack");
+    pack->path = "fuzzed.pack";
     pack_serves(pack, "gfx900");
     packs->count++;
 }
@@ -70,14 +77,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (int i = 0; i < CONTAINERS; i++)
         descriptor->slots[i].shape = SHAPES[i];
 
-    size_t first = header.file_size < size ? header.file_size : size;
-    add_pack(&packs, descriptor, data, first);
-    add_pack(&packs, descriptor, data + first, size - first);
-    struct region region = {0};
+    struct arena arena = {0};
     uintptr_t containers[CONTAINERS];
-    if (lay_out(&region, descriptor, &packs, containers))
-        read_back(&region, containers);
-    region_release(&region);
+    /* The identity means nothing here, so it chooses the size of the hole and the number of mappings. */
+    struct layout layout = {descriptor, &packs, .most_runs = header.identity[1] % 4, .containers = containers};
+    area_reserve(&layout.hole, header.identity[0] % 64 * getpagesize());
+    size_t first = header.file_size < size ? header.file_size : size;
+    add_pack(&layout, &arena, data, first);
+    add_pack(&layout, &arena, data + first, size - first);
+    if (lay_out(&layout, &arena))
+        read_back(&layout);
+    area_release(&layout.hole);
+    area_release(&layout.reservation);
+    arena_release(&arena);
     while (packs.count)
         pack_close(&packs.list[--packs.count]);
     free(descriptor);

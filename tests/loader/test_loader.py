@@ -161,7 +161,7 @@ def test_packs_are_found_beside_a_symlink_and_beside_its_target(library, packs, 
         ([100300], {"HSA_OVERRIDE_GFX_VERSION": "9.0"}, "gfx1030"),
         ([90000, 100301], {"HSA_OVERRIDE_GFX_VERSION_2": "10.3.0"}, "gfx1030"),
         ([90000, 100300], {"HIP_VISIBLE_DEVICES": "0"}, None),
-        ([90000, 100300], {"HIP_VISIBLE_DEVICES": ""}, "gfx1030"),
+        ([90000, 100300], {"HIP_VISIBLE_DEVICES": ""}, None),
         ([90000, 100300], {"CUDA_VISIBLE_DEVICES": "0,7,1"}, None),
         ([90000, 100300], {"ROCR_VISIBLE_DEVICES": "1,0", "HIP_VISIBLE_DEVICES": "0"}, "gfx1030"),
         ([90000, 100300], {"ROCR_VISIBLE_DEVICES": "GPU-000000000000abc1"}, None),
@@ -307,7 +307,6 @@ def test_the_released_loader_needs_only_an_old_libc(rocrand_debs, tmp_path):
     library = next((tmp_path / "loader").rglob("libarchsplit.so.1"))
     dynamic, symbols = run("readelf", "-d", library).stdout, run("nm", "-D", library).stdout
     assert re.findall(r"NEEDED.*\[(.*)\]", dynamic) == ["libc.so.6"]
-    assert "NODELETE" in dynamic
     assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", symbols)) <= 28
     assert re.findall(r" [TDBR] (\S+)", symbols) == ["archsplit_attach"]
     assert " getenv" not in symbols

@@ -6,7 +6,7 @@ from tests.support import build, formats, mirror
 from tests.support.loading import hip_picks, install, split_trees
 from tests.support.shell import LIBDIR, run
 
-SID = pytest.param("6.4", marks=pytest.mark.corpus)
+NEWER = [pytest.param(runtime, marks=pytest.mark.corpus) for runtime in ("6.4", "7.2")]
 GFX90A = "gfx90a:sramecc+:xnack"
 
 
@@ -14,7 +14,7 @@ def rocrand():
     return mirror.unpacked("bookworm", "librocrand1") / LIBDIR / "librocrand.so.1.1"
 
 
-@pytest.mark.parametrize("runtime", ["5.2", "5.7", SID])
+@pytest.mark.parametrize("runtime", ["5.2", "5.7", *NEWER])
 @pytest.mark.parametrize(
     ("families", "gpus"),
     [
@@ -88,7 +88,7 @@ def test_rocrand_keeps_its_interface(rocrand_trees, tmp_path):
     assert "no GPU code is installed" in result.stderr
 
 
-@pytest.mark.parametrize("runtime", ["5.7", SID])
+@pytest.mark.parametrize("runtime", ["5.7", *NEWER])
 @pytest.mark.parametrize(("llvm", "flags"), [(19, []), (19, ["--offload-new-driver"]), (22, ["--offload-new-driver"])])
 def test_relocatable_device_code(tmp_path, runtime, llvm, flags):
     targets = "gfx900 gfx1030"
@@ -107,7 +107,7 @@ def test_relocatable_device_code(tmp_path, runtime, llvm, flags):
     assert hip_picks(runtime, split, "gfx1030").picks == hip_picks(runtime, fat, "gfx1030").picks
 
 
-@pytest.mark.corpus
+@pytest.mark.parametrize("runtime", NEWER)
 @pytest.mark.parametrize("flags", [[], ["--offload-compress"], ["--offload-compress", "-DTABLE_SIZE=30000"]])
 @pytest.mark.parametrize(
     ("by", "families", "gpus"),
@@ -120,10 +120,10 @@ def test_relocatable_device_code(tmp_path, runtime, llvm, flags):
         ("target", ["gfx10-3-generic", "gfx1030"], "gfx1035,gfx1030"),
     ],
 )
-def test_compressed_bundles_and_generic_targets(tmp_path, flags, by, families, gpus):
+def test_compressed_bundles_and_generic_targets(tmp_path, runtime, flags, by, families, gpus):
     fat = build.hip_library("gfx9-generic gfx1030 gfx10-3-generic gfx11-generic", None, *flags)
     split = install(split_trees(fat, tmp_path / "out", "--by", by), tmp_path / "root", families)
-    assert hip_picks("6.4", split, gpus).picks == hip_picks("6.4", fat, gpus).picks
+    assert hip_picks(runtime, split, gpus).picks == hip_picks(runtime, fat, gpus).picks
 
 
 @pytest.mark.corpus
@@ -143,9 +143,9 @@ def test_comgrs_cache_tells_two_splits_apart(tmp_path):
     assert any((tmp_path / "cache").iterdir())
 
 
-@pytest.mark.corpus
+@pytest.mark.parametrize("runtime", NEWER)
 @pytest.mark.parametrize("flags", [[], ["--compress"]])
-def test_native_code_outranks_spirv_that_comes_first(tmp_path, flags):
+def test_native_code_outranks_spirv_that_comes_first(tmp_path, runtime, flags):
     code = build.hip_object("offset", "gfx1030", "--cuda-device-only", "--no-gpu-bundle-output")
     (tmp_path / "spirv").write_bytes(b"\x03\x02\x23\x07" + bytes(9000))
     ids = f"{formats.HOST_ID},hip-spirv64-amd-amdhsa--amdgcnspirv,{formats.hip_id('gfx1030')}"
@@ -156,4 +156,4 @@ def test_native_code_outranks_spirv_that_comes_first(tmp_path, flags):
     host = ["--cuda-host-only", "-Xclang", "-fcuda-include-gpubinary", "-Xclang", tmp_path / "b"]
     fat = build.link(build.hip_object("offset", "gfx1030", *host))
     split = install(split_trees(fat, tmp_path / "out"), tmp_path / "root", ["gfx10"])
-    assert hip_picks("6.4", split, "gfx1030").picks == hip_picks("6.4", fat, "gfx1030").picks
+    assert hip_picks(runtime, split, "gfx1030").picks == hip_picks(runtime, fat, "gfx1030").picks

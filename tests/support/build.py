@@ -122,6 +122,10 @@ def opener(arch="amd64", sanitized=False):
     return _gcc("opener", arch, *flags, PROGRAMS / "opener.c", *with_mock_runtime(arch))
 
 
+def stressed():
+    return _gcc("stressed", "amd64", "-rdynamic", PROGRAMS / "stressed.c")
+
+
 def timed_dlopen():
     return _gcc("timed_dlopen", "amd64", PROGRAMS / "timed_dlopen.c")
 

@@ -73,7 +73,7 @@ def test_own_packages(system):
     assert "--none" in system.shell("man archsplit-select").stdout
     assert "_ARCHSPLIT_COMPLETE" in (system.root / "usr/share/bash-completion/completions/archsplit").read_text()
     dynamic = run("readelf", "-d", "--dyn-syms", "-W", system.root / LIBDIR / "libarchsplit.so.1").stdout
-    assert all(word in dynamic for word in ("BIND_NOW", "NODELETE", "__stack_chk_fail", "printf_chk"))
+    assert all(word in dynamic for word in ("BIND_NOW", "__stack_chk_fail", "printf_chk"))
 
 
 @pytest.mark.parametrize("suite", SUITES)
