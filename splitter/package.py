@@ -58,8 +58,9 @@ class Package:
     bare: bool = False
     # The input was a directory that is not a package, so its links may lead elsewhere on this machine.
     root: Path | None = None
-    # The input had no identity, so archsplit made that up, and the metadata too.
+    # The input had no identity, so archsplit made that up, and these of the metadata files.
     adopted: bool = False
+    made_up: frozenset[str] = frozenset()
     # None unless it was read from one archive.
     download_size: int | None = None
     # The archive, if only its metadata was read. Its tree is then empty, and its files are passed on still packed.

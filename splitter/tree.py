@@ -2,8 +2,10 @@
 
 import os
 import posixpath
+import stat
 import tarfile
-from collections.abc import Container, Iterable, Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
@@ -13,6 +15,7 @@ from splitter.base.span import Span, same_bytes
 
 # For output that has no input to take a time from. Tools distrust times near 1970.
 FIXED_TIME = 1735689600
+SET_ID = stat.S_ISUID | stat.S_ISGID
 # As many as Linux follows in one path.
 _MOST_LINKS = 40
 
@@ -48,6 +51,14 @@ class Member:
     # A symlink's target. For a file, the path of the first name of which this is a hard link.
     link: str = ""
     device: tuple[int, int] = (0, 0)
+    # These two are known only of what was read from a directory. In `owner`, whoever built that stands for root.
+    owner_on_disk: tuple[int, int] | None = None
+    capabilities: bytes = b""
+
+    @property
+    def is_privileged(self) -> bool:
+        """Whether running it gives a user more rights."""
+        return self.type is MemberType.FILE and bool(self.mode & SET_ID or self.capabilities)
 
     @property
     def inode(self) -> str:
@@ -70,6 +81,8 @@ def same_member(first: Member, second: Member) -> bool:
     if first.type is second.type is MemberType.DIRECTORY:
         return True
     if (first.type, first.mode, first.owner, first.link) != (second.type, second.mode, second.owner, second.link):
+        return False
+    if first.capabilities != second.capabilities:
         return False
     return not first.content or not second.content or same_bytes(first.content, second.content)
 
@@ -196,6 +209,12 @@ def source_date_epoch() -> int | None:
     if text and not (text.isascii() and text.isdigit()):
         raise ArchsplitError(f"SOURCE_DATE_EPOCH must be a number of seconds, not '{text}'")
     return int(text) if text else None
+
+
+def paths_under(ordered: Sequence[str], directory: str) -> Sequence[str]:
+    """Those of the sorted paths that lie in the directory, at any depth."""
+    # "0" is the character after "/".
+    return ordered[bisect_left(ordered, f"{directory}/") : bisect_left(ordered, f"{directory}0")]
 
 
 def safe_path(name: str, origin: str) -> str:

@@ -115,3 +115,16 @@ def test_rocsparse(tmp_path):
         assert installed(f"-{family}") <= 1.02 * sum(map(int, re.findall(rf"--{family}.*size=(\d+)", listing)))
     split = install(tmp_path / "out", tmp_path / "root", ["gfx10"])
     assert hip_picks("5.2", split, "gfx1030").picks == hip_picks("5.2", fat, "gfx1030").picks
+
+
+@pytest.mark.parametrize("package", ["librocrand1", "librocblas5"])
+def test_rocm_7(tmp_path, package):
+    deb, fat = mirror.deb("experimental", package), mirror.library("experimental", package)
+    assert "compressed bytes" not in archsplit("split", deb, "-o", "out", "--format", "tree", "--no-loader").stderr
+    archsplit("join", "out", "-o", "back")
+    assert run("diff", "-r", "--no-dereference", "back", tree_of(f"experimental/{package}")).stdout == ""
+    shutil.rmtree("back")
+    for family, gpu in (("gfx9", "gfx90a:sramecc+:xnack-"), ("gfx10", "gfx1030"), ("gfx12", "gfx1201")):
+        split = install(tmp_path / "out", tmp_path / "root", [family])
+        picks = [hip_picks("7.2", library, gpu, needs=[package]).picks for library in (split, fat)]
+        assert picks[0] == picks[1]

@@ -72,6 +72,7 @@ def _copy_in_kernel(span: Span, destination: int) -> int:
         except OSError as error:
             if error.errno not in _UNSUPPORTED:
                 raise
+        span.require_unchanged(source.fileno())
     return done
 
 

@@ -1,87 +1,42 @@
-"""Scratch space, and output directories that appear whole or not at all."""
+"""Outputs that appear whole or not at all, and that belong to one run."""
 
-import itertools
 import os
-import shutil
 import stat
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from splitter.base.errors import ArchsplitError, BadInputError
-from splitter.base.files import concatenate, write_file
-from splitter.base.span import Span
+from splitter.base.files import write_file
+from splitter.base.scratch import PREFIX, Scratch, remove_tree, scratch_space
+from splitter.base.signals import uninterrupted
 
-_PREFIX = ".archsplit-"
-
-
-class Scratch:
-    """Numbered files in a private directory, so that no name from an input reaches the file system."""
-
-    def __init__(self, directory: Path) -> None:
-        self.directory = directory
-        self._numbers = itertools.count()
-
-    def new_path(self) -> Path:
-        """Nothing is there yet."""
-        return self.directory / str(next(self._numbers))
-
-    def store(self, chunks: Iterable[bytes], name: str = "scratch file") -> Span:
-        """`name` is what errors about the result will say."""
-        path = self.new_path()
-        write_file(path, chunks)
-        return Span.of_file(path, name)
-
-    def concatenate(self, spans: Iterable[Span], name: str) -> Span:
-        path = self.new_path()
-        concatenate(path, spans)
-        return Span.of_file(path, name)
-
-    @contextmanager
-    def holding(self, chunks: Iterable[bytes], name: str) -> Iterator[Span]:
-        """Like `store`, but the file is removed at the end of the block."""
-        span = self.store(chunks, name)
-        try:
-            yield span
-        finally:
-            self.discard(span)
-
-    def file_of(self, span: Span) -> Path | None:
-        """The scratch file that is exactly this span, if there is one."""
-        path = span.source
-        if isinstance(path, Path) and path.parent == self.directory and path.stat().st_size == span.size:
-            return path
-        return None
-
-    def discard(self, span: Span) -> None:
-        """Frees the room early. Any span that is not a whole scratch file is left alone."""
-        if path := self.file_of(span):
-            path.unlink()
-
-
-@contextmanager
-def scratch_space(parent: Path | None = None) -> Iterator[Scratch]:
-    """A new directory in `parent`, or in a temporary place, that is removed however the block ends."""
-    # /tmp is often held in memory, and an unpacked package takes gigabytes.
-    if parent is None and "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK):
-        parent = Path("/var/tmp")
-    directory = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
-    try:
-        yield Scratch(directory)
-    finally:
-        _remove_tree(directory)
+# Whoever must tell the truth after a signal sets a list, and each output is added to it as it appears.
+FINISHED: ContextVar[list[Path]] = ContextVar("finished")
 
 
 def check_output(output: Path, inputs: Sequence[Path]) -> None:
     """Refuses an output that is in use, or that lies inside an input."""
     if os.path.lexists(output) and not output.is_dir():
         raise BadInputError(str(output), "the output exists and is not a directory")
-    if output.is_dir() and any(output.iterdir()):
-        raise BadInputError(str(output), "the output directory is not empty", "name a new or empty directory with -o")
+    _require_empty(output)
     for path in inputs:
         if path.is_dir() and output.resolve().is_relative_to(path.resolve()):
             raise BadInputError(str(output), f"the output directory is inside the input {path}")
+
+
+def _require_empty(output: Path, own: Path | None = None) -> None:
+    """`own` is this run's scratch directory."""
+    names = sorted(path.name for path in output.iterdir() if path != own) if output.is_dir() else []
+    if names and all(name.startswith(PREFIX) for name in names):
+        raise BadInputError(
+            str(output),
+            f"the output directory holds {names[0]}, from a run that is under way or was killed",
+            "if no archsplit is writing there, remove that directory",
+        )
+    if names:
+        raise BadInputError(str(output), "the output directory is not empty", "name a new or empty directory with -o")
 
 
 def check_writable(output: Path) -> None:
@@ -95,36 +50,55 @@ def check_writable(output: Path) -> None:
 def staged_output(output: Path, inputs: Sequence[Path]) -> Iterator[tuple[Path, Scratch]]:
     """Yields a directory to fill, and scratch space on its file system. Success moves it to `output`."""
     check_output(output, inputs)
-    output = output.resolve()
+    place = output.resolve()
     # An existing directory may be a mount point, or the only place that the user can write to.
-    existed = output.exists()
-    with _writing(output) as moved, scratch_space(output if existed else output.parent) as scratch:
+    existed = place.exists()
+    with _writing(place), scratch_space(place if existed else place.parent) as scratch:
+        # Of two runs that start at once, the later sees the other's scratch directory here.
+        _require_empty(place, scratch.directory)
         stage = scratch.directory / "output"
         stage.mkdir()
         yield stage, scratch
-        if not existed:
-            stage.rename(output)
-            return
-        for child in sorted(stage.iterdir()):
-            moved.append(output / child.name)
-            child.rename(moved[-1])
+        with uninterrupted():
+            _require_empty(place, scratch.directory)
+            if existed:
+                _move_children(stage, place)
+            else:
+                stage.rename(place)
+            FINISHED.get([]).append(output)
+
+
+def _move_children(source: Path, destination: Path) -> None:
+    """All of them or none."""
+    moved = []
+    try:
+        for child in sorted(source.iterdir()):
+            mode = child.lstat().st_mode
+            # Moving a directory rewrites its "..", so it must be writable.
+            is_read_only = stat.S_ISDIR(mode) and not mode & stat.S_IWUSR
+            if is_read_only:
+                child.chmod(mode | stat.S_IWUSR)
+            moved.append(child.rename(destination / child.name))
+            if is_read_only:
+                moved[-1].chmod(mode)
+    except OSError:
+        for path in moved:
+            remove_tree(path)
+        raise
 
 
 @contextmanager
-def _writing(output: Path) -> Iterator[list[Path]]:
-    """Makes the directories above `output`. A failure removes them, and whatever was added to the list."""
+def _writing(output: Path) -> Iterator[None]:
+    """Makes the directories above `output`. A failure removes them again."""
     missing = [parent for parent in output.absolute().parents if not parent.exists()]
-    made: list[Path] = []
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
-        yield made
+        yield
     except BaseException as error:
-        for path in made:
-            _remove_tree(path)
         for parent in missing:
             with suppress(OSError):
                 parent.rmdir()
-        if isinstance(error, OSError) and (not error.filename or _PREFIX in str(error.filename)):
+        if isinstance(error, OSError) and (not error.filename or PREFIX in str(error.filename)):
             raise ArchsplitError(f"{output}: cannot write the output: {error.strerror}") from error
         raise
 
@@ -132,12 +106,23 @@ def _writing(output: Path) -> Iterator[list[Path]]:
 @contextmanager
 def staged_file(output: Path) -> Iterator[tuple[Path, Scratch]]:
     """Like `staged_output`, for one new file."""
-    if os.path.lexists(output):
-        raise BadInputError(str(output), "the output exists already")
+    _require_absent(output)
     with _writing(output), scratch_space(output.absolute().parent) as scratch:
         path = scratch.new_path()
         yield path, scratch
-        path.rename(output)
+        with uninterrupted():
+            try:
+                # Unlike a rename, this cannot replace what another run has written meanwhile.
+                output.hardlink_to(path)
+            except OSError:
+                _require_absent(output)
+                path.rename(output)  # The file system has no hard links.
+            FINISHED.get([]).append(output)
+
+
+def _require_absent(output: Path) -> None:
+    if os.path.lexists(output):
+        raise BadInputError(str(output), "the output exists already")
 
 
 def write_reports(texts: Mapping[Path, str], inputs: Sequence[Path]) -> None:
@@ -150,21 +135,11 @@ def write_reports(texts: Mapping[Path, str], inputs: Sequence[Path]) -> None:
             if path.exists() and not path.is_file():
                 path.write_text(text, encoding="utf-8")  # Such as /dev/stdout.
                 continue
-            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(_writing(path))
             written = stack.enter_context(scratch_space(path.resolve().parent)).new_path()
             write_file(written, [text.encode()])
-            moves.append((written, path.resolve()))
-        for written, path in moves:
-            written.replace(path)
-
-
-def _remove_tree(path: Path) -> None:
-    if path.is_symlink() or not path.is_dir():
-        path.unlink(missing_ok=True)
-        return
-    # A package may have read-only directories.
-    for parent, directories, _ in os.walk(path):
-        for directory in (os.path.join(parent, name) for name in directories):
-            if not os.path.islink(directory):
-                os.chmod(directory, stat.S_IRWXU)
-    shutil.rmtree(path)
+            moves.append((written, path))
+        with uninterrupted():
+            for written, path in moves:
+                written.replace(path.resolve())
+                FINISHED.get([]).append(path)

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from splitter.base.errors import ArchsplitError, from_os_error
-from splitter.base.output import Scratch, scratch_space, staged_file, staged_output
+from splitter.base.output import staged_file, staged_output
+from splitter.base.scratch import Scratch, scratch_space
 from splitter.base.workers import ProgressListener, Workers, default_jobs
 
 

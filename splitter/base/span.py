@@ -1,18 +1,26 @@
 """A range of bytes that is read in windows and never past its end."""
 
 import io
+import mmap
 import os
 import struct
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from splitter.base.errors import BadInputError, UnreadError
+from splitter.base.errors import ArchsplitError, BadInputError, UnreadError
 from splitter.base.workers import stop_if_cancelled
 
 # Small enough to stay in the processor's cache between reading, hashing and writing.
 WINDOW = 1 << 19
+
+# Differs once a file has been replaced or written to, even if its time was then set back.
+Stamp = tuple[int, int, int, int, int]
+
+
+def _stamp_of(status: os.stat_result) -> Stamp:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,9 +31,17 @@ class Span:
     offset: int
     size: int
     name: str
+    # Of an input as it was first seen. Every read is held against it.
+    stamp: Stamp | None = field(default=None, compare=False)
 
     @classmethod
-    def of_file(cls, path: Path, name: str | None = None) -> "Span":
+    def of_file(cls, path: Path, name: str | None = None, status: os.stat_result | None = None) -> "Span":
+        status = status or path.stat()
+        return cls(path, 0, status.st_size, name or str(path), _stamp_of(status))
+
+    @classmethod
+    def of_scratch(cls, path: Path, name: str | None = None) -> "Span":
+        """For a file of this run's own, which it may still move or fill in."""
         return cls(path, 0, path.stat().st_size, name or str(path))
 
     @classmethod
@@ -45,12 +61,12 @@ class Span:
         return UnreadError(self.name, cause, hint)
 
     def named(self, name: str) -> "Span":
-        return Span(self.source, self.offset, self.size, name)
+        return Span(self.source, self.offset, self.size, name, self.stamp)
 
     def part(self, start: int, size: int, what: str = "data") -> "Span":
         """`start` counts from the span's own. Raises, naming `what`, if the part does not fit."""
         self._require(start, size, what)
-        return Span(self.source, self.offset + start, size, self.name)
+        return Span(self.source, self.offset + start, size, self.name, self.stamp)
 
     def after(self, start: int) -> "Span":
         """The rest, from `start` on."""
@@ -85,9 +101,17 @@ class Span:
     def _read_from(self, descriptor: int, position: int, size: int) -> bytes:
         stop_if_cancelled()
         data = os.pread(descriptor, size, position)
+        self.require_unchanged(descriptor)
         if len(data) < size:
             raise self.error("the file shrank while it was being read")
         return data
+
+    def require_unchanged(self, descriptor: int) -> None:
+        """To follow a read. The error is no BadInputError, which some commands would report as damage and go on."""
+        if self.stamp and _stamp_of(os.fstat(descriptor)) != self.stamp:
+            raise ArchsplitError(
+                f"{self.source!s}: the file changed while it was being read", "try again when nothing is writing to it"
+            )
 
     def rows(self, layout: struct.Struct) -> Iterator[tuple[Any, ...]]:
         """The span as a table of fixed-size records."""
@@ -107,6 +131,14 @@ class Span:
                 yield self._read_from(descriptor, start, min(size, self.end - start))
         finally:
             os.close(descriptor)
+
+    def mapped(self) -> memoryview:
+        """All of a scratch file's span at once, in pages that the kernel can drop and read again."""
+        if isinstance(self.source, bytes) or not self.size:
+            return memoryview(bytearray(self.read()))
+        with self.source.open("rb") as file:
+            # Writable, because ctypes gives no address of anything else. It is unmapped with its last view.
+            return memoryview(mmap.mmap(file.fileno(), self.end, access=mmap.ACCESS_COPY))[self.offset :]
 
     def skip_zeros(self, start: int) -> int:
         """The position of the first non-zero byte from `start` on, or the size."""

@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from splitter.cli import console
 from splitter.cli.options import Gpus
 
 
@@ -14,4 +15,5 @@ def compile_(
     """Run a compiler or linker for some GPUs only. Such builds can be merged."""
     from splitter.features.compile.run import run_compiler
 
-    raise typer.Exit(run_compiler(command, gpu))
+    with console.if_interrupted("the compiler's output may be unfinished"):
+        raise typer.Exit(run_compiler(command, gpu))

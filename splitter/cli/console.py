@@ -1,5 +1,6 @@
 """Results on stdout; warnings, errors and progress on stderr."""
 
+import io
 import json
 import os
 import sys
@@ -19,7 +20,7 @@ class Printable(Protocol):
 class Interrupted(BaseException):
     """Not KeyboardInterrupt, which typer would catch and answer in its own way."""
 
-    aftermath = "nothing was written"
+    aftermath: str | None = None
 
 
 @contextmanager
@@ -30,6 +31,15 @@ def if_interrupted(aftermath: str) -> Iterator[None]:
     except Interrupted as interruption:
         interruption.aftermath = aftermath
         raise
+
+
+def prepare_streams() -> None:
+    """A closed stream leads nowhere from here on. Otherwise the next file to be opened would take its number."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode, errors="backslashreplace"))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def print_result(result: Printable, as_json: bool = False) -> None:
@@ -61,18 +71,26 @@ def print_text(text: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def _print_to_stderr(text: str) -> None:
+    try:
+        print(text, end="", file=sys.stderr, flush=True)
+    except OSError:
+        # There is nowhere left to say so, and the exit status must still be the command's.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
 def tell(level: str, message: str) -> None:
-    print(f"archsplit: {level}: {printable(message)}", file=sys.stderr)
+    _print_to_stderr(f"archsplit: {level}: {printable(message)}\n")
 
 
 def narrate(step: str) -> None:
     """Progress that also suits a log."""
-    print(f"archsplit: {printable(step)}", file=sys.stderr)
+    _print_to_stderr(f"archsplit: {printable(step)}\n")
 
 
 def show(text: str) -> None:
     """Several lines on stderr."""
-    print(as_text(text.splitlines()), end="", file=sys.stderr)
+    _print_to_stderr(as_text(text.splitlines()))
 
 
 @contextmanager

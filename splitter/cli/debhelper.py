@@ -31,7 +31,10 @@ def debhelper(
     )
     warnings: list[str] = []
     try:
-        with console.progress_bar() as progress:
+        with (
+            console.if_interrupted("each package is either split in full or unchanged"),
+            console.progress_bar() as progress,
+        ):
             api.split_in_build(build, warnings, progress)
     except api.MissingStanzaError as error:
         console.show(f"Add this to debian/control:\n\n{error.stanza}")

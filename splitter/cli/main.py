@@ -1,10 +1,10 @@
 """The `archsplit` command. Each command imports its work only when it runs, which keeps start-up short."""
 
 import gc
-import io
 import os
 import signal
 import sys
+from pathlib import Path
 from types import FrameType
 from typing import Annotated, NoReturn
 
@@ -12,6 +12,8 @@ import typer
 
 from splitter import __version__
 from splitter.base.errors import ArchsplitError, from_os_error
+from splitter.base.output import FINISHED
+from splitter.base.signals import STOP_SIGNALS
 from splitter.cli import (
     check,
     compile,
@@ -28,8 +30,6 @@ from splitter.cli import (
     stanzas,
     verify,
 )
-
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 app = typer.Typer(
     help="Split ROCm and CUDA libraries into one Debian package per GPU family.",
@@ -72,10 +72,14 @@ def _global_options(
     pass
 
 
+def _ignore_signals() -> None:
+    for stop in STOP_SIGNALS:
+        signal.signal(stop, signal.SIG_IGN)
+
+
 def _interrupt(number: int, frame: FrameType | None) -> None:
     # A second Ctrl-C must not cut the clean-up short.
-    for stop in _STOP_SIGNALS:
-        signal.signal(stop, signal.SIG_IGN)
+    _ignore_signals()
     raise console.Interrupted
 
 
@@ -88,17 +92,26 @@ def _fail(message: str, hint: str | None = None) -> NoReturn:
     sys.exit(2)
 
 
+def _run() -> None:
+    try:
+        for stop in STOP_SIGNALS:
+            # Under nohup, a hangup stays ignored.
+            if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:
+                signal.signal(stop, _interrupt)
+        app(prog_name="archsplit")
+    finally:
+        # The outcome is settled, and only has to be told.
+        _ignore_signals()
+
+
 def main() -> None:
     # Few objects here form cycles, and at the usual rate looking for them takes a tenth of a short command.
     gc.set_threshold(200_000)
-    for stop in _STOP_SIGNALS:
-        # Under nohup, a hangup stays ignored.
-        if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:
-            signal.signal(stop, _interrupt)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    console.prepare_streams()
+    finished: list[Path] = []
+    FINISHED.set(finished)
     try:
-        app(prog_name="archsplit")
+        _run()
     except ArchsplitError as error:
         _fail(str(error), error.hint)
     except OSError as error:
@@ -106,6 +119,7 @@ def main() -> None:
     except MemoryError:
         _fail("out of memory", "fewer --jobs need less")
     except console.Interrupted as interruption:
-        _fail(f"interrupted; {interruption.aftermath}")
+        written = f"{', '.join(map(str, finished))} had been written in full" if finished else "nothing was written"
+        _fail(f"interrupted; {interruption.aftermath or written}")
     finally:
         gc.freeze()  # Python would look once more at exit.

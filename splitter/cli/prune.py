@@ -12,7 +12,7 @@ def prune(
     source: Annotated[Path, typer.Argument(metavar="INPUT", help="A file, a directory or a .deb.", show_default=False)],
     gpu: Gpus,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="OUTPUT", help="A new file or directory.", show_default=False)
+        str, typer.Option("--output", "-o", metavar="OUTPUT", help="A new file or directory.", show_default=False)
     ],
     config: ConfigFile = None,
     compression: DebCompression = None,

@@ -1,17 +1,19 @@
 """The choices that shape a split, and how those from several places are combined."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 
 from splitter.base.choices import By, Compression, Profile, Verdict
 from splitter.base.globs import compile_glob
+from splitter.base.text import some
 from splitter.config.data_rules import DataRule
 from splitter.gpu.devices import Gpu
 from splitter.gpu.lists import GpuList
 
 DEFAULT_VERSION_SUFFIX = "+archsplit1"
+_MOST_NAMED = 5
 _ADDED_UP = ("data", "exclusions", "known_gaps", "budgets")
 
 
@@ -104,3 +106,12 @@ class Config:
 
     def for_package(self, name: str) -> Settings:
         return self.flags.over(self.packages.get(name, Settings())).over(self.everywhere)
+
+    def unused_tables(self, names: Iterable[str]) -> list[str]:
+        """A warning for each `[package.NAME]` that is for none of these packages, since it may be misspelt."""
+        given = sorted(set(names))
+        return [
+            f"{self.origin}: [package.{name}] has no effect, since the inputs are {some(given, _MOST_NAMED)}"
+            for name in self.packages
+            if name not in given
+        ]

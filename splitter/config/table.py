@@ -57,9 +57,13 @@ class Table:
     def gpu_list(self, key: str) -> GpuList:
         value = self.values.get(key, [])
         try:
-            return parse_list(map(str, value if isinstance(value, list) else [value]))
+            listed = parse_list(map(str, value if isinstance(value, list) else [value]))
         except ArchsplitError as error:
             raise self.error(key, str(error), error.hint) from error
+        # An empty text is most likely a variable that was not set.
+        if not listed and value != []:
+            raise self.error(key, "it names no GPU", "list some, or leave the key out")
+        return listed
 
     def table(self, key: str) -> "Table":
         return Table(self.get(key, dict) or {}, self.origin, f"{self.name}{key}.")

@@ -1,6 +1,7 @@
 """Compressing a bundle again, to the compiler's very bytes where that can be done."""
 
 import ctypes
+import mmap
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -13,10 +14,8 @@ from splitter.base.limits import MIB
 from splitter.base.span import WINDOW, Span
 from splitter.base.stream import Stream
 
-# LLVM compresses in one call, and zstd may cut its blocks differently when it is fed in parts.
-_ONE_CALL_SIZE = 64 * MIB
 _LLVM_DEFAULT_LEVEL = {"zlib": 6, "zstd": 3}
-_ZSTD_LEVEL, _ZSTD_LONG_MATCHES = 100, 160
+_ZSTD_LEVEL, _ZSTD_LONG_MATCHES, _ZSTD_END = 100, 160, 2
 
 
 @dataclass(frozen=True)
@@ -28,14 +27,15 @@ class Recipe:
     long_matches: bool = False
 
 
-# Takes the plain bytes, the recipe, and how much to feed the codec at a time.
-Encoder = Callable[[Span, Recipe, int], Iterator[bytes]]
+# Takes the plain bytes, the recipe, and whether to compress in one call. LLVM does, whatever the size, and zstd cuts
+# its blocks differently when it is fed in parts.
+Encoder = Callable[[Span, Recipe, bool], Iterator[bytes]]
 
 
 def encodings(plain: Span, recipe: Recipe) -> Iterator[Iterator[bytes]]:
     """The recipe's result from each implementation on this machine. Versions of zstd differ."""
     for encoder in _encoders(recipe.codec):
-        yield encoder(plain, recipe, _ONE_CALL_SIZE)
+        yield encoder(plain, recipe, True)
 
 
 def default_recipe(codec: str) -> Recipe:
@@ -44,7 +44,7 @@ def default_recipe(codec: str) -> Recipe:
 
 def compressed(plain: Span, codec: str) -> Iterator[bytes]:
     """As the compiler would by default, with the encoder that every installation has."""
-    return _encoders(codec)[-1](plain, default_recipe(codec), WINDOW)
+    return _encoders(codec)[0](plain, default_recipe(codec), False)
 
 
 def all_recipes(codec: str, plain_size: int) -> list[Recipe]:
@@ -60,11 +60,11 @@ def reproduces(plain: Span, recipe: Recipe, compressed: Span) -> bool:
     for encoder in _encoders(recipe.codec):
         # The first block is enough to rule out nearly every wrong recipe.
         if plain.size > WINDOW:
-            start = Stream(encoder(plain, recipe, WINDOW), plain.name).read(256)
+            start = Stream(encoder(plain, recipe, False), plain.name).read(256)
             if start != compressed.head(256):
                 continue
         expected = Stream(compressed.windows(), compressed.name)
-        chunks = encoder(plain, recipe, _ONE_CALL_SIZE)
+        chunks = encoder(plain, recipe, True)
         if all(expected.read(len(chunk)) == chunk for chunk in chunks) and expected.position == compressed.size:
             return True
     return False
@@ -75,8 +75,8 @@ def fitting(plain: Span, codec: str, room: int) -> Iterator[bytes] | None:
     for level in (6, 9) if codec == "zlib" else (3, 9, 19):
         recipe = Recipe(codec, level, long_matches=codec == "zstd")
         for encoder in _encoders(codec):
-            if sum(map(len, encoder(plain, recipe, _ONE_CALL_SIZE))) <= room:
-                return encoder(plain, recipe, _ONE_CALL_SIZE)
+            if sum(map(len, encoder(plain, recipe, True))) <= room:
+                return encoder(plain, recipe, True)
     return None
 
 
@@ -84,23 +84,24 @@ def fitting(plain: Span, codec: str, room: int) -> Iterator[bytes] | None:
 def _encoders(codec: str) -> list[Encoder]:
     if codec == "zlib":
         return [_zlib]
-    # Debian's compilers use the system's library, so it is the likeliest to agree with them.
+    # This machine's own compiler uses the system's library.
     with suppress(OSError, AttributeError):
-        return [_SystemZstd(), _bundled_zstd]
+        if (system := _SystemZstd()).version != zstandard.ZSTD_VERSION:
+            return [_bundled_zstd, system]
     return [_bundled_zstd]
 
 
-def _zlib(plain: Span, recipe: Recipe, step: int) -> Iterator[bytes]:
+def _zlib(plain: Span, recipe: Recipe, at_once: bool) -> Iterator[bytes]:
     encoder = zlib.compressobj(recipe.level)
     yield from map(encoder.compress, plain.windows())
     yield encoder.flush()
 
 
-def _bundled_zstd(plain: Span, recipe: Recipe, step: int) -> Iterator[bytes]:
+def _bundled_zstd(plain: Span, recipe: Recipe, at_once: bool) -> Iterator[bytes]:
     parameters = zstandard.ZstdCompressionParameters(compression_level=recipe.level, enable_ldm=recipe.long_matches)
     compressor = zstandard.ZstdCompressor(compression_params=parameters)
-    if plain.size <= step:
-        yield compressor.compress(plain.read())
+    if at_once or plain.size <= WINDOW:
+        yield from Span.of_bytes(compressor.compress(plain.mapped())).windows()
         return
     encoder = compressor.compressobj(plain.size)
     yield from map(encoder.compress, plain.windows())
@@ -108,7 +109,11 @@ def _bundled_zstd(plain: Span, recipe: Recipe, step: int) -> Iterator[bytes]:
 
 
 class _Buffer(ctypes.Structure):
-    _fields_ = (("data", ctypes.c_char_p), ("size", ctypes.c_size_t), ("position", ctypes.c_size_t))
+    _fields_ = (("data", ctypes.c_void_p), ("size", ctypes.c_size_t), ("position", ctypes.c_size_t))
+
+    @classmethod
+    def over(cls, memory: memoryview) -> "_Buffer":
+        return cls(ctypes.addressof((ctypes.c_char * 0).from_buffer(memory)), len(memory), 0)
 
 
 class _SystemZstd:
@@ -116,8 +121,10 @@ class _SystemZstd:
         self._zstd = zstd = ctypes.CDLL("libzstd.so.1")
         zstd.ZSTD_createCCtx.restype = ctypes.c_void_p
         zstd.ZSTD_compressStream2.restype = ctypes.c_ssize_t
+        number = zstd.ZSTD_versionNumber()
+        self.version = (number // 10000, number // 100 % 100, number % 100)
 
-    def __call__(self, plain: Span, recipe: Recipe, step: int) -> Iterator[bytes]:
+    def __call__(self, plain: Span, recipe: Recipe, at_once: bool) -> Iterator[bytes]:
         zstd = self._zstd
         context = ctypes.c_void_p(zstd.ZSTD_createCCtx())
         if not context:
@@ -126,18 +133,18 @@ class _SystemZstd:
             zstd.ZSTD_CCtx_setParameter(context, _ZSTD_LEVEL, recipe.level)
             zstd.ZSTD_CCtx_setParameter(context, _ZSTD_LONG_MATCHES, int(recipe.long_matches))
             zstd.ZSTD_CCtx_setPledgedSrcSize(context, ctypes.c_ulonglong(plain.size))
-            step = plain.size if plain.size <= step else WINDOW
-            space = ctypes.create_string_buffer(step + step // 128 + 1024)
-            fed = 0
-            for window in plain.windows(step):
-                fed += len(window)
-                end = 2 if fed == plain.size else 0
-                source, unflushed = _Buffer(window, len(window), 0), 1
+            step = max(plain.size, 1) if at_once else WINDOW
+            # Only the pages that zstd fills take memory.
+            space = memoryview(mmap.mmap(-1, step + step // 128 + 1024))
+            whole = plain.mapped()
+            for start in range(0, plain.size, step):
+                end = _ZSTD_END if start + step >= plain.size else 0
+                source, unflushed = _Buffer.over(whole[start : start + step]), 1
                 while source.position < source.size or (end and unflushed):
-                    sink = _Buffer(ctypes.cast(space, ctypes.c_char_p), len(space), 0)
+                    sink = _Buffer.over(space)
                     unflushed = zstd.ZSTD_compressStream2(context, ctypes.byref(sink), ctypes.byref(source), end)
                     if unflushed < 0:
                         raise MemoryError
-                    yield ctypes.string_at(space, sink.position)
+                    yield bytes(space[: sink.position])
         finally:
             zstd.ZSTD_freeCCtx(context)

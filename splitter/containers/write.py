@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 from splitter.base.checksum import md5_of
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.base.span import Span, align_up, total_size, windows_of
 from splitter.containers import bundle, ccob, fatbin, recompress
 from splitter.containers.model import Container, Entry, Format

@@ -2,14 +2,21 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from splitter.base.errors import BadInputError
 from splitter.base.session import Session
 from splitter.base.span import Span
-from splitter.formats.deb.metadata import CONTROL_DIRECTORY, finished, from_control_tree, has_control_file
+from splitter.formats.deb.metadata import (
+    CONTROL_DIRECTORY,
+    control_files,
+    finished,
+    from_control_tree,
+    has_control_file,
+)
 from splitter.formats.deb.rules import DebianRules
-from splitter.formats.disk import read_directory, write_directories
+from splitter.formats.disk import read_directory, read_file, write_directories
 from splitter.formats.protocol import Parcel
 from splitter.package import Identity, Package
 from splitter.tree import FIXED_TIME, FileTree, new_file, safe_path
@@ -24,8 +31,13 @@ class DirectoryFormat(DebianRules):
     def read(self, path: Path, session: Session) -> Package:
         if not path.is_dir():
             return Package(self.name, _lone_file(path), bare=True)
-        tree = read_directory(path, without=CONTROL_DIRECTORY)
-        return self._labelled(tree, path) if self.recognises(path) else Package(self.name, tree, root=path)
+        tree = read_directory(path, without=CONTROL_DIRECTORY if (path / CONTROL_DIRECTORY).is_dir() else None)
+        if self.recognises(path):
+            return self._labelled(tree, path)
+        # In the middle of a build there may be scripts, and no control file yet.
+        control = path / CONTROL_DIRECTORY
+        files = control_files(read_directory(control), tree.origin) if control.is_dir() else {}
+        return Package(self.name, tree, metadata_files=files, root=path)
 
     def read_label(self, path: Path, session: Session) -> Package:
         return self._labelled(FileTree(str(path)), path)
@@ -48,5 +60,6 @@ def _lone_file(path: Path) -> FileTree:
     # Through a symlink such as libfoo.so, the file's own name is the one that belongs in a package.
     name = Path(os.path.realpath(path)).name if ".so" in path.name else path.name
     tree = FileTree(str(path))
-    tree.add(new_file(safe_path(name, str(path)), span, FIXED_TIME))
+    plain, found = new_file(safe_path(name, str(path)), span, FIXED_TIME), read_file(path)
+    tree.add(replace(found, path=plain.path, mtime=FIXED_TIME, content=span) if found.is_privileged else plain)
     return tree

@@ -20,6 +20,8 @@ class Family:
     picks: Mapping[str, list[list[int]]] = field(default_factory=dict)
     data_files: Sequence[str] = ()
     targets: frozenset[Target] = frozenset()
+    # For a family that was added later: the published ones that have the rest of its GPUs' code or data.
+    needs: Sequence[str] = ()
 
 
 def major_tag(gpu: AmdGpu) -> str:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from splitter.base.errors import ArchsplitError
-from splitter.base.output import Scratch, scratch_space
+from splitter.base.scratch import Scratch, scratch_space
 from splitter.base.workers import Workers
 from splitter.elf.machines import LOADER_SONAME, MACHINES, Machine
 
@@ -36,8 +36,8 @@ def find_compiler(machine: Machine) -> list[str]:
     """The command that compiles for that machine. Raises if there is none."""
     cross = f"{machine.triplet}-gcc"
     native = _is_native(machine)
-    choices = [os.environ.get("CC", ""), "cc", "gcc", "clang", cross] if native else [cross]
-    for command in map(shlex.split, choices):
+    choices = [_chosen_compiler(), ["cc"], ["gcc"], ["clang"], [cross]] if native else [[cross]]
+    for command in choices:
         if command and shutil.which(command[0]):
             return command
     package = "gcc" if native else f"gcc-{machine.triplet.replace('_', '-')}"
@@ -45,6 +45,14 @@ def find_compiler(machine: Machine) -> list[str]:
         f"no C compiler for {machine.debian_name} was found, and the loader needs one",
         f"install {package} and its C library's headers, or pass --no-loader if the distribution has libarchsplit1",
     )
+
+
+def _chosen_compiler() -> list[str]:
+    text = os.environ.get("CC", "")
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise ArchsplitError(f"CC is not a command: {text}: {str(error).lower()}") from error
 
 
 def build_loader(machine: Machine, scratch: Scratch) -> bytes:

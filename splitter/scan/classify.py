@@ -9,7 +9,7 @@ from pathlib import Path
 
 from splitter.base import limits
 from splitter.base.errors import BadInputError, UnreadError
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.base.span import Span
 from splitter.config.settings import Settings
 from splitter.elf.host import Host

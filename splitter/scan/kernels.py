@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from splitter.base.errors import BadInputError
 from splitter.base.limits import MIB
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.base.span import Span
 from splitter.containers import bitcode
 from splitter.containers.contents import code_objects

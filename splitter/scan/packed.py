@@ -19,7 +19,7 @@ import lz4.frame
 import zstandard
 
 from splitter.base import archive, limits
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.base.span import WINDOW, Span, SpanFile
 from splitter.containers import find, loose
 from splitter.scan import foreign

@@ -18,6 +18,21 @@ _CRC = struct.Struct("<I")
 _PIECE = struct.Struct("<IBBBxIIQQQ16s")
 _ENTRY = struct.Struct("<QQQIHHI4x16s")
 NO_CHECKSUM = bytes(16).hex()
+# Leaves room for the entries of packs that are made later.
+SORT_KEY_STEP = 1 << 32
+
+
+@dataclass(frozen=True)
+class Label:
+    """What the loader knows an entry by, and where in its container it puts it."""
+
+    key: EntryKey
+    sort_key: int
+
+    @classmethod
+    def at(cls, key: EntryKey, index: int) -> "Label":
+        """For the original's entry of that index."""
+        return cls(key, (index + 1) * SORT_KEY_STEP)
 
 
 @dataclass

@@ -1,11 +1,13 @@
 """Reading code objects back out of a pack."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from splitter.base.checksum import checksum_of
 from splitter.base.span import Span
 from splitter.base.stream import Stream
 from splitter.containers import bundle, ccob, fatbin, loose
-from splitter.containers.model import BundleCompression, Container, Format
+from splitter.containers.contents import stored_entries
+from splitter.containers.model import BundleCompression, Container, Entry, Format
 from splitter.elf.descriptor import FORMATS
 from splitter.store.pack_format import PackEntry, Piece, read_index
 
@@ -35,6 +37,15 @@ class Pack:
             head = plain.read(head_size) if plain else span.part(entry.offset, head_size).read()
             entries.append(bundle.make_entry(entry.key[1], entry.offset, entry.size, head))
         return Container(format, span, tuple(entries), compression)
+
+    def require_intact(self, piece: Piece, container: Container, wanted: Iterable[Entry]) -> None:
+        """Holds some entries of the piece's `container` against their checksums."""
+        checksums = {entry: row.checksum for entry, row in zip(container.entries, piece.entries, strict=True)}
+        for entry, chunks in stored_entries(container, set(map(container.holder_of, wanted))):
+            if checksum_of(chunks) != checksums[entry]:
+                raise self.span.error(
+                    f"damaged pack: {entry.id} of container {piece.container} does not match its checksum"
+                )
 
     def plain_entry(self, piece: Piece, entry: PackEntry) -> Span | None:
         """None if the piece is compressed."""

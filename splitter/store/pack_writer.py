@@ -11,19 +11,17 @@ import zstandard
 from splitter.base.checksum import Checksum
 from splitter.base.files import Place, create_zeroed, write_at
 from splitter.base.limits import KIB
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.base.span import Span, align_up, zeros
 from splitter.base.workers import Workers
 from splitter.containers import bundle, ccob, fatbin
 from splitter.containers.model import Container, Entry, Format
 from splitter.elf.descriptor import shape_of
-from splitter.store.pack_format import PackEntry, PackIndex, Piece
+from splitter.store.pack_format import Label, PackEntry, PackIndex, Piece
 
 _PAGE = 4096
 # The loader copies anything smaller, so padding would buy nothing. See loader/region.c.
 _SMALLEST_MAPPED_RUN = 32 * KIB
-# Leaves room for the entries of packs that are made later.
-_SORT_KEY_STEP = 1 << 32
 
 
 @dataclass(frozen=True)
@@ -47,14 +45,24 @@ class _Draft:
 class PackWriter:
     """Copies the code first and seals the packs afterwards, because the identity depends on the checksums."""
 
-    def __init__(self, containers: Sequence[Container], plans: Mapping[str, PackPlan], scratch: Scratch) -> None:
+    def __init__(
+        self,
+        containers: Sequence[Container],
+        plans: Mapping[str, PackPlan],
+        scratch: Scratch,
+        labels: Sequence[Sequence[Label]] | None = None,
+    ) -> None:
+        """`labels` are for each container's entries, if those are not the original's."""
+        labels = labels or [list(map(Label.at, container.keys(), itertools.count())) for container in containers]
         self._containers = containers
         self._scratch = scratch
         self._drafts = {
             family: _Draft(
                 scratch.new_path(),
                 plan,
-                PackIndex(bytes(16), plan.gpus, list(map(_lay_out_piece, itertools.count(), containers, plan.picks))),
+                PackIndex(
+                    bytes(16), plan.gpus, list(map(_lay_out_piece, itertools.count(), containers, labels, plan.picks))
+                ),
             )
             for family, plan in plans.items()
         }
@@ -82,7 +90,7 @@ class PackWriter:
                 for entry, index in zip(piece.entries, picks, strict=True):
                     entry.checksum = self.checksums[piece.container][index]
             write_at([(draft.path, 0)], [draft.index.encode()])
-        return {family: Span.of_file(draft.path) for family, draft in self._drafts.items()}
+        return {family: Span.of_scratch(draft.path) for family, draft in self._drafts.items()}
 
     def _place_pieces(self, draft: _Draft) -> None:
         position = len(draft.index.encode())
@@ -135,15 +143,14 @@ class PackWriter:
                     piece.size = draft.frames[number].size
 
 
-def _lay_out_piece(number: int, container: Container, picks: Sequence[int]) -> Piece:
+def _lay_out_piece(number: int, container: Container, labels: Sequence[Label], picks: Sequence[int]) -> Piece:
     is_fatbin = container.format is Format.FATBIN
-    keys = container.keys()
     entries = []
     end = fatbin.HEADER.size if is_fatbin else 0
     for index in picks:
         size = container.entries[index].size
         offset = end if is_fatbin else align_up(end, bundle.CODE_ALIGNMENT) if size else 0
-        entries.append(PackEntry(keys[index], (index + 1) * _SORT_KEY_STEP, offset, size))
+        entries.append(PackEntry(labels[index].key, labels[index].sort_key, offset, size))
         end = max(end, offset + size)
     if container.compression:
         # Frames are joined end to end, and each must leave the next one's code aligned.

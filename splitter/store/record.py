@@ -6,12 +6,12 @@ from typing import Any
 
 from splitter.base.checksum import Checksum, checksum_of
 from splitter.base.document import DocumentFormat
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.base.span import Span
 from splitter.base.stream import Stream
 from splitter.base.workers import Workers
 from splitter.containers import ccob
-from splitter.containers.model import Container, Kind
+from splitter.containers.model import Container, EntryKey, Kind
 from splitter.containers.recompress import Recipe
 from splitter.elf.editor import Editor
 from splitter.elf.survey import Survey
@@ -50,18 +50,39 @@ class RecordSummary:
     packs: dict[str, frozenset[Target]]
 
 
-def read_summary(record: Span) -> RecordSummary:
-    def targets(names: Iterable[str | None]) -> frozenset[Target]:
-        return frozenset(parse_target(name) for name in names if name is not None)
+@dataclass(frozen=True)
+class RecordedEntry:
+    key: EntryKey
+    targets: frozenset[Target]
+    is_concatenated: bool
+    checksum: str
 
+
+def _targets(names: Iterable[str | None]) -> frozenset[Target]:
+    return frozenset(parse_target(name) for name in names if name is not None)
+
+
+def read_entries(record: Span) -> list[list[RecordedEntry]]:
+    """Of each container, in their order."""
+
+    def entry_of(row: Any) -> RecordedEntry:
+        kind, name, occurrence = row["key"]
+        targets = _targets(row.get("parts", [row["target"]]))
+        return RecordedEntry((int(kind), str(name), int(occurrence)), targets, "parts" in row, row["checksum"])
+
+    with RECORD.reading(record) as (fields, _):
+        return [list(map(entry_of, container["entries"])) for container in fields["containers"]]
+
+
+def read_summary(record: Span) -> RecordSummary:
     with RECORD.reading(record) as (fields, _):
         return RecordSummary(
             bytes.fromhex(fields["identity"]),
             [
-                targets(name for entry in container["entries"] for name in entry.get("parts", [entry["target"]]))
+                _targets(name for entry in container["entries"] for name in entry.get("parts", [entry["target"]]))
                 for container in fields["containers"]
             ],
-            {family: targets(names) for family, names in fields["packs"].items()},
+            {family: _targets(names) for family, names in fields["packs"].items()},
         )
 
 

@@ -10,7 +10,7 @@ from splitter.base import limits
 from splitter.base.checksum import Checksum, checksum_of
 from splitter.base.errors import BadInputError
 from splitter.base.files import create_zeroed, write_at, write_file
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.base.span import Span, zeros
 from splitter.base.stream import Stream
 from splitter.base.workers import Workers
@@ -49,7 +49,7 @@ class Restoration:
         with self.parts() as parts:
             create_zeroed(path, sum(part.size for part in parts))
             workers.map("Joining", lambda p: write_at([(path, p.offset)], p.chunks()), parts, lambda p: p.size)
-        return Span.of_file(path, self._split.name)
+        return Span.of_scratch(path, self._split.name)
 
     @contextmanager
     def parts(self) -> Iterator[list[Part]]:

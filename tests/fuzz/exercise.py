@@ -7,7 +7,7 @@ from pathlib import Path
 
 import splitter
 from splitter.base.errors import BadInputError
-from splitter.base.output import scratch_space
+from splitter.base.scratch import scratch_space
 from splitter.base.span import Span
 from splitter.base.workers import ONE_THREAD
 from splitter.config.load import load_config

@@ -99,23 +99,23 @@ def only(all_bundles, *prefixes):
     return [{key: code for key, code in bundle.items() if key.startswith(wanted)} for bundle in all_bundles]
 
 
-def _on_simulated_gpus(runtime, gpus, *command, env=None, **options):
-    root = mirror.with_dependencies(*HIP_RUNTIMES[runtime])
+def _on_simulated_gpus(runtime, gpus, *command, env=None, needs=(), **options):
+    root = mirror.with_dependencies(*HIP_RUNTIMES[runtime], *needs)
     hip = next(root.glob("usr/lib/*/libamdhip64.so.?"))
     launcher = mirror.launcher(root, build.simgpu(), build.loader().parent)
     environment = {"SIMGPU": gpus, "AMD_COMGR_CACHE": "0", **NO_GPUS, **(env or {})}
     return run(*launcher, "--preload", hip, *command, env=environment, **options)
 
 
-def hip_picks(runtime, library, gpus, status=0, env=None, probe=None):
+def hip_picks(runtime, library, gpus, status=0, env=None, probe=None, needs=()):
     """Asks a real HIP runtime on the simulated GPU. The result's `picks` are the code objects that it loaded.
 
-    `probe` is a program that has probe.c linked in, and kernels of its own.
+    `probe` is a program that has probe.c linked in, and kernels of its own. `needs` are more packages to run with.
     """
     with tempfile.NamedTemporaryFile("r") as log:
         environment = {"SIMGPU_LOG": log.name, **(env or {})}
         program = probe or build.simgpu() / "probe"
-        result = _on_simulated_gpus(runtime, gpus, program, library, env=environment, status=status)
+        result = _on_simulated_gpus(runtime, gpus, program, library, env=environment, needs=needs, status=status)
         result.picks = sorted(log.read().splitlines())
     assert result.picks or status != 0
     return result

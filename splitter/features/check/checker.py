@@ -7,7 +7,7 @@ from pathlib import Path
 
 from splitter.base.choices import Verdict
 from splitter.base.findings import Finding, FindingKind, damage_from
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.base.text import plural
 from splitter.config.settings import Budget, Config
 from splitter.features.check import remarks
@@ -60,6 +60,7 @@ class _Checker:
 
     def check(self) -> Coverage:
         options = self._options
+        self._warnings += options.config.unused_tables(subject.name for subject in self._given)
         for subject in self._given:
             if subject.split:
                 self._findings += _split_findings(subject, subject.split)

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.elf.host import data_spans
 from splitter.elf.reader import Elf
 from splitter.features.check.unit import Unit

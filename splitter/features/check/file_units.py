@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.containers.model import Container, Format, Kind
 from splitter.elf.descriptor import FORMATS
 from splitter.elf.host import RELOCATABLE_SECTION, Host

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from splitter.base.findings import Finding, FindingKind, damage_from, noting_damage
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.config.settings import Config, Settings
 from splitter.features.check.data_entries import DataEntry, DataNeed, data_entry, data_need, lending
 from splitter.features.check.file_units import SplitView, units_of

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from splitter.base.errors import BadInputError
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.containers.model import Container
 from splitter.gpu.targets import Target, Vendor
 from splitter.scan.kernels import is_stub, proven_kernels

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from splitter.gpu.picks import candidates, fits
 from splitter.gpu.targets import Target
 
 _DEEPEST_NESTING = 16
+# Not the other options of clang and nvcc that start like it.
+_JOINED_OUTPUT = re.compile(r"-o(?!$|=|(?:bject|bject-file-name|bjtemp|dir|ptix-ir|pt-info|ptf)(?:=|$)|bjcmt-)")
 _NVCC_FILE_OPTIONS = ("--options-file", "-optf")
 
 
@@ -61,6 +64,16 @@ def take(arguments: Sequence[str], names: Iterable[str]) -> tuple[list[str], lis
     return values, rest
 
 
+def with_output_apart(arguments: Sequence[str]) -> list[str]:
+    """Writes `-oFILE` as `-o FILE`."""
+    words = []
+    for before, argument in zip(["", *arguments], arguments, strict=False):
+        is_passed_on = before.startswith("-X") or before in ("-mllvm", "-o")
+        is_joined = not is_passed_on and _JOINED_OUTPUT.match(argument)
+        words += ["-o", argument[2:]] if is_joined else [argument]
+    return words
+
+
 def chosen_targets(targets: Iterable[Target], gpus: Sequence[Gpu]) -> set[Target]:
     """What the GPUs would pick from these, and their own PTX, so that no target is left to no build."""
     own, tags = frozenset(targets), {gpu.tag for gpu in gpus}
@@ -81,4 +94,5 @@ def stable_name(source: str, arguments: Sequence[str]) -> str:
 def object_of(source: str, arguments: Sequence[str]) -> Path:
     """The file that the compiler will write for that source."""
     outputs, _ = take(arguments, ("-o", "--output", "--output-file"))
-    return Path(outputs[-1] if outputs else Path(source).with_suffix(".o").name)
+    directories, _ = take(arguments, ("-odir", "--output-directory"))
+    return Path(outputs[-1]) if outputs else Path(*directories[-1:], Path(source).with_suffix(".o").name)

@@ -6,10 +6,11 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from splitter.base.output import Scratch, scratch_space
-from splitter.base.span import Span
+from splitter.base.files import concatenate
+from splitter.base.scratch import Scratch, scratch_space
+from splitter.base.span import Span, Stamp
 from splitter.features.compile import clang, nvcc
-from splitter.features.compile.command import expand
+from splitter.features.compile.command import expand, with_output_apart
 from splitter.gpu.lists import required_list
 
 _OTHER_LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
@@ -22,7 +23,7 @@ def run_compiler(command: Sequence[str], gpu_names: Sequence[str]) -> int:
     gpus = required_list(gpu_names).gpus
     start = next((n for n, word in enumerate(command) if os.path.basename(word) not in _OTHER_LAUNCHERS), 0) + 1
     program, name = list(command[:start]), os.path.basename(command[start - 1])
-    arguments = expand(command[start:])
+    arguments = with_output_apart(expand(command[start:]))
     with scratch_space() as scratch:
         if "nvcc" in name:
             usage = subprocess.run([command[start - 1], "--help"], capture_output=True, check=False).stdout
@@ -34,11 +35,17 @@ def run_compiler(command: Sequence[str], gpu_names: Sequence[str]) -> int:
             if sum(map(len, words)) > _LONGEST_COMMAND:
                 file = scratch.store([os.fsencode(shlex.join(words))]).source
                 words = [f"--options-file={file!s}" if "nvcc" in name else f"@{file!s}"]
+            before = _last_change(invocation.to_empty)
             if status := subprocess.run([*program, *words], check=False).returncode:
                 return status if status > 0 else 128 - status
-            if invocation.to_empty and invocation.to_empty.is_file():
+            # With -fsyntax-only or --dryrun, the file of that name is not the compiler's.
+            if invocation.to_empty and _last_change(invocation.to_empty) not in (None, before):
                 _remove_code(invocation.to_empty, scratch)
     return 0
+
+
+def _last_change(path: Path | None) -> Stamp | None:
+    return Span.of_file(path).stamp if path and path.is_file() else None
 
 
 def _remove_code(path: Path, scratch: Scratch) -> None:
@@ -48,5 +55,8 @@ def _remove_code(path: Path, scratch: Scratch) -> None:
 
     inventory = classify_bytes(Span.of_file(path)).require_sound()
     if inventory and (pruned := Pruner([], scratch).prune(inventory)) != inventory.span:
-        with path.open("wb") as file:
-            file.writelines(pruned.windows())
+        # A new file, because the old one may be a hard link into ccache's store.
+        with scratch_space(path.resolve().parent) as beside:
+            emptied = beside.new_path()
+            concatenate(emptied, [pruned])
+            emptied.replace(path.resolve())

@@ -10,6 +10,7 @@ from splitter.base.errors import ArchsplitError, BadInputError
 from splitter.base.findings import damage_from
 from splitter.base.reasons import Reason
 from splitter.base.session import Session
+from splitter.base.signals import uninterrupted
 from splitter.base.span import Span
 from splitter.base.text import human_size
 from splitter.config.data_rules import directory_of_series
@@ -88,10 +89,11 @@ class _Split:
             self._verify(builds, staged.values())
 
         # All is proved, and only renames remain.
-        self._mend_debug_files(filled.debug_files, debug_trees, staged[self._name])
-        self._install(staged)
-        self._write_overrides({relations.package_of(family): family for family in relations.families})
-        write_variables(variables)
+        with uninterrupted():
+            self._mend_debug_files(filled.debug_files, debug_trees, staged[self._name])
+            self._install(staged)
+            self._write_overrides({relations.package_of(family): family for family in relations.families})
+            write_variables(variables)
 
     def _is_splittable_here(self) -> bool:
         machine = BY_DEBIAN_NAME.get(self._stanzas.architecture)
@@ -111,7 +113,7 @@ class _Split:
     def _named(self, name: str, package: Package) -> Package:
         """A tree has no control file yet, so its stanza says who it is."""
         identity = Identity(name, _VERSION, self._stanzas.architecture, (self._name, _VERSION))
-        return replace(package, identity=identity, membership=None, metadata={})
+        return replace(package, identity=identity, membership=None, metadata={}, metadata_files={})
 
     def _read_builds(self) -> list[Package]:
         if not self._root.is_dir():

@@ -21,6 +21,8 @@ from splitter.gpu.lists import GPU_SETS, list_words
 from splitter.gpu.targets import AmdTarget, NvidiaTarget, Target, parse_target, target_ids
 from splitter.package import Package
 from splitter.scan.inventory import Inventory
+from splitter.store.pack_format import Piece
+from splitter.store.pack_reader import Pack
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class _Job:
     container: Container
     # The name of the file for each wanted entry.
     names: dict[Entry, str]
+    # If the container is part of a pack.
+    stored: tuple[Pack, Piece] | None
 
 
 def extract(inputs: Sequence[Path], output: Path, targets: Sequence[str], session: Session) -> list[ExtractedObject]:
@@ -99,10 +103,11 @@ class _Namer:
     def jobs_for(self, package: Package, path: str, inventory: Inventory) -> Iterator[_Job]:
         directory = self._unique(_safe(path.rpartition("/")[2], 240))
         for index, container in enumerate(inventory.all_containers):
-            number = inventory.pack.index.pieces[index].container if inventory.pack else index
+            stored = (inventory.pack, inventory.pack.index.pieces[index]) if inventory.pack else None
+            number = stored[1].container if stored else index
             stems = {e: self._unique(f"{directory}/{number:04}.{_safe(e.target.id, 100)}") for e in container.code}
             if names := {e: f"{stem}.{e.kind.value}" for e, stem in stems.items() if self._is_wanted(e.target)}:
-                yield _Job(package, path, number, container, names)
+                yield _Job(package, path, number, container, names, stored)
 
     def _is_wanted(self, target: Target) -> bool:
         return not self._filters or any(matches(target) for matches in self._filters)
@@ -113,6 +118,9 @@ class _Namer:
 
 
 def _write(job: _Job, stage: Path) -> list[ExtractedObject]:
+    if job.stored:
+        pack, piece = job.stored
+        pack.require_intact(piece, job.container, job.names)
     written = []
     for entry, chunks in code_objects(job.container, job.names):
         path = stage / job.names[entry]

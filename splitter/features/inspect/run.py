@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.base.session import Session
 from splitter.features.inspect.summary import FileSummary, UnreadFile, summarise
 from splitter.formats.inputs import find_readable, one_at_a_time, read_opened

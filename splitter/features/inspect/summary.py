@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.containers.model import Container, Format
 from splitter.elf.descriptor import Descriptor
 from splitter.elf.needs import Needs, gpu_needs

@@ -81,6 +81,10 @@ def _join_package(split: SplitPackage, everything: FileIndex, directory: Path, s
             contents[path], restored[path] = _restore(content, everything.pack_directory(packs), session)
 
     tree = replace(manifest.original.with_contents(contents), origin=manifest.name)
+    # No manifest has these, so they pass from tree to tree.
+    for path, member in (pair for part in split.trees.values() for pair in part.members.items()):
+        if (old := tree.members.get(path)) and member.owner_on_disk and old.owner == member.owner:
+            tree.members[path] = replace(old, owner_on_disk=member.owner_on_disk, capabilities=member.capabilities)
     for path, member in split.common.tree.members.items() if split.is_packaged else ():
         if member.inode.startswith(manifest.unrecorded) and path not in tree.members:
             tree.add(member, like=split.common.tree)

@@ -1,20 +1,20 @@
 """Making one package of several builds. A wrong merge is far worse than a refusal."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from splitter.base.checksum import checksum_of
 from splitter.base.errors import ArchsplitError, already_split
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.containers.contents import code_objects
 from splitter.containers.find import read_container
-from splitter.containers.model import Container, Entry, EntryKey, Kind
+from splitter.containers.model import Container, Entry
 from splitter.containers.write import SourcedEntry, write_container
 from splitter.elf.host import Host
+from splitter.features.merge.union import Role, require_no_clash, roles_in
 from splitter.features.split.division import UnitedCode
 from splitter.formats.registry import format_of
-from splitter.gpu.targets import AmdTarget, NvidiaTarget, target_ids
 from splitter.package import Package
 from splitter.sameness.hosts import movable_containers, require_same_host
 from splitter.scan.classify import classify_bytes
@@ -84,37 +84,15 @@ def _merged_containers(path: str, hosts: list[Host], scratch: Scratch) -> list[C
 
 
 def _united(containers: Sequence[Container], where: str) -> list[SourcedEntry]:
-    chosen: dict[EntryKey, SourcedEntry] = {}
+    chosen: dict[Role, SourcedEntry] = {}
     for container in containers:
-        for (kind, _, occurrence), entry in zip(container.keys(), container.entries, strict=True):
-            # Compilers spell one target's ID in several ways.
-            name = " ".join(target_ids(entry.targets))
-            key = (kind, "" if entry.kind is Kind.HOST else name, 0 if entry.parts else occurrence)
-            earlier = chosen.setdefault(key, (container, entry))
+        for role, entry in zip(roles_in(container), container.entries, strict=True):
+            earlier = chosen.setdefault(role, (container, entry))
             if earlier[1] is not entry and _checksum(*earlier) != _checksum(container, entry):
-                raise ArchsplitError(f"two builds have different {name} code in {where}", "build each target once")
-    concatenated = {target for _, entry in chosen.values() if entry.parts for target in entry.targets}
-    uses = Counter(target for _, entry in chosen.values() for target in entry.targets & concatenated)
-    for target in target_ids(target for target, count in uses.items() if count > 1):
-        raise ArchsplitError(f"two builds have {target} code in {where}, one with --concat", "build each target once")
-    modes: dict[str, set[tuple[str, ...]]] = defaultdict(set)
-    for _, entry in chosen.values():
-        if isinstance(entry.target, AmdTarget):
-            modes[entry.target.processor].add(tuple(name for name, _ in entry.target.features))
-    for processor in (processor for processor, named in modes.items() if len(named) > 1):
-        raise ArchsplitError(
-            f"{where} would have {processor} both with and without a feature such as xnack, which clang forbids too"
-        )
-    return sorted(chosen.values(), key=lambda choice: _position(choice[1]))
+                raise ArchsplitError(f"two builds have different {role.name} code in {where}", "build each target once")
+    require_no_clash(chosen, where)
+    return [chosen[role] for role in sorted(chosen, key=lambda role: role.position)]
 
 
 def _checksum(container: Container, entry: Entry) -> str:
     return checksum_of(next(code_objects(container, [entry]))[1])
-
-
-def _position(entry: Entry) -> tuple[object, ...]:
-    """Native code goes before generic, because HIP 6.4 takes the first that fits."""
-    target = entry.target
-    if isinstance(target, NvidiaTarget):
-        return True, False, (1, target.capability, target.form != "sm", target.id)
-    return entry.kind is not Kind.HOST, isinstance(target, AmdTarget) and target.generic, target.order

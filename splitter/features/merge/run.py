@@ -29,19 +29,23 @@ def merge(inputs: Sequence[Path], destination: Destination, options: SplitOption
         paths = find_inputs(inputs)
         session.warnings += stray_warnings(inputs)
         batches = _batches(paths, session)
+        names: list[str] = []
         for batch in batches:
             with session.scratch_space():
                 given = SplitSet(read_inputs([paths[position] for position in batch], session))
                 if given.errors:
                     raise given.errors[0]
                 if given.splits:
+                    names += (split.name for split in given.splits)
                     _add(given, len(batches) == 1, delivery, options, session)
                     continue
                 groups = _by_package(given.packages, options)
+                names += (builds[0].name for builds in groups)
                 if len(batches) == 1:
                     _require_builds_of_one_package(groups)
                 for source in _divided_by_source(groups, options, session):
                     delivery.carry_out(plan_split(source, options))
+        session.warnings += options.config.unused_tables(names)
         delivery.add_loaders()
         return delivery.finish(paths)
 

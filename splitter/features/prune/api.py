@@ -1,5 +1,6 @@
 """`splitter.prune`."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -56,5 +57,9 @@ def prune(
     with open_session(jobs, progress) as session:
         kept = required_list(as_words(gpus))
         flags = Settings(compression=as_choice(compression, Compression, "compression"))
-        pruned = run.prune(as_path(source), as_path(output), kept, load_config(optional_path(config), flags), session)
+        original, place = as_path(source), as_path(output)
+        # A file goes into a directory that exists, or that is written as one.
+        if not original.is_dir() and (place.is_dir() or os.fspath(output).endswith(("/", "/."))):
+            place /= original.name
+        pruned = run.prune(original, place, kept, load_config(optional_path(config), flags), session)
     return PruneResult(pruned.path, pruned.size_before, pruned.size_after, pruned.warnings, pruned)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from splitter.base import archive
-from splitter.base.output import Scratch
 from splitter.base.reasons import Reason, UnsplittableError
+from splitter.base.scratch import Scratch
 from splitter.base.span import Span, align_up, total_size
 from splitter.base.text import plural
 from splitter.base.workers import ONE_THREAD, Workers

@@ -15,7 +15,7 @@ from splitter.features.check.report import reason_text
 from splitter.features.check.subjects import Subject, read_subjects
 from splitter.features.prune.data import own_data, unwanted_data
 from splitter.features.prune.file import Pruner
-from splitter.formats.disk import write_directories
+from splitter.formats.disk import read_file, write_directories
 from splitter.formats.inputs import read_input
 from splitter.formats.protocol import Parcel
 from splitter.formats.registry import format_of
@@ -24,7 +24,7 @@ from splitter.gpu.lists import GpuList
 from splitter.gpu.picks import fits
 from splitter.gpu.targets import target_ids
 from splitter.store.split_set import SplitSet, require_unsplit
-from splitter.tree import FileTree, MemberType, in_archive_order, new_file
+from splitter.tree import FileTree, MemberType, in_archive_order
 
 _HOW_HELD = {
     MemberType.FILE: "has its GPU code inside an archive, which must be unpacked first",
@@ -42,14 +42,13 @@ class Pruned:
 
 
 def prune(source: Path, output: Path, listed: GpuList, config: Config, session: Session) -> Pruned:
-    """The output is of the input's kind. A file may also be written into an existing directory."""
-    if not source.is_dir() and output.is_dir():
-        output /= source.name
+    """The output is of the input's kind."""
     with session.staging(output, [source]) if source.is_dir() else session.staging_file(output) as stage:
         original = read_input(source, session)
         require_unsplit(original)
         (subject,) = read_subjects(SplitSet([original]), config, session.scratch, [])
         gpus = _gpus_with_code(subject, listed)
+        session.warnings += config.unused_tables([subject.name])
         session.warnings += [*_coverage_warnings(subject, listed, gpus), *_passed_over(subject)]
         removed = unwanted_data(subject, gpus, session.warnings)
         tree = _pruned_tree(subject, Pruner(gpus, session.scratch, session.workers, listed.with_ptx), removed, session)
@@ -79,8 +78,8 @@ def _pruned_tree(subject: Subject, pruner: Pruner, removed: set[str], session: S
 
 def _write_lone_file(tree: FileTree, source: Path, path: Path, session: Session) -> None:
     ((member, content),) = tree.files()
-    status, directory = source.stat(), session.scratch.new_path()
-    tree.members[member.path] = new_file(member.path, content, int(status.st_mtime), status.st_mode & 0o777)
+    directory = session.scratch.new_path()
+    tree.members[member.path] = replace(read_file(source), path=member.path, content=content)
     write_directories([(tree, directory)], session)
     (directory / member.path).rename(path)
 

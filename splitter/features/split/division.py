@@ -1,7 +1,7 @@
 """How one package divides: which files are hollowed, which move, and which stay and why."""
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -24,7 +24,7 @@ from splitter.scan.classify import ClassifiedFile, FileKind, classify
 from splitter.scan.data_files import DataFile, by_content, with_borrowers
 from splitter.scan.inventory import Carrier, Inventory
 from splitter.store.split_set import require_unsplit
-from splitter.tree import MemberType
+from splitter.tree import MemberType, paths_under
 
 _MOST_NAMED = 3
 _LIBRARY_NAME = re.compile(r".*/lib[^/]*\.so\.[^/]*")
@@ -243,23 +243,29 @@ class _Divider:
 
     def _keep_links_whole(self) -> None:
         """A file stays if one of its hard links, or a symlink to it, is not for the same GPUs."""
-        pairs = [(path, member.inode) for path, member in self._members.items() if member.inode != path]
-        pairs += [(target, path) for path, target in pairs]
+        # For each name, the movable files that must be wherever it is.
+        tied: dict[str, list[str]] = defaultdict(list)
+        ordered = sorted(self._movable)
         for path, member in self._members.items():
             if member.type is MemberType.SYMLINK:
-                target = member.link_target
-                pairs.append((path, target))
-                if target in self._members and self._members[target].type is MemberType.DIRECTORY:
-                    pairs += [(path, inner) for inner in self._movable if inner.startswith(f"{target}/")]
-        changed = any(target in self._movable for _, target in pairs)
+                tied[path] += [member.link_target, *paths_under(ordered, member.link_target)]
+            elif member.inode != path:
+                tied[path].append(member.inode)
+                tied[member.inode].append(path)
+        # A file that stays can change the families, and so the homes of others.
+        changed = any(target in self._movable for targets in tied.values() for target in targets)
         while changed:
             changed = False
             homes = {path: family.name for family in self._families() for path in family.data_files}
-            for name, target in pairs:
-                if target in homes and homes.get(name) != homes[target]:
-                    del self._movable[target], homes[target]
-                    self._leave(target, Reason.LINKED_FROM_ELSEWHERE, link=name)
-                    changed = True
+            pending = deque(tied)
+            while pending:
+                name = pending.popleft()
+                for target in tied.get(name, ()):
+                    if target in homes and homes.get(name) != homes[target]:
+                        del self._movable[target], homes[target]
+                        self._leave(target, Reason.LINKED_FROM_ELSEWHERE, link=name)
+                        pending.append(target)
+                        changed = True
 
     def _families(self) -> list[Family]:
         libraries = {library.path: library.containers for library in self._libraries}

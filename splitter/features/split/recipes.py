@@ -4,8 +4,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 
-from splitter.base.output import Scratch
 from splitter.base.reasons import Reason, UnsplittableError
+from splitter.base.scratch import Scratch
 from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.containers import ccob, recompress

@@ -21,16 +21,19 @@ def split(inputs: Sequence[Path], destination: Destination, options: SplitOption
         if options.naming.name and len(paths) > 1:
             raise ArchsplitError("--name needs a single input", "put the files of one package in a directory")
         sieve = Sieve(options.min_saving, session.warnings)
+        names: list[str] = []
         for source in by_source(paths, session):
             # Each source is unpacked, split and removed before the next, so scratch space follows the largest.
             with session.scratch_space():
                 packages = [
                     identified(each, options.naming, options.templates) for each in read_inputs(source, session)
                 ]
+                names += (each.name for each in packages)
                 divisions = [divide(each, options.config.for_package(each.name), session) for each in packages]
                 if worthwhile := sieve.worth_splitting(divisions):
                     delivery.carry_out(plan_split(worthwhile, options))
         sieve.require_some_code()
+        session.warnings += options.config.unused_tables(names)
         delivery.add_loaders()
         delivery.warn_of_siblings(paths)
         delivery.add_indexes(inputs)

@@ -73,7 +73,7 @@ def _manifest(plan: PackagePlan, libraries: Mapping[str, HollowedLibrary], sessi
     ordered = in_archive_order(package.tree.members.values())
     first_names = {package.tree.members[member.path].inode: member.inode for member in ordered}
     recorded = {member.path: member for member in ordered if not member.inode.startswith(division.unrecorded)}
-    metadata_files = [] if package.adopted else in_archive_order(package.metadata_files.values())
+    metadata_files = in_archive_order(m for name, m in package.metadata_files.items() if name not in package.made_up)
 
     whole = {member.path: content for member, content in package.tree.files() if member.path not in libraries}
     found = session.workers.map("Checking files", lambda f: checksum_of(f.windows()), whole.values(), lambda f: f.size)

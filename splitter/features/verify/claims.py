@@ -1,7 +1,7 @@
 """What must hold between the parts of a split. None of it needs the original, so `check` asks it too."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from splitter.base.findings import Finding, FindingKind
 from splitter.features.verify.picks import is_served, possible_picks
@@ -20,8 +20,9 @@ Claims = Mapping[str, Sequence[Gpu]]
 def claim_findings(split: SplitPackage) -> Iterator[Finding]:
     """Each GPU is claimed once, its data is with its family, and no path is in two packages."""
     claimants: dict[Gpu, list[str]] = defaultdict(list)
-    for family, gpus in split.claims.items():
-        for gpu in gpus:
+    # A family that was added later may claim a GPU again, which the first one did not cover.
+    for family in (row.name for row in split.manifest.families):
+        for gpu in split.claims[family]:
             claimants[gpu].append(family)
     for gpu, families in claimants.items():
         if len(families) > 1:
@@ -47,15 +48,34 @@ def claim_findings(split: SplitPackage) -> Iterator[Finding]:
 
 
 def pick_findings(
-    path: str, library: SplitLibrary, containers: Sequence[frozenset[Target]], claims: Claims
+    path: str,
+    library: SplitLibrary,
+    containers: Sequence[frozenset[Target]],
+    claims: Claims,
+    later_build: Sequence[frozenset[Target]] | None = None,
 ) -> Iterator[Finding]:
-    """Each pack alone gives its GPUs all that they might pick from `containers`."""
-    everything = frozenset().union(*containers)
-    for family, (pack, own) in library.packs.items():
-        held = [own[number].targets if number in own else frozenset() for number in range(len(containers))]
+    """Each pack alone gives its GPUs all that they might pick from `containers`.
+
+    One that was added later does so together with the first ones, and must also give their picks from `later_build`.
+    """
+    holdings = {
+        family: [own[number].targets if number in own else frozenset() for number in range(len(containers))]
+        for family, (_, own) in library.packs.items()
+    }
+    first = library.record.packs if library.record else library.packs
+    for family, (pack, _) in library.packs.items():
+        wanted, held = containers, holdings[family]
+        if family not in first:
+            held = _united([held, *(own for other, own in holdings.items() if other in first)])
+            wanted = _united([containers, later_build or containers, held])
+        everything = frozenset().union(*wanted)
         for gpu in (gpu for gpu in claims.get(family, ()) if is_served(everything, gpu)):
-            for number, targets in enumerate(containers):
+            for number, targets in enumerate(wanted):
                 if missing := possible_picks(targets, gpu) - held[number]:
                     needed = f"{gpu.name} needs {min(target.id for target in missing)} from container {number}"
                     yield Finding(FindingKind.PICK, pack.span.name, f"{needed} of {path}, and the pack lacks it")
                     break
+
+
+def _united(columns: Iterable[Sequence[frozenset[Target]]]) -> list[frozenset[Target]]:
+    return [frozenset().union(*row) for row in zip(*columns, strict=True)]

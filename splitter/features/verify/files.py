@@ -52,6 +52,8 @@ def member_findings(original: Package, parts: Sequence[Package], hollowed: set[s
             )
         if old.path and (old.mode != new.mode or (with_owners and old.owner != new.owner)):
             return Finding(FindingKind.DAMAGE, name, "its mode or owner differs from the original's")
+        if old.capabilities != new.capabilities:
+            return Finding(FindingKind.DAMAGE, name, "its capabilities differ from the original's")
         if old.inode != old.path and new.inode != shipped.get(old.inode, old).inode:
             return Finding(FindingKind.DAMAGE, name, f"it is no longer a hard link to {old.inode}")
         if (

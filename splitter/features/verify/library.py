@@ -71,8 +71,7 @@ def build_findings(
     yield from _copy_findings(path, containers, library, KnownChecksums(), workers, sole_build=False)
     targets = [container.targets for container in containers]
     merged = library.record.containers if library.record else targets
-    united = [ours | theirs for ours, theirs in zip(targets, merged, strict=True)]
-    yield from pick_findings(path, library, united, claims)
+    yield from pick_findings(path, library, merged, claims, later_build=targets)
     served = {gpu for family in library.packs for gpu in claims.get(family, ())}
     if lost := {gpu.name for own in targets for target in own for gpu in gpus_named_by(target) if gpu not in served}:
         yield Finding(FindingKind.PICK, path, f"no pack serves {' '.join(sorted(lost))}, which the build did")

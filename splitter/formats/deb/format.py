@@ -38,15 +38,19 @@ class DebFormat(DebianRules):
             write_changes(index, {path: self.read_label(path, session) for path in paths}, directory)
 
     def read_label(self, path: Path, session: Session) -> Package:
-        return from_control_tree(self.name, FileTree(str(path)), read_control_tar(Span.of_file(path), session))
+        return self._label(Span.of_file(path), session)
+
+    def _label(self, deb: Span, session: Session) -> Package:
+        return from_control_tree(self.name, FileTree(deb.name), read_control_tar(deb, session))
 
     def read(self, path: Path, session: Session) -> Package:
         deb = Span.of_file(path)
-        return replace(self.read_label(path, session), tree=read_data_tar(deb, session), download_size=deb.size)
+        return replace(self._label(deb, session), tree=read_data_tar(deb, session), download_size=deb.size)
 
     def read_unopened(self, path: Path, session: Session) -> Package:
         """For a package that only gets a new version, which is then written with no unpacking or compressing."""
-        return replace(self.read_label(path, session), unopened=Span.of_file(path))
+        deb = Span.of_file(path)
+        return replace(self._label(deb, session), unopened=deb)
 
     def file_name(self, identity: Identity, ambiguous: bool) -> str:
         return f"{identity.name}_{identity.version.split(':', 1)[-1]}_{identity.architecture}.deb"

@@ -30,15 +30,20 @@ def has_control_file(directory: Path) -> bool:
     return (directory / CONTROL_DIRECTORY / "control").is_file()
 
 
-def from_control_tree(format: str, tree: FileTree, control: FileTree) -> Package:
+def control_files(control: FileTree, origin: str) -> dict[str, Member]:
     """`control` is what DEBIAN/ or control.tar holds."""
     files = {}
     for path, member in control.members.items():
         if path and (not member.content or "/" in path):
-            raise BadInputError(tree.origin, f"the control member {path} is not a plain file")
+            raise BadInputError(origin, f"the control member {path} is not a plain file")
         if member.content:
             limits.METADATA_SIZE.check(member.content.size, member.content.name)
             files[path] = replace(member, link="")
+    return files
+
+
+def from_control_tree(format: str, tree: FileTree, control: FileTree) -> Package:
+    files = control_files(control, tree.origin)
     main = files.get("control")
     if not main or not main.content:
         raise BadInputError(tree.origin, "the package has no control file")

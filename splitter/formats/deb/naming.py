@@ -33,8 +33,9 @@ def adopted(package: Package, naming: Naming, templates: Templates, layout: Layo
     }
     fields = check_identity(templates.fields("bare.control", values), templates.origin_of("bare.control"))
     texts = _library_control_files(elf.soname if elf else None, fields["Package"])
-    files = new_control_files(texts, package.tree.newest_time)
-    return with_fields(replace(package, metadata_files=files, adopted=True), fields)
+    files = {**new_control_files(texts, package.tree.newest_time), **package.metadata_files}
+    made_up = frozenset(texts).difference(package.metadata_files)
+    return with_fields(replace(package, metadata_files=files, adopted=True, made_up=made_up), fields)
 
 
 def _main_file(package: Package) -> tuple[str, Elf | None]:

@@ -101,6 +101,9 @@ def _companion(
     values["source"] = values["source"] or fields["Package"]
     values |= relations.family_values(family) if family else relations.metapackage_values()
     own = check_identity(templates.fields(template, values), templates.origin_of(template))
+    if family and family.needs:
+        needed = (f"{relations.package}-{name} (= {relations.version})" for name in family.needs)
+        own = _extended(own, Fields({"Depends": ", ".join(needed)}))
 
     package, mtime = with_fields(Package(original.format, FileTree(original.origin)), own), original.tree.newest_time
     overrides = lintian_overrides(package.name, original, family, templates)

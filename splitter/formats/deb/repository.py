@@ -8,7 +8,7 @@ from pathlib import Path
 
 from splitter.base.checksum import file_digest
 from splitter.base.files import move_durably
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.base.span import Span
 from splitter.base.text import read_text
 from splitter.formats.deb.control import Fields, format_control, parse_paragraphs

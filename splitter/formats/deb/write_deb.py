@@ -12,7 +12,7 @@ from splitter.base.checksum import md5_of
 from splitter.base.choices import Compression
 from splitter.base.errors import BadInputError
 from splitter.base.files import write_file
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.base.session import Session
 from splitter.base.span import Span, total_size, windows_of
 from splitter.base.workers import Workers
@@ -32,6 +32,13 @@ Tar = list[Span]
 
 def write_debs(parcels: Sequence[Parcel], session: Session) -> None:
     """Writes them all at once, so that small packages fill the threads that large ones leave idle."""
+    for tree in (parcel.package.tree for parcel in parcels):
+        for member in (member for member in tree.members.values() if member.capabilities):
+            raise BadInputError(
+                tree.origin,
+                f"a .deb cannot hold the capabilities of {member.path}",
+                "remove them with `setcap -r` and set them in a postinst script, or use --format tree",
+            )
     contents = list({content for parcel in parcels for _, content in parcel.package.tree.files()})
     sums = session.workers.map("Computing md5sums", md5_of, contents, lambda span: span.size)
     md5 = dict(zip(contents, sums, strict=True))

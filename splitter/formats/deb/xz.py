@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from splitter.base.errors import BadInputError
 from splitter.base.limits import KIB, MIB
-from splitter.base.output import Scratch
+from splitter.base.scratch import Scratch
 from splitter.base.span import Span, align_up, total_size, windows_of
 from splitter.base.stream import Stream, decode, decompress
 from splitter.base.workers import Workers

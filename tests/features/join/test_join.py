@@ -2,6 +2,8 @@
 
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -62,3 +64,19 @@ def test_join_refuses_what_it_cannot_prove(rich_tree, tmp_path, fault):
 def test_an_installed_library_can_be_joined_alone(two_trees, tmp_path):
     archsplit("join", install(two_trees, tmp_path / "root"), "-o", "back")
     assert digest(tmp_path / "back/libsample.so.1") == digest(build.two())
+
+
+def test_rocm_7s_compression_is_reproduced_at_any_size(tmp_path):
+    """LLVM compresses with trixie's zstd 1.5.7, as ROCm 7's compilers do. A zstandard with another zstd fails here."""
+    code = next(Path("/usr/lib").glob("*/libLLVM.so.19*")).read_bytes()[: 66 << 20]
+    (tmp_path / "code").write_bytes(code)
+    ids = f"--targets={formats.HOST_ID},{formats.hip_id('gfx900')}"
+    zstd = mirror.library("trixie", "libzstd1").parent
+    bundler = ["clang-offload-bundler-22", "--type=o", "--bundle-align=4096", "--compress", ids]
+    run(*bundler, "--input=/dev/null", "--input=code", "--output=bundle", env={"LD_LIBRARY_PATH": zstd})
+    fat = library_around(tmp_path, [(tmp_path / "bundle").read_bytes()])
+    # With no libzstd that could stand in for the bundled one.
+    program = "import ctypes; del ctypes.CDLL; from splitter.cli.main import main; main()"
+    assert run(sys.executable, "-c", program, "split", fat, "-o", "out", "--format", "tree", "--no-loader").stderr == ""
+    run(sys.executable, "-c", program, "join", "out", "-o", "back")
+    assert digest(tmp_path / "back" / LIBDIR / fat.name) == digest(fat)

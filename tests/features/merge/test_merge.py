@@ -269,6 +269,17 @@ def test_a_cuda_source_without_the_chosen_gpu_gets_an_empty_container(tmp_path):
     assert formats.section_bytes("k.o", ".nv_fatbin") == formats.make_fatbin([])
 
 
+@pytest.mark.parametrize("output", [["-oother.o"], ["--output=other.o"], ["-fsyntax-only"]])
+def test_the_launcher_touches_only_what_the_compiler_wrote(tmp_path, output):
+    shutil.copy(build.hip_object("offset", "gfx900"), "offset.o")
+    source = build.SAMPLES / "hip/offset.hip"
+    launched("gfx1030", *build.clang(), *HIP, "--offload-arch=gfx900", "-c", source, *output)
+    assert (tmp_path / "offset.o").read_bytes() == build.hip_object("offset", "gfx900").read_bytes()
+    for written in tmp_path.glob("other.o"):
+        assert formats.bundle_entries(formats.section_bytes(written, ".hip_fatbin")) == {}
+    assert (tmp_path / "other.o").exists() == ("other.o" in output[0])
+
+
 def test_the_launcher_passes_on_other_commands_and_their_status():
     assert launched("gfx900", "gcc", "--version").stdout == run("gcc", "--version").stdout
     assert "absent.c" in launched("gfx900", "gcc", "-c", "absent.c", status=1).stderr

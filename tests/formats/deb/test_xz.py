@@ -10,7 +10,7 @@ import threading
 import pytest
 
 import splitter
-from splitter.base.output import scratch_space
+from splitter.base.scratch import scratch_space
 from splitter.base.span import Span
 from splitter.formats.deb import xz
 from tests.support import stored
