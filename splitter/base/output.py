@@ -81,7 +81,7 @@ def _move_children(source: Path, destination: Path) -> None:
             moved.append(child.rename(destination / child.name))
             if is_read_only:
                 moved[-1].chmod(mode)
-    except OSError:
+    except BaseException:
         for path in moved:
             remove_tree(path)
         raise

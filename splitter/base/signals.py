@@ -1,27 +1,35 @@
-"""The signals that stop a command, and the steps that they must not cut in two."""
+"""The steps that a signal must not cut in two. Only the command line sets handlers, and they ask here."""
 
-import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+class _State(threading.local):
+    """Handlers run in the main thread, so the steps of others hold nothing up."""
+
+    depth = 0
+    postponed: BaseException | None = None
+
+
+_state = _State()
+
+
+def raise_when_safe(error: BaseException) -> None:
+    """For a signal's handler."""
+    if not _state.depth:
+        raise error
+    _state.postponed = error
 
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """A signal that arrives within the block takes effect at its end."""
-    # Python runs handlers in the main thread only. It cannot put back one that was set from C.
-    is_main = threading.current_thread() is threading.main_thread()
-    stops = [stop for stop in STOP_SIGNALS if is_main and signal.getsignal(stop) is not None]
-    arrived: list[int] = []
-    handlers = {}
+    """What `raise_when_safe` is given within the block is raised at its end."""
+    _state.depth += 1
     try:
-        for stop in stops:
-            handlers[stop] = signal.signal(stop, lambda number, frame: arrived.append(number))
         yield
     finally:
-        for stop, handler in handlers.items():
-            signal.signal(stop, handler)
-        for number in arrived:
-            signal.raise_signal(number)
+        _state.depth -= 1
+        if not _state.depth and (error := _state.postponed):
+            _state.postponed = None
+            raise error

@@ -13,7 +13,7 @@ import typer
 from splitter import __version__
 from splitter.base.errors import ArchsplitError, from_os_error
 from splitter.base.output import FINISHED
-from splitter.base.signals import STOP_SIGNALS
+from splitter.base.signals import raise_when_safe
 from splitter.cli import (
     check,
     compile,
@@ -30,6 +30,8 @@ from splitter.cli import (
     stanzas,
     verify,
 )
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 app = typer.Typer(
     help="Split ROCm and CUDA libraries into one Debian package per GPU family.",
@@ -73,14 +75,14 @@ def _global_options(
 
 
 def _ignore_signals() -> None:
-    for stop in STOP_SIGNALS:
+    for stop in _STOP_SIGNALS:
         signal.signal(stop, signal.SIG_IGN)
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
     # A second Ctrl-C must not cut the clean-up short.
     _ignore_signals()
-    raise console.Interrupted
+    raise_when_safe(console.Interrupted())
 
 
 def _fail(message: str, hint: str | None = None) -> NoReturn:
@@ -94,7 +96,7 @@ def _fail(message: str, hint: str | None = None) -> NoReturn:
 
 def _run() -> None:
     try:
-        for stop in STOP_SIGNALS:
+        for stop in _STOP_SIGNALS:
             # Under nohup, a hangup stays ignored.
             if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:
                 signal.signal(stop, _interrupt)

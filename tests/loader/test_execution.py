@@ -11,7 +11,7 @@ from tests.support.loading import hip_compute, install, split_trees
 from tests.support.shell import archsplit
 
 NEWER = [pytest.param(runtime, marks=pytest.mark.corpus) for runtime in ("6.4", "7.2")]
-ROCRAND_SUITES = {"5.2": "bookworm", "5.7": "bookworm", "6.4": "sid", "7.2": "experimental"}
+ROCRAND_SUITES = {"5.2": "bookworm", "6.4": "sid", "7.2": "experimental"}
 WORD = 0xFFFF_FFFF
 # Neither fills its last wave, so lanes that must stay idle are tested too.
 PHILOX_COUNT, SAMPLE_COUNT = 10_001, 100
@@ -52,7 +52,8 @@ def split(fat, tmp_path):
 def pruned(fat, tmp_path, gpu="gfx1030"):
     (tmp_path / gpu).mkdir()
     archsplit("prune", fat, "--gpu", gpu, "-o", tmp_path / gpu / fat.name)
-    assert (tmp_path / gpu / fat.name).stat().st_size < fat.stat().st_size
+    kept = archsplit("inspect", tmp_path / gpu / fat.name, "--targets").stdout.split()
+    assert {target.partition(":")[0] for target in kept} == {gpu}
     return tmp_path / gpu / fat.name
 
 

@@ -114,7 +114,7 @@ def test_relocatable_device_code(tmp_path, runtime, llvm, flags):
     [
         ("family", ["gfx10"], "gfx1030"),
         ("family", ["gfx10"], "gfx1031"),
-        ("family", ["gfx9", "gfx11"], "gfx906:sramecc+:xnack-,gfx1101"),
+        ("family", ["gfx9", "gfx11"], "gfx902:xnack-,gfx1101"),
         ("family", None, "gfx900:xnack-,gfx1030,gfx1100"),
         ("target", ["gfx1030"], "gfx1030"),
         ("target", ["gfx10-3-generic", "gfx1030"], "gfx1035,gfx1030"),
