@@ -11,7 +11,7 @@ from tests.support.loading import hip_compute, install, split_trees
 from tests.support.shell import archsplit
 
 NEWER = [pytest.param(runtime, marks=pytest.mark.corpus) for runtime in ("6.4", "7.2")]
-ROCRAND_SUITES = {"5.2": "bookworm", "6.4": "sid", "7.2": "experimental"}
+ROCRAND_SUITES = {"5.2": "bookworm", "5.7": "bookworm", "6.4": "sid", "7.2": "experimental"}
 WORD = 0xFFFF_FFFF
 # Neither fills its last wave, so lanes that must stay idle are tested too.
 PHILOX_COUNT, SAMPLE_COUNT = 10_001, 100
@@ -66,7 +66,7 @@ def merged_halves(fat, tmp_path):
     return merged([pruned(fat, tmp_path, gpu) for gpu in ("gfx908", "gfx1030")], tmp_path)
 
 
-@pytest.mark.parametrize("runtime", ["5.2", *NEWER])
+@pytest.mark.parametrize("runtime", ["5.2", "5.7", *NEWER])
 @pytest.mark.parametrize("make", [split, pruned, merged_halves])
 def test_philox(tmp_path, runtime, make):
     """experimental's rocRAND has compressed bundles."""
