@@ -11,7 +11,7 @@ from splitter.base.span import same_bytes
 from splitter.config.settings import Settings
 from splitter.elf.descriptor import Descriptor
 from splitter.features.merge.published import COVERED, Slot, displacing, gains, read_slots
-from splitter.features.merge.union import require_no_clash, roles_in
+from splitter.features.merge.union import purposes_in, require_no_clash
 from splitter.features.split.families import plan_families
 from splitter.features.split.options import SplitOptions
 from splitter.features.split.plan import PlannedPackage, with_files
@@ -194,11 +194,11 @@ def _is_for(gpu: Gpu, targets: frozenset[Target]) -> bool:
 
 def _require_agreement(slot: Slot, checksums: Sequence[str], where: str) -> None:
     """Refuses what a full merge would."""
-    roles = roles_in(slot.built)
-    for role, checksum in zip(roles, checksums, strict=True):
-        if role in slot.published and slot.published[role].checksum != checksum:
+    purposes = purposes_in(slot.built)
+    for purpose, checksum in zip(purposes, checksums, strict=True):
+        if purpose in slot.published and slot.published[purpose].checksum != checksum:
             raise ArchsplitError(
-                f"the new build and the published one have different {role.name} code in {where}",
+                f"the new build and the published one have different {purpose.name} code in {where}",
                 f"build only the new GPUs or `archsplit prune` the build to them; to replace code, {_MERGE_ANEW}",
             )
-    require_no_clash([*slot.published, *roles], where)
+    require_no_clash([*slot.published, *purposes], where)

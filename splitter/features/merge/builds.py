@@ -12,7 +12,7 @@ from splitter.containers.find import read_container
 from splitter.containers.model import Container, Entry
 from splitter.containers.write import SourcedEntry, write_container
 from splitter.elf.host import Host
-from splitter.features.merge.union import Role, require_no_clash, roles_in
+from splitter.features.merge.union import Purpose, purposes_in, require_no_clash
 from splitter.features.split.division import UnitedCode
 from splitter.formats.registry import format_of
 from splitter.package import Package
@@ -84,14 +84,16 @@ def _merged_containers(path: str, hosts: list[Host], scratch: Scratch) -> list[C
 
 
 def _united(containers: Sequence[Container], where: str) -> list[SourcedEntry]:
-    chosen: dict[Role, SourcedEntry] = {}
+    chosen: dict[Purpose, SourcedEntry] = {}
     for container in containers:
-        for role, entry in zip(roles_in(container), container.entries, strict=True):
-            earlier = chosen.setdefault(role, (container, entry))
+        for purpose, entry in zip(purposes_in(container), container.entries, strict=True):
+            earlier = chosen.setdefault(purpose, (container, entry))
             if earlier[1] is not entry and _checksum(*earlier) != _checksum(container, entry):
-                raise ArchsplitError(f"two builds have different {role.name} code in {where}", "build each target once")
+                raise ArchsplitError(
+                    f"two builds have different {purpose.name} code in {where}", "build each target once"
+                )
     require_no_clash(chosen, where)
-    return [chosen[role] for role in sorted(chosen, key=lambda role: role.position)]
+    return [chosen[purpose] for purpose in sorted(chosen, key=lambda purpose: purpose.position)]
 
 
 def _checksum(container: Container, entry: Entry) -> str:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from splitter.base.choices import Verdict
 from splitter.containers.model import Container, EntryKey
-from splitter.features.merge.union import Role, roles_in
+from splitter.features.merge.union import Purpose, purposes_in
 from splitter.gpu.devices import Gpu
 from splitter.gpu.picks import Fit, candidates, match
 from splitter.gpu.targets import AmdTarget, Target
@@ -30,12 +30,12 @@ class PublishedEntry:
 class Slot:
     """One container as it was published, and as the new build has it."""
 
-    published: dict[Role, PublishedEntry]
+    published: dict[Purpose, PublishedEntry]
     built: Container
 
     @cached_property
     def old_targets(self) -> frozenset[Target]:
-        return frozenset().union(*(role.targets for role in self.published))
+        return frozenset().union(*(purpose.targets for purpose in self.published))
 
     @cached_property
     def new_targets(self) -> frozenset[Target]:
@@ -43,33 +43,35 @@ class Slot:
 
     def labels(self) -> list[Label]:
         """For each of the build's entries. One that is published already keeps its own, so that it is loaded once."""
-        roles = roles_in(self.built)
-        ranks = {role: rank for rank, role in enumerate(sorted(roles, key=lambda role: role.position))}
+        purposes = purposes_in(self.built)
+        ranks = {purpose: rank for rank, purpose in enumerate(sorted(purposes, key=lambda purpose: purpose.position))}
         return [
-            self.published[role].label if role in self.published else self._new_label(key, role, ranks[role])
-            for key, role in zip(self.built.keys(), roles, strict=True)
+            self.published[purpose].label
+            if purpose in self.published
+            else self._new_label(key, purpose, ranks[purpose])
+            for key, purpose in zip(self.built.keys(), purposes, strict=True)
         ]
 
-    def _new_label(self, key: EntryKey, role: Role, rank: int) -> Label:
+    def _new_label(self, key: EntryKey, purpose: Purpose, rank: int) -> Label:
         """Where a full merge would put it. In a container of another order, generic code still comes last."""
         places = [(entry.label.sort_key // SORT_KEY_STEP, other.position) for other, entry in self.published.items()]
-        if role.is_generic:
-            after = max((number for number, position in places if position < role.position), default=0)
+        if purpose.is_generic:
+            after = max((number for number, position in places if position < purpose.position), default=0)
         else:
             last = max((number for number, _ in places), default=0)
             # An entry that was added earlier lies between two numbers.
-            later = [e.label.sort_key - 1 for other, e in self.published.items() if other.position > role.position]
+            later = [e.label.sort_key - 1 for other, e in self.published.items() if other.position > purpose.position]
             after = min(later) // SORT_KEY_STEP if later else last
         # So native code also precedes the generic code of an addition that this one knows nothing of.
-        return Label(key, after * SORT_KEY_STEP + (3 if role.is_generic else 1) * SORT_KEY_STEP // 4 + rank)
+        return Label(key, after * SORT_KEY_STEP + (3 if purpose.is_generic else 1) * SORT_KEY_STEP // 4 + rank)
 
 
 def read_slots(directory: PackDirectory, built: Sequence[Container]) -> list[Slot]:
     """From the record, and from the packs that were added since."""
     assert directory.record
-    rows: list[dict[Role, PublishedEntry]] = [
+    rows: list[dict[Purpose, PublishedEntry]] = [
         {
-            Role.of(entry.key, entry.targets, entry.is_concatenated): PublishedEntry(
+            Purpose.of(entry.key, entry.targets, entry.is_concatenated): PublishedEntry(
                 Label.at(entry.key, index), entry.checksum
             )
             for index, entry in enumerate(entries)
@@ -83,9 +85,9 @@ def read_slots(directory: PackDirectory, built: Sequence[Container]) -> list[Slo
         if pack.index.identity != summary.identity or any(p.container >= len(rows) for p in pack.index.pieces):
             raise pack.span.error("the pack belongs to another build")
         for piece in pack.index.pieces:
-            for role, entry in zip(roles_in(pack.container(piece)), piece.entries, strict=True):
+            for purpose, entry in zip(purposes_in(pack.container(piece)), piece.entries, strict=True):
                 added = PublishedEntry(Label(entry.key, entry.sort_key), entry.checksum)
-                rows[piece.container].setdefault(role, added)
+                rows[piece.container].setdefault(purpose, added)
     return list(map(Slot, rows, built))
 
 

@@ -10,8 +10,8 @@ from splitter.gpu.targets import AmdTarget, NvidiaTarget, Target, target_ids
 
 
 @dataclass(frozen=True)
-class Role:
-    """What an entry is to its container. Two entries with one role must hold the same code."""
+class Purpose:
+    """What an entry is to its container. Two entries with one purpose must hold the same code."""
 
     kind: int
     # A bundle's entry for the host has none.
@@ -20,7 +20,7 @@ class Role:
     is_concatenated: bool
 
     @classmethod
-    def of(cls, key: EntryKey, targets: frozenset[Target], is_concatenated: bool) -> "Role":
+    def of(cls, key: EntryKey, targets: frozenset[Target], is_concatenated: bool) -> "Purpose":
         """Without the key's ID, since compilers spell one target's in several ways."""
         return cls(key[0], targets, 0 if is_concatenated else key[2], is_concatenated)
 
@@ -44,23 +44,23 @@ class Role:
         return True, self.is_generic, (vendor, number, False, name)
 
 
-def roles_in(container: Container) -> list[Role]:
+def purposes_in(container: Container) -> list[Purpose]:
     """One for each entry."""
     return [
-        Role.of(key, frozenset() if entry.kind is Kind.HOST else entry.targets, bool(entry.parts))
+        Purpose.of(key, frozenset() if entry.kind is Kind.HOST else entry.targets, bool(entry.parts))
         for key, entry in zip(container.keys(), container.entries, strict=True)
     ]
 
 
-def require_no_clash(roles: Iterable[Role], where: str) -> None:
+def require_no_clash(purposes: Iterable[Purpose], where: str) -> None:
     """Refuses entries that cannot share a container."""
-    distinct = set(roles)
-    concatenated = {target for role in distinct if role.is_concatenated for target in role.targets}
-    uses = Counter(target for role in distinct for target in role.targets & concatenated)
+    distinct = set(purposes)
+    concatenated = {target for purpose in distinct if purpose.is_concatenated for target in purpose.targets}
+    uses = Counter(target for purpose in distinct for target in purpose.targets & concatenated)
     for name in target_ids(target for target, count in uses.items() if count > 1):
         raise ArchsplitError(f"two builds have {name} code in {where}, one with --concat", "build each target once")
     modes: dict[str, set[tuple[str, ...]]] = defaultdict(set)
-    for target in (target for role in distinct for target in role.targets if isinstance(target, AmdTarget)):
+    for target in (target for purpose in distinct for target in purpose.targets if isinstance(target, AmdTarget)):
         modes[target.processor].add(tuple(name for name, _ in target.features))
     for processor in sorted(processor for processor, named in modes.items() if len(named) > 1):
         raise ArchsplitError(
