@@ -41,6 +41,21 @@ def members(archive: Span) -> Iterator[tuple[str, Span]]:
             yield text, content.named(f"{archive.name}({text})")
 
 
+def index(archive: Span) -> list[tuple[bytes, int | None]]:
+    """Each symbol in the index, with the number of its member."""
+    rows = list(_raw_members(archive))
+    numbers = {position: number for number, (position, _, _) in enumerate(rows)}
+    found: list[tuple[bytes, int | None]] = []
+    for _, name, content in rows:
+        if word := _SYMBOL_TABLES.get(name):
+            limits.ELF_TABLE_SIZE.check(content.size, archive.name)
+            (count,) = content.unpack(word, 0, "the index")
+            offsets = content.part(word.size, count * word.size, "the index").rows(word)
+            names = content.after((count + 1) * word.size).read().split(b"\0")
+            found += ((symbol, numbers.get(offset)) for symbol, (offset,) in zip(names, offsets, strict=False))
+    return found
+
+
 def with_contents(archive: Span, contents: Mapping[int, Span]) -> Iterator[Span]:
     """The archive with other contents, given by the old ones' offsets. Its index follows the members."""
     rows = [(position, name, contents.get(old.offset, old)) for position, name, old in _raw_members(archive)]

@@ -29,6 +29,8 @@ class Reason(Enum):
     STRAY_WRAPPER = auto()
     UNWRAPPED_END = auto()
     REACHED_BY_ADDRESS = auto()
+    NOT_ASKED_FOR = auto()
+    NEEDED_BY_MOST = auto()
     STRAY_RELOCATION = auto()
     POINTER_INTO_CONTAINER = auto()
     NO_HOOK = auto()

@@ -70,3 +70,6 @@ Maintainer = Annotated[
 MinSaving = Annotated[
     str, typer.Option(metavar="SIZE", help="Pass over a package that would save one GPU's user less than this.")
 ]
+Embedded = Annotated[
+    bool, typer.Option("--embedded", help="Also take out code that the host reaches by address. Try it on a GPU.")
+]

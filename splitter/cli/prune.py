@@ -5,7 +5,7 @@ import typer
 
 import splitter
 from splitter.cli import console
-from splitter.cli.options import ConfigFile, DebCompression, Gpus, Jobs
+from splitter.cli.options import ConfigFile, DebCompression, Embedded, Gpus, Jobs
 
 
 def prune(
@@ -14,6 +14,7 @@ def prune(
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="OUTPUT", help="A new file or directory.", show_default=False)
     ],
+    embedded: Embedded = False,
     config: ConfigFile = None,
     compression: DebCompression = None,
     jobs: Jobs = None,
@@ -21,7 +22,14 @@ def prune(
     """Keep only the code that some GPUs would pick. The result needs no loader."""
     with console.progress_bar() as progress:
         result = splitter.prune(
-            source, output, gpus=gpu, config=config, compression=compression, jobs=jobs, progress=progress
+            source,
+            output,
+            gpus=gpu,
+            embedded=embedded,
+            config=config,
+            compression=compression,
+            jobs=jobs,
+            progress=progress,
         )
     console.warn(result.warnings)
     console.print_result(result)

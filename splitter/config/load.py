@@ -19,7 +19,7 @@ from splitter.gpu.families import PTX_FAMILY, SPIRV_FAMILY, major_tag
 
 VERSION = 1
 _DEFAULT_PATHS = (Path("archsplit.toml"), Path("debian/archsplit.toml"))
-_SETTINGS_KEYS = ("by", "compression", "version-suffix", "exclude", "families", "data", "file", "check")
+_SETTINGS_KEYS = ("by", "compression", "version-suffix", "embedded", "exclude", "families", "data", "file", "check")
 
 
 def load_config(path: Path | None, flags: Settings | None = None) -> Config:
@@ -59,6 +59,7 @@ def _settings(table: Table) -> Settings:
         by=table.choice("by", By),
         compression=table.choice("compression", Compression),
         version_suffix=table.get("version-suffix", str),
+        embedded=table.get("embedded", bool),
         families=_families(table.table("families")) if "families" in table.values else None,
         data=(*rules, *map(_data_rule, table.tables("data"))),
         exclusions=(*exclusions, *((pattern, True) for pattern in table.strings("exclude"))),

@@ -57,6 +57,8 @@ class Settings:
     by: By | None = None
     compression: Compression | None = None
     version_suffix: str | None = None
+    # Whether code that the host reaches by address is moved or pruned too.
+    embedded: bool | None = None
     families: Mapping[str, tuple[Gpu, ...]] | None = None
     apart: frozenset[str] | None = None
     # Families keep their data files under archsplit/, and the common package links to them. Only `repo` sets it.

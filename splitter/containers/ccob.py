@@ -14,6 +14,7 @@ CODECS = ("zlib", "zstd")
 _START = struct.Struct("<4sHH")
 # After the start: the total size (from version 2 on), the plain size, and a hash of the plain bundle.
 _SIZES = {1: struct.Struct("<I8s"), 2: struct.Struct("<II8s"), 3: struct.Struct("<QQ8s")}
+LONGEST_FRAME_HEADER = 18
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
@@ -63,7 +64,7 @@ def with_total_size(header: bytes, total: int) -> bytes:
 def _stream_size(payload: Span, compression: BundleCompression) -> int:
     """Version 1 does not say where it ends."""
     if compression.codec == "zstd":
-        return _zstd_frame_size(payload)
+        return zstd_frame_size(payload)
     inflater = Inflater(payload.windows(), "zlib", payload.name)
     plain_size = 0
     for chunk in inflater:
@@ -73,7 +74,7 @@ def _stream_size(payload: Span, compression: BundleCompression) -> int:
     return inflater.consumed
 
 
-def _zstd_frame_size(frame: Span) -> int:
+def zstd_frame_size(frame: Span) -> int:
     start = frame.part(0, 5, "a zstd frame").read()
     if not start.startswith(_ZSTD_MAGIC):
         raise frame.error("damaged compressed bundle: no zstd frame follows its header")

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 from splitter.base import limits
 from splitter.base.errors import BadInputError
-from splitter.base.span import Span
-from splitter.containers import bundle, ccob, fatbin, offload_binary
-from splitter.containers.model import Container
+from splitter.base.span import WINDOW, Span
+from splitter.containers import bare, bundle, ccob, fatbin, loose, offload_binary
+from splitter.containers.model import Container, Kind
 
 _READERS: dict[bytes, Callable[[Span], Container]] = {
     bundle.MAGIC: bundle.read_bundle,
@@ -15,6 +15,7 @@ _READERS: dict[bytes, Callable[[Span], Container]] = {
     offload_binary.MAGIC: offload_binary.read_offload_binary,
 }
 MAGICS = tuple(_READERS)
+_SIGNS = (*MAGICS, bare.ELF_MAGIC, bare.ZSTD_MAGIC, bare.PTX_SIGN)
 
 
 def read_container(span: Span) -> Container | None:
@@ -45,20 +46,48 @@ def read_sequence(span: Span) -> tuple[list[Container], int]:
 
 
 def search(span: Span) -> Iterator[Container]:
-    """Containers at any position among other data, where a magic that leads nowhere is chance."""
+    """Containers and code objects at any position among other data, where a sign that leads nowhere is chance."""
     resume = count = misses = 0
-    for position in span.find_all(_READERS):
-        if position < resume:
-            continue
-        try:
-            container = read_container(span.after(position))
-        except BadInputError:
-            container = None
-        if container and container.code:
-            count += 1 + len(container.entries)
-            limits.FILE_ENTRIES.check(count, span.name)
-            resume = position + container.span.size
-            yield container
+    while resume < span.size:
+        start = resume
+        for position in (start + found for found in span.after(start).find_all(_SIGNS)):
+            if position < resume:
+                continue
+            try:
+                container, end = _read_at(span.after(resume), position - resume)
+            except BadInputError:
+                misses += 1
+                limits.FALSE_MAGICS.check(misses, span.name)
+                continue
+            resume += end
+            if container and container.code:
+                count += 1 + len(container.entries)
+                limits.FILE_ENTRIES.check(count, span.name)
+                yield container
+            # Searching anew is quicker than searching through a long container.
+            if resume > position + WINDOW:
+                break
         else:
-            misses += 1
-            limits.FALSE_MAGICS.check(misses, span.name)
+            return
+
+
+def _read_at(span: Span, position: int) -> tuple[Container | None, int]:
+    """What the sign at that position belongs to, and where to search on. Raises if it is a container's, and false."""
+    rest = span.after(position)
+    head = rest.head(len(bundle.MAGIC))
+    if head.startswith(bare.ZSTD_MAGIC):
+        # Other data is passed over as a whole, since it may hold code that happens not to be compressed.
+        frame = rest.part(0, ccob.zstd_frame_size(rest))
+        return bare.read_frame(frame), position + frame.size
+    if head.startswith(bare.PTX_SIGN):
+        container = bare.read_ptx(span, position)
+    else:
+        container = bare.read_elf(rest) if head.startswith(bare.ELF_MAGIC) else read_container(rest)
+    return container, container.span.end - span.offset if container else position + 1
+
+
+def read_blob(span: Span) -> Container | None:
+    """What `search` found, from its first byte on."""
+    if (plain := loose.read_loose(span)) and plain.entries[0].kind is Kind.PTX:
+        return next(search(span), None)
+    return _read_at(span, 0)[0]

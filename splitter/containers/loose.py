@@ -9,6 +9,8 @@ from splitter.gpu import tables
 from splitter.gpu.targets import format_features, parse_target
 
 HEAD_SIZE = 64
+# PTX may start with comments.
+PTX_HEAD_SIZE = 8192
 _ELF_MAGIC = b"\x7fELF\x02\x01"
 _ELF_FIELDS = struct.Struct("<8xB9xH28xI12x")
 _MACHINES = {224: Kind.AMD_ELF, 190: Kind.CUBIN}
@@ -30,7 +32,7 @@ def describe(head: bytes) -> tuple[Kind, str | None]:
 
 def read_loose(span: Span) -> Container | None:
     """The file as a container of one entry. None if it is no AMD code object, cubin or PTX."""
-    head = span.head(8192)
+    head = span.head(PTX_HEAD_SIZE)
     kind, version = describe(head)
     if kind is Kind.AMD_ELF:
         target = _amd_target(head)

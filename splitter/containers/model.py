@@ -1,8 +1,9 @@
 """What every container format is read into."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cached_property
 
 from splitter.base.span import Span
 from splitter.gpu.targets import Target
@@ -18,6 +19,9 @@ class Format(Enum):
     OFFLOAD_BINARY = "offload-binary"
     BUNDLE_SECTIONS = "bundle-sections"
     LOOSE = "code-object"
+    COMPRESSED_OBJECT = "compressed-code-object"
+    # Any of the above as a blob in a split: one entry, which goes back to its address as it is.
+    IN_PLACE = "in-place"
 
 
 class Kind(Enum):
@@ -79,7 +83,7 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class BundleCompression:
-    """How a whole bundle is compressed."""
+    """How a whole bundle, or a code object on its own, is compressed."""
 
     version: int
     # "zlib" or "zstd"; "deflate" for the piece of a zlib bundle in a pack.
@@ -88,12 +92,25 @@ class BundleCompression:
     plain_size: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Container:
     format: Format
     span: Span
     entries: tuple[Entry, ...]
     compression: BundleCompression | None = None
+    # What one that is IN_PLACE holds.
+    inner: "Container | None" = None
+
+    def in_place(self, padded: Span) -> "Container":
+        """As a blob. `padded` has the container's bytes, and any zeros that move with them."""
+        parts = tuple(replace(entry, within=0) for entry in self.code)
+        whole = Entry(parts[0].target.id, parts[0].kind, parts[0].target, 0, padded.size, parts=parts)
+        return Container(Format.IN_PLACE, padded, (whole,), inner=self)
+
+    @property
+    def is_chosen_by_host(self) -> bool:
+        """If so, a GPU needs all that it could run, and not only the best. OpenMP takes the first image that fits."""
+        return self.format in (Format.IN_PLACE, Format.OFFLOAD_BINARY)
 
     @property
     def code(self) -> list[Entry]:
@@ -104,7 +121,7 @@ class Container:
         """The entry that a part is stored in, or else the entry itself."""
         return entry if entry.within is None else next(each for each in self.entries if each.offset == entry.within)
 
-    @property
+    @cached_property
     def targets(self) -> frozenset[Target]:
         return frozenset(entry.target for entry in self.code)
 

@@ -6,7 +6,7 @@ from splitter.base import limits
 from splitter.base.span import Span
 from splitter.containers import loose
 from splitter.containers.bundle import decode_id
-from splitter.containers.model import Container, Entry, Format, Kind
+from splitter.containers.model import Container, Entry, FatbinHeader, Format, Kind
 from splitter.gpu.targets import parse_target
 
 MAGIC = b"\x10\xff\x10\xad"
@@ -41,6 +41,16 @@ def read_offload_binary(span: Span) -> Container:
     if sum(entry.size for entry in entries) > span.size:
         raise span.error("damaged offload binary: its images overlap")
     return Container(Format.OFFLOAD_BINARY, span, tuple(entries))
+
+
+def image_at(span: Span, offset: int, size: int, target: str) -> Entry:
+    """An image as OpenMP's runtime is given it: on its own, or with its offload binary for a header."""
+    stored = span.part(offset, size, f"{target}'s image")
+    inside = read_offload_binary(stored).entries[:1] if stored.head(len(MAGIC)) == MAGIC else ()
+    header = next((FatbinHeader(0, entry.offset, None, 0, 0) for entry in inside), None)
+    kind, version = loose.describe(stored.after(header.size if header else 0).head(loose.HEAD_SIZE))
+    kind = Kind.PTX if target.startswith("compute_") else kind
+    return Entry(target, kind, parse_target(target), offset, size, version, header)
 
 
 def _target(span: Span, start: int, count: int, row: struct.Struct) -> str:

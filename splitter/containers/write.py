@@ -1,20 +1,31 @@
 """Writing a container of chosen entries, for `prune` and `merge`."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 from splitter.base.checksum import md5_of
 from splitter.base.scratch import Scratch
 from splitter.base.span import Span, align_up, total_size, windows_of
 from splitter.containers import bundle, ccob, fatbin, recompress
+from splitter.containers.find import read_container
 from splitter.containers.model import Container, Entry, Format
 
 SourcedEntry = tuple[Container, Entry]
 _Code = Sequence[tuple[Entry, Span]]
 
 
-def write_container(model: Container, chosen: Sequence[SourcedEntry], scratch: Scratch) -> Span:
-    return scratch.concatenate(container_parts(model, chosen, scratch), model.span.name)
+def write_container(model: Container, chosen: Sequence[SourcedEntry], scratch: Scratch) -> Container:
+    if model.format is Format.OFFLOAD_BINARY:
+        # OpenMP's images are listed by the host, so they need nothing around them.
+        images = [container.span.part(entry.offset, entry.size) for container, entry in chosen]
+        offsets = itertools.accumulate((image.size for image in images), initial=0)
+        entries = tuple(replace(entry, offset=offset) for (_, entry), offset in zip(chosen, offsets, strict=False))
+        return Container(model.format, scratch.concatenate(images, model.span.name), entries)
+    written = read_container(scratch.concatenate(container_parts(model, chosen, scratch), model.span.name))
+    assert written
+    return written
 
 
 def container_parts(model: Container, chosen: Sequence[SourcedEntry], scratch: Scratch) -> list[Span]:

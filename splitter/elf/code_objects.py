@@ -4,11 +4,13 @@ import itertools
 import re
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 
 from splitter.base import limits
 from splitter.base.span import Span
-from splitter.containers.model import Kind
+from splitter.containers.model import Container, Format, Kind
 from splitter.elf.reader import MAGIC, SYMBOL, Elf, string_at
+from splitter.gpu.targets import parse_target
 
 _CUDA_ENTRY_POINT = 0x10
 _ARCH_SPECIFIC_ATTRIBUTE = b"\x02\x09\x01\x00"
@@ -49,6 +51,14 @@ def defines_nothing(kind: Kind, code: Span) -> bool:
         return False
     names = [section.name for section in Elf(code).sections]
     return bool(names) and not any(name.startswith((".text.", ".nv.global", ".nv.constant3")) for name in names)
+
+
+def with_cubin_suffix(container: Container) -> Container:
+    """A cubin on its own gets the `a` that a fatbin would have stated."""
+    entry = container.entries[0] if container.format is Format.LOOSE else None
+    if entry and entry.kind is Kind.CUBIN and not entry.id.endswith("a") and is_arch_specific(container.span):
+        return replace(container, entries=(replace(entry, id=f"{entry.id}a", target=parse_target(f"{entry.id}a")),))
+    return container
 
 
 def is_arch_specific(cubin: Span) -> bool:

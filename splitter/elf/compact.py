@@ -1,18 +1,22 @@
 """Putting smaller containers in the place of a file's own, for `prune`. The result needs no loader."""
 
 import copy
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from splitter.base.reasons import Reason, UnsplittableError
-from splitter.base.span import align_up, total_size
-from splitter.containers import bundle, fatbin
-from splitter.containers.model import Format
+from splitter.base.span import Span, align_up, total_size
+from splitter.containers import bundle, fatbin, find
+from splitter.containers.model import Entry, Format
 from splitter.elf.editor import Editor
+from splitter.elf.holes import Blank
 from splitter.elf.hollow import Contents, Rewrite
-from splitter.elf.host import GpuSection
+from splitter.elf.host import OFFLOAD_SECTION, GpuSection
+from splitter.elf.images import COUNT
+from splitter.elf.pointers import repoint
 from splitter.elf.reader import RELOCATION, SECTION_HEADER_SIZE, SYMBOL, WORD, Elf, Section, Symbol, build_header
-from splitter.elf.survey import Survey
+from splitter.elf.survey import Survey, Vacancy
 from splitter.elf.wrappers import Wrapper
 
 _SECTION_SYMBOL = 3
@@ -31,44 +35,62 @@ def _pack_together(gpu: Mapping[int, Format], contents: Contents, section: Secti
     return moves, end
 
 
-def compact_linked(survey: Survey, wrappers: list[Wrapper], contents: Contents) -> Editor:
-    """`contents` has the new container for each of the survey's."""
-    return _Compact(survey, wrappers, contents).run()
+def compact_linked(
+    survey: Survey, wrappers: Sequence[Wrapper], contents: Contents, images: Sequence[Entry], blanks: Sequence[Blank]
+) -> Editor:
+    """`contents` has the new container for each that a wrapper leads to. `images` are those of OpenMP's that stay."""
+    placed: dict[int, Sequence[Span]] = {}
+    moves: dict[int, int] = {}
+    targets: dict[int, int] = {}
+    for vacancy in survey.vacancies:
+        if survey.table and vacancy.section.name == OFFLOAD_SECTION:
+            content, ranges = _kept_images(vacancy, images)
+            placed[vacancy.start] = content
+            # The rows that are left over lead nowhere near the code.
+            targets |= dict(itertools.zip_longest(survey.table.places, ranges, fillvalue=0))
+        else:
+            formats = {address: container.format for address, container in vacancy.containers.items()}
+            own, _ = _pack_together(formats, {address: contents[address] for address in formats}, vacancy.section)
+            moves |= own
+            placed |= {new: contents[old] for old, new in own.items()}
+    targets |= {wrapper.place: moves[wrapper.container] for wrapper in wrappers if wrapper.container in moves}
+    rewrite = _Compact(survey, placed, blanks, moves, targets)
+    if survey.table:
+        rewrite.editor.write(survey.elf.offset_of(survey.table.address), COUNT.pack(len(images)))
+    return rewrite.run()
+
+
+def _kept_images(vacancy: Vacancy, images: Sequence[Entry]) -> tuple[list[Span], list[int]]:
+    """Their offload binaries, which tools still read, and each image's new start and end."""
+    (container,) = vacancy.containers.values()
+    content: list[Span] = []
+    shifts: dict[Entry, int] = {}
+    for binary in find.read_sequence(container.span)[0]:
+        start = binary.span.offset - container.span.offset
+        if inside := [image for image in images if start <= image.offset < start + binary.span.size]:
+            shifts |= dict.fromkeys(inside, total_size(content) - start)
+            content += [binary.span, Span.of_bytes(bytes(-binary.span.size % WORD.size))]
+    starts = ((vacancy.start + image.offset + shifts[image], image.size) for image in images)
+    # `strip` would remove a section of no size, and with it the sign that there was code.
+    return content or [Span.of_bytes(bytes(WORD.size))], [at for start, size in starts for at in (start, start + size)]
 
 
 class _Compact(Rewrite):
-    def __init__(self, survey: Survey, wrappers: list[Wrapper], contents: Contents) -> None:
-        formats = {address: container.format for address, container in survey.containers.items()}
-        self._moves, end = _pack_together(formats, contents, survey.section)
-        self._contents = contents
-        self._places = {wrapper.place: wrapper.container for wrapper in wrappers if wrapper.container in contents}
-        super().__init__(survey, {self._moves[address]: content for address, content in contents.items()}, end)
+    def __init__(
+        self, survey: Survey, placed: Contents, blanks: Sequence[Blank], moves: dict[int, int], targets: dict[int, int]
+    ) -> None:
+        """`moves` has each container's new address by its old, and `targets` each pointer's by its place."""
+        super().__init__(survey, placed, blanks)
+        self._moves, self._targets = moves, targets
 
     def relink(self) -> None:
-        """A wrapper's pointer is a relocation's addend, a symbol's value, or just the word."""
-        elf, symbolic = self.elf, set()
-        for table in (section for section in elf.of_type("SHT_RELA") if section.loaded):
-            for index, (place, kind, symbol, addend) in enumerate(elf.content(table).rows(RELOCATION)):
-                if place not in self._places:
-                    continue
-                assert elf.dynamic_symbols
-                base = self.moved_symbol(elf.symbol(elf.dynamic_symbols, symbol), True).value if symbol else 0
-                addend = self._moves[self._places[place]] - base
-                self.editor.write(
-                    table.sh_offset + index * RELOCATION.size, RELOCATION.pack(place, kind, symbol, addend)
-                )
-                symbolic.update([place] if symbol else [])
-        for place in self._places.keys() - symbolic:
-            self.editor.write(
-                elf.at_address(place).offset - elf.span.offset, WORD.pack(self._moves[self._places[place]])
-            )
+        repoint(self.elf, self.editor, self._targets, self._moves)
 
-    def moved_symbol(self, symbol: Symbol, dynamic: bool) -> Symbol:
+    def moved_symbol(self, symbol: Symbol, section: Section, dynamic: bool) -> Symbol:
         if symbol.value not in self._moves:
-            return symbol._replace(value=min(symbol.value, self.strings_address), size=0)
-        return symbol._replace(
-            value=self._moves[symbol.value], size=min(symbol.size, total_size(self._contents[symbol.value]))
-        )
+            return symbol._replace(value=min(symbol.value, self.shape.sections[section.index].end_address), size=0)
+        address = self._moves[symbol.value]
+        return symbol._replace(value=address, size=min(symbol.size, total_size(self.contents[address])))
 
 
 def compact_object(elf: Elf, gpu: GpuSection, contents: Contents) -> Editor:

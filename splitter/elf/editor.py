@@ -20,13 +20,15 @@ class Stretch:
 
 
 class Editor:
-    """All offsets are those of the original file, which is why the cut is applied last."""
+    """All offsets are those of the original file, which is why the cuts are applied last."""
 
     def __init__(self, original: Span) -> None:
         self._original = original
         self._starts = [0]
         self._stretches = [Stretch(original.size, 0)]
-        self._cut = range(0)
+        self._cuts: list[range] = []
+        # Before the cuts.
+        self.size = original.size
 
     def write(self, offset: int, data: bytes) -> None:
         self.place(offset, Span.of_bytes(data))
@@ -44,14 +46,29 @@ class Editor:
     def zero(self, offset: int, size: int) -> None:
         self._put(offset, Stretch(size, None))
 
+    def extend_to(self, size: int) -> None:
+        """Adds zeros at the end."""
+        self._starts.append(self.size)
+        self._stretches.append(Stretch(size - self.size, None))
+        self.size = size
+
     def cut(self, offset: int, size: int) -> None:
-        """Leaves a range out of the result. There is only one: a second call replaces the first."""
-        self._cut = range(offset, offset + size)
+        """Leaves a range out of the result. No two may overlap."""
+        self._cuts.append(range(offset, offset + size))
+
+    def after_cuts(self, offset: int) -> int:
+        """Where the result has what is at that offset."""
+        return offset - sum(min(offset, cut.stop) - cut.start for cut in self._cuts if cut.start < offset)
 
     def stretches(self) -> list[Stretch]:
         """Those of the result, in order."""
-        first, last = self._divide(self._cut.start), self._divide(self._cut.stop)
-        return self._stretches[:first] + self._stretches[last:]
+        for cut in self._cuts:
+            self._divide(cut.start)
+            self._divide(cut.stop)
+        kept = list(self._stretches)
+        for cut in sorted(self._cuts, key=lambda cut: cut.start, reverse=True):
+            del kept[self._divide(cut.start) : self._divide(cut.stop)]
+        return kept
 
     def spans(self) -> Iterator[Span]:
         for stretch in self.stretches():
@@ -64,7 +81,8 @@ class Editor:
         return windows_of(self.spans())
 
     def _put(self, offset: int, stretch: Stretch) -> None:
-        self._original.part(offset, stretch.size, "a table")
+        if not 0 <= offset <= offset + stretch.size <= self.size:
+            raise self._original.error(f"truncated or damaged: a table needs {stretch.size} bytes at {offset:#x}")
         if stretch.size:
             first, last = self._divide(offset), self._divide(offset + stretch.size)
             self._starts[first:last] = [offset]

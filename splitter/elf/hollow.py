@@ -1,17 +1,18 @@
 """Rewriting a host file without its GPU code. docs/elf.md gives the recipe and the reason for each step."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from elftools.elf.constants import P_FLAGS, SH_FLAGS
 from elftools.elf.enums import ENUM_D_TAG_COMMON as TAGS
 
 from splitter.base.reasons import Reason, UnsplittableError
-from splitter.base.span import Span
-from splitter.elf.descriptor import Descriptor, marker
+from splitter.base.span import Span, total_size
+from splitter.elf.descriptor import OWN_SECTION, Descriptor, marker
 from splitter.elf.editor import Editor
+from splitter.elf.holes import Blank, choose_holes
+from splitter.elf.images import COUNT
 from splitter.elf.machines import LOADER_SONAME
+from splitter.elf.pointers import pointers
 from splitter.elf.reader import (
     DYNAMIC_ENTRY,
     SECTION_HEADER_SIZE,
@@ -20,198 +21,172 @@ from splitter.elf.reader import (
     Section,
     Segment,
     Symbol,
-    build_header,
 )
-from splitter.elf.survey import Survey, pointers
+from splitter.elf.reshape import Reshaping
+from splitter.elf.survey import Survey, Vacancy
 
 # What is to lie at each address, in parts.
 Contents = Mapping[int, Sequence[Span]]
 
 _ATTACH = b"archsplit_attach"
 _GLOBAL_BINDING = 1 << 4
-_SLIDING_TYPES = (
-    *("SHT_NOTE", "SHT_HASH", "SHT_GNU_HASH", "SHT_DYNSYM"),
-    *("SHT_GNU_versym", "SHT_GNU_verdef", "SHT_GNU_verneed"),
-)
-_SLIDING_SEGMENTS = ("PT_INTERP", "PT_NOTE", "PT_GNU_PROPERTY")
 _SLIDING_TAGS = {TAGS[f"DT_{name}"] for name in ("HASH", "GNU_HASH", "SYMTAB", "VERSYM", "VERDEF", "VERNEED")}
+# From here on the ELF header cannot count the sections.
+_MOST_SECTIONS = 0xFF00
 
 
 def hollow(survey: Survey, descriptor: Descriptor) -> tuple[Editor, list[Segment]]:
     """The edits that make the split file, and its segments. Raises UnsplittableError where the recipe fails."""
-    content = Span.of_bytes(descriptor.encode())
-    rewrite = Rewrite(survey, {survey.start: [content]}, survey.start + content.size, with_loader=True)
-    return rewrite.run(), rewrite.segments
+    rewrite = Rewrite(survey, {}, [Blank(blob) for blob in survey.blobs], descriptor.encode())
+    if survey.table:
+        # Until the loader has filled the table in, the runtime finds no image, and so follows no stale pointer.
+        rewrite.editor.write(survey.elf.offset_of(survey.table.address), COUNT.pack(0))
+    return rewrite.run(), rewrite.shape.segments
 
 
 class Rewrite:
-    """Fills the start of the GPU section with `contents`, by address, which reach to `end`, and cuts the rest."""
+    """Fills the start of each vacated section with its `contents` and cuts the rest, and blanks blobs.
 
-    def __init__(self, survey: Survey, contents: Contents, end: int, with_loader: bool = False) -> None:
-        self.survey = survey
+    With a descriptor, the file also gets the loader.
+    """
+
+    def __init__(self, survey: Survey, contents: Contents, blanks: Sequence[Blank], descriptor: bytes = b"") -> None:
+        self.survey, self.contents, self.blanks, self.descriptor = survey, contents, blanks, descriptor
         self.elf = elf = survey.elf
         assert elf.dynamic_section and elf.dynamic_symbols
         self.dynamic = elf.dynamic_section
         self.strings = elf.linked(elf.dynamic_section)
-        self.contents = contents
-        self.with_loader = with_loader
-        self.editor = Editor(elf.span)
-        # Copies to change. Their offsets stay those of the original until `_write_headers`.
-        self.sections = [replace(section) for section in elf.sections]
-        self.segments = [replace(segment) for segment in elf.segments]
+        self.shape = Reshaping(elf, _cutting_step(survey, by_pages=bool(blanks)))
+        self.editor = self.shape.editor
+        # By section index: where what remains in a vacated section ends.
+        self.ends = {vacancy.section.index: self._end_in(vacancy) for vacancy in survey.vacancies}
+        self.added_strings = b""
 
-        names = (LOADER_SONAME.encode(), _ATTACH, marker(survey.start), b"")
-        self.added_strings = b"\0".join(names) if with_loader else b""
-        self.strings_address = end
-        self.used_end = end + self.strings.sh_size + len(self.added_strings)
-        # Without the loader, .dynstr moves only to make room for a program header.
-        self.moves_strings = with_loader or self.used_end <= survey.section.end_address
-        self.cut_size = 0
-        self.slid: list[Section] = []
+    def _end_in(self, vacancy: Vacancy) -> int:
+        own = (address + total_size(parts) for address, parts in self.contents.items() if vacancy.has(address))
+        return max(own, default=vacancy.start)
 
     def run(self) -> Editor:
         self._check_layout()
-        self._fill_section()
-        if self.moves_strings:
-            self._move_strings()
-            self._cut()
-            if len(self.segments) > len(self.elf.segments):
-                self._make_room_for_segment()
-            self._write_dynamic()
+        self._vacate()
+        home = next(filter(self._has_room_for_tables, self.survey.vacancies), None)
+        if home:
+            self._move_tables_into(home)
+        elif self.descriptor and not self.blanks:
+            raise UnsplittableError(Reason.SECTION_TOO_SMALL, section=self.survey.vacancies[0].section.name)
+        elif self.descriptor or self._holes_gain_from_moving_strings():
+            self._move_tables_to_the_end()
+        self._cut(home)
+        self.shape.make_room_for_segments()
+        self._write_dynamic()
         self._check_pointers()
         self._write_symbols()
         self.relink()
-        self._write_headers()
+        self.shape.write_headers()
         return self.editor
 
     def relink(self) -> None:
         """Points the wrappers at their containers. In a split file the loader does that."""
 
-    def moved_symbol(self, symbol: Symbol, dynamic: bool) -> Symbol:
+    def moved_symbol(self, symbol: Symbol, section: Section, dynamic: bool) -> Symbol:
         """A wrapper may be relocated against a dynamic symbol, and the loader looks for the old address."""
-        return symbol._replace(size=0, value=symbol.value if dynamic else self.survey.section.sh_addr)
-
-    def _offset(self, address: int) -> int:
-        """The file offset of an address in the GPU section."""
-        return self.survey.section.sh_offset + address - self.survey.section.sh_addr
+        return symbol._replace(size=0, value=symbol.value if dynamic else section.sh_addr)
 
     def _check_layout(self) -> None:
-        elf, header = self.elf, self.elf.header
+        elf, header, survey = self.elf, self.elf.header, self.survey
         if (header.e_phentsize, header.e_shentsize) != (SEGMENT_HEADER_SIZE, SECTION_HEADER_SIZE):
             raise elf.span.error("damaged ELF file: its headers have the wrong size")
-        for section in (self.survey.section, self.survey.wrappers, self.strings, self.dynamic):
+        changed = [*(vacancy.section for vacancy in survey.vacancies), *(blank.blob.section for blank in self.blanks)]
+        for section in {s.index: s for s in (*changed, *survey.wrapper_sections, self.strings, self.dynamic)}.values():
             loaded = elf.at_address(section.sh_addr)
             if loaded.offset != elf.content(section).offset or loaded.size < section.sh_size or not section.in_file:
                 raise elf.span.error(f"damaged ELF file: the program headers do not load section {section.name}")
         if elf.tags("DT_STRTAB") != [self.strings.sh_addr] or self.strings.sh_type != "SHT_STRTAB":
             raise elf.span.error("damaged ELF file: DT_STRTAB does not point at .dynstr")
-        if self.with_loader and self.used_end > self.survey.section.end_address:
-            raise UnsplittableError(Reason.SECTION_TOO_SMALL, section=self.survey.section.name)
+        if self.blanks and len(elf.sections) + 2 * len(self.blanks[:100]) >= _MOST_SECTIONS:
+            raise UnsplittableError(Reason.NO_ROOM_FOR_HEADER)
 
-    def _fill_section(self) -> None:
-        gpu = self.survey.section
-        first = self._offset(min(self.survey.containers))
-        self.editor.zero(first, gpu.end_offset - first)
+    def _vacate(self) -> None:
+        elf, editor = self.elf, self.editor
+        for vacancy in self.survey.vacancies:
+            section, first = vacancy.section, elf.offset_of(min(vacancy.containers))
+            editor.zero(first, section.end_offset - first)
+            self.shape.sections[section.index].sh_size = self.ends[section.index] - section.sh_addr
         for address, content in self.contents.items():
-            self.editor.place(self._offset(address), *content)
-        self.sections[gpu.index].sh_size = self.strings_address - gpu.sh_addr
+            editor.place(elf.offset_of(address), *content)
+        for blank in self.blanks:
+            blob, offset = blank.blob, blank.blob.span.offset - elf.span.offset
+            editor.zero(offset, blob.own_size)
+            editor.place(offset + blob.own_size, blob.span.after(blob.own_size))
+            editor.place(offset, *blank.content)
 
-    def _move_strings(self) -> None:
-        strings, editor = self.strings, self.editor
+    def _names_to_add(self, address: int) -> bytes:
+        """For a descriptor at that address."""
+        return b"\0".join((LOADER_SONAME.encode(), _ATTACH, marker(address), b"")) if self.descriptor else b""
+
+    def _tables_size(self, address: int) -> int:
+        return len(self.descriptor) + self.strings.sh_size + len(self._names_to_add(address))
+
+    def _has_room_for_tables(self, vacancy: Vacancy) -> bool:
+        end = self.ends[vacancy.section.index]
+        return end + self._tables_size(end) <= vacancy.section.end_address
+
+    def _move_tables_into(self, home: Vacancy) -> None:
+        address = self.ends[home.section.index]
+        self.shape.sections[home.section.index].sh_size += len(self.descriptor)
+        self._put_tables(address, self.elf.offset_of(address))
+        self.ends[home.section.index] += self._tables_size(address)
+
+    def _holes_gain_from_moving_strings(self) -> bool:
+        shape = self.shape
+        rooms = (shape.room_for_segments(), shape.room_for_segments(moved=self.strings) - 1)
+        without, with_move = (sum(map(len, choose_holes(shape, self.blanks, room))) for room in rooms)
+        return with_move > without + self.strings.sh_size
+
+    def _move_tables_to_the_end(self) -> None:
+        """A blob's addresses are no home for them, since the blob may come back."""
+        segment = self.shape.add_segment(self._tables_size(self.shape.new_segment_address()))
+        if self.descriptor:
+            self.shape.add_section(OWN_SECTION, segment.p_vaddr, segment.p_offset, len(self.descriptor))
+        self._put_tables(segment.p_vaddr, segment.p_offset)
+
+    def _put_tables(self, address: int, offset: int) -> None:
+        """The descriptor, and then .dynstr. Without the loader that moves only to make room for program headers."""
+        strings, editor, skipped = self.strings, self.editor, len(self.descriptor)
+        self.added_strings = self._names_to_add(address)
+        editor.write(offset, self.descriptor)
         editor.zero(strings.sh_offset, strings.sh_size)
-        editor.copy(self._offset(self.strings_address), strings.sh_offset, strings.sh_size)
-        editor.write(self._offset(self.strings_address) + strings.sh_size, self.added_strings)
-        self.sections[strings.index] = replace(
+        editor.copy(offset + skipped, strings.sh_offset, strings.sh_size)
+        editor.write(offset + skipped + strings.sh_size, self.added_strings)
+        self.shape.sections[strings.index] = replace(
             strings,
-            sh_addr=self.strings_address,
-            sh_offset=self._offset(self.strings_address),
-            sh_size=self.used_end - self.strings_address,
+            sh_addr=address + skipped,
+            sh_offset=offset + skipped,
+            sh_size=strings.sh_size + len(self.added_strings),
             sh_addralign=1,
         )
 
-    def _cut(self) -> None:
-        gpu = self.survey.section
-        unused = gpu.end_address - self.used_end
-        self.cut_size = unused - unused % max(1, *(load.p_align for load in self.elf.loads))
-        if not self.cut_size:
-            return
-        self.editor.cut(self._offset(self.used_end), self.cut_size)
-        index = next(i for i, s in enumerate(self.segments) if s.p_type == "PT_LOAD" and s.holds(gpu.sh_addr))
-        whole = self.segments[index]
-        if any(s.p_type != "PT_LOAD" and s.p_filesz and s.holds(gpu.end_address - 1) for s in self.segments):
-            raise UnsplittableError(Reason.SPECIAL_SEGMENT, section=gpu.name)
-
-        kept = self.used_end - whole.p_vaddr
-        halves = [replace(whole, p_filesz=kept, p_memsz=kept)]
-        after = [section.sh_addr for section in self._sections_in(whole) if section.sh_addr >= gpu.end_address]
-        if after:
-            skipped = min(after) - whole.p_vaddr
-            halves.append(
-                replace(
-                    whole,
-                    p_offset=whole.p_offset + skipped,
-                    p_vaddr=whole.p_vaddr + skipped,
-                    p_paddr=whole.p_paddr + skipped,
-                    p_filesz=max(whole.p_filesz - skipped, 0),
-                    p_memsz=whole.p_memsz - skipped,
-                )
-            )
-        for half in halves:
-            if not any(section.executable for section in self._sections_in(half)):
-                half.p_flags &= ~P_FLAGS.PF_X
-        self.segments[index : index + 1] = halves
-
-    def _sections_in(self, segment: Segment) -> list[Section]:
-        return [
-            section
-            for section in self.sections
-            # .tbss has an address but takes no room.
-            if section.loaded and (section.in_file or not section.sh_flags & SH_FLAGS.SHF_TLS)
-            if section.sh_size and segment.holds(section.sh_addr)
-        ]
-
-    def _make_room_for_segment(self) -> None:
-        """Slides the linker's tables after the program headers up to the first gap, normally the old .dynstr."""
-        header = self.elf.header
-        start = end = header.e_phoff + header.e_phnum * SEGMENT_HEADER_SIZE
-        segment = next((s for s in self.elf.loads if s.p_offset < start <= s.p_offset + s.p_filesz), None)
-        following = (s for s in self.sections if s.in_file and s.sh_size and s.end_offset > start)
-        for section in sorted(following, key=lambda section: section.sh_offset):
-            if section.sh_offset >= end + SEGMENT_HEADER_SIZE:
-                break
-            movable = section.sh_type in _SLIDING_TYPES or section.name == ".interp"
-            if not movable or section.sh_addralign > 8 or section.sh_offset < start:
-                raise UnsplittableError(Reason.FIXED_SECTION, section=section.name)
-            self.slid.append(self.elf.sections[section.index])
-            end = section.end_offset
-        if not segment or end + SEGMENT_HEADER_SIZE > segment.p_offset + segment.p_filesz:
-            raise UnsplittableError(Reason.NO_ROOM_FOR_HEADER)
-
-        self.editor.copy(start + SEGMENT_HEADER_SIZE, start, end - start)
-        for old in self.slid:
-            self.sections[old.index].sh_offset += SEGMENT_HEADER_SIZE
-            self.sections[old.index].sh_addr += SEGMENT_HEADER_SIZE
-        for other in self.segments:
-            if other.p_type == "PT_PHDR":
-                other.p_filesz += SEGMENT_HEADER_SIZE
-                other.p_memsz += SEGMENT_HEADER_SIZE
-            elif other.p_type in _SLIDING_SEGMENTS and start <= other.p_offset < end:
-                other.p_offset += SEGMENT_HEADER_SIZE
-                other.p_vaddr += SEGMENT_HEADER_SIZE
-                other.p_paddr += SEGMENT_HEADER_SIZE
-
-    @property
-    def _slid_addresses(self) -> range:
-        return range(self.slid[0].sh_addr, self.slid[-1].end_address) if self.slid else range(0)
+    def _cut(self, home: Vacancy | None) -> None:
+        """The home's cut must succeed. Any other is left out if it has no program header, and then stays as zeros."""
+        shape = self.shape
+        most_segments = len(self.elf.segments) + shape.room_for_segments()
+        for vacancy in sorted(self.survey.vacancies, key=lambda vacancy: vacancy is not home):
+            section = vacancy.section
+            unused = range(self.ends[section.index], section.end_address)
+            if len(unused) < shape.step:
+                continue
+            if shape.is_special(unused):
+                if vacancy is home:
+                    raise UnsplittableError(Reason.SPECIAL_SEGMENT, section=section.name)
+            elif vacancy is home or len(shape.segments) < most_segments:
+                shape.drop(unused)
+        for hole in choose_holes(shape, self.blanks, most_segments - len(shape.segments)):
+            shape.make_hole(hole)
 
     def _check_pointers(self) -> None:
-        gpu, wrappers, slid = self.survey.section, self.survey.wrappers, self._slid_addresses
-        vacated = range(min(self.survey.containers), gpu.end_address)
-        strings = range(self.strings.sh_addr, self.strings.end_address)
-        for place, target in pointers(self.elf, self.survey.machine):
-            in_wrapper = wrappers.sh_addr <= place < wrappers.end_address and target in self.survey.containers
-            if place in vacated or (target in vacated and not in_wrapper):
-                raise UnsplittableError(Reason.STRAY_RELOCATION, place=place, section=gpu.name)
+        slid, has_moved = self.shape.slid_addresses, self.shape.sections[self.strings.index] != self.strings
+        strings = range(self.strings.sh_addr, self.strings.end_address) if has_moved else range(0)
+        for place, target in pointers(self.elf):
             if target in slid or target in strings:
                 raise UnsplittableError(Reason.FIXED_TABLE, place=place)
 
@@ -226,11 +201,12 @@ class Rewrite:
         return entries
 
     def _write_dynamic(self) -> None:
-        entries = self._with_dependency() if self.with_loader else self.elf.dynamic
-        new_values = {TAGS["DT_STRTAB"]: self.strings_address, TAGS["DT_STRSZ"]: self.used_end - self.strings_address}
+        entries = self._with_dependency() if self.descriptor else self.elf.dynamic
+        strings = self.shape.sections[self.strings.index]
+        new_values = {TAGS["DT_STRTAB"]: strings.sh_addr, TAGS["DT_STRSZ"]: strings.sh_size}
         for tag, value in entries:
-            if tag in _SLIDING_TAGS and value in self._slid_addresses:
-                new_values[tag] = value + SEGMENT_HEADER_SIZE
+            if tag in _SLIDING_TAGS and value in self.shape.slid_addresses:
+                new_values[tag] = value + self.shape.slide
         table = b"".join(DYNAMIC_ENTRY.pack(tag, new_values.get(tag, value)) for tag, value in [*entries, (0, 0)])
         if len(table) > self.dynamic.sh_size:
             raise self.elf.span.error("damaged ELF file: .dynamic has no end")
@@ -245,9 +221,9 @@ class Rewrite:
         raise UnsplittableError(Reason.NO_ROOM_FOR_DEPENDENCY)
 
     def _write_symbols(self) -> None:
-        gpu = self.survey.section
-        vacated = min(self.survey.containers)
-        shifts = {old.index: self.sections[old.index].sh_addr - old.sh_addr for old in (*self.slid, self.strings)}
+        sections = self.shape.sections
+        vacated = {vacancy.section.index: min(vacancy.containers) for vacancy in self.survey.vacancies}
+        shifts = {old.index: sections[old.index].sh_addr - old.sh_addr for old in (*self.shape.slid, self.strings)}
         for table in self.elf.of_type("SHT_DYNSYM", "SHT_SYMTAB"):
             dynamic = table is self.elf.dynamic_symbols
             for index, old in enumerate(self.elf.symbols(table)):
@@ -255,35 +231,18 @@ class Rewrite:
                     # No longer weak, so that a loader without the symbol is an error and not skipped.
                     name = self.strings.sh_size + self.added_strings.index(_ATTACH)
                     new = old._replace(name=name, info=_GLOBAL_BINDING | old.info & 0xF)
-                elif old.section == gpu.index and old.value >= vacated:
-                    new = self.moved_symbol(old, dynamic)
+                elif old.section in vacated and old.value >= vacated[old.section]:
+                    new = self.moved_symbol(old, self.elf.sections[old.section], dynamic)
                 elif old.section in shifts:
                     new = old._replace(value=(old.value + shifts[old.section]) % (1 << 64))
                 else:
                     continue
-                self.editor.write(self.sections[table.index].sh_offset + index * SYMBOL.size, SYMBOL.pack(*new))
+                self.editor.write(sections[table.index].sh_offset + index * SYMBOL.size, SYMBOL.pack(*new))
 
-    def _lowered(self, offset: int) -> int:
-        return offset - self.cut_size if offset >= self.survey.section.end_offset else offset
 
-    def _write_headers(self) -> None:
-        for section in self.sections:
-            # mold 1.10 leaves these at 0, which makes patchelf crash.
-            if section.sh_type == "SHT_NOBITS" and not section.sh_offset:
-                segment = self.elf.segment_at(section.sh_addr)
-                section.sh_offset = segment.offset_of(section.sh_addr) if segment else 0
-            section.sh_offset = self._lowered(section.sh_offset)
-        for segment in self.segments:
-            segment.p_offset = self._lowered(segment.p_offset)
-        values = (value for header in (*self.sections, *self.segments) for value in vars(header).values())
-        if any(isinstance(value, int) and value >> 64 for value in values):
-            raise self.elf.span.error("damaged ELF file: an address or an offset is out of range")
-
-        old = self.elf.header
-        new = copy.copy(old)
-        new.e_phnum = len(self.segments)
-        new.e_phoff, new.e_shoff = self._lowered(old.e_phoff), self._lowered(old.e_shoff)
-        identification = 16  # pyelftools would not keep its padding bytes.
-        self.editor.write(identification, build_header(new)[identification:])
-        self.editor.write(old.e_phoff, b"".join(map(build_header, self.segments)))
-        self.editor.write(old.e_shoff, b"".join(map(build_header, self.sections)))
+def _cutting_step(survey: Survey, by_pages: bool) -> int:
+    """NVIDIA's segments are aligned to 2 MiB, which holes among blobs are too short to keep."""
+    elf = survey.elf
+    kept = max(1, *(load.p_align for load in elf.loads))
+    needed = max(survey.machine.largest_page, *(section.sh_addralign for section in elf.sections if section.loaded))
+    return min(kept, needed) if by_pages else kept

@@ -1,20 +1,26 @@
 """Finding the GPU code of a library, a program or an object file."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from splitter.base import limits
 from splitter.base.span import Span
 from splitter.containers import bundle, find, loose
 from splitter.containers.model import Container, Format
+from splitter.elf.code_objects import with_cubin_suffix
 from splitter.elf.descriptor import Descriptor, find_descriptor
+from splitter.elf.images import ImageTable, find_images, table_at
 from splitter.elf.reader import Elf, Section
+from splitter.elf.reshape import original_name
 from splitter.elf.wrappers import ALL_WRAPPER_SECTIONS, WRAPPER_SECTIONS, Wrapper, read_wrappers
 
 # What nvcc compiles with -dc, for nvlink to read.
 RELOCATABLE_SECTION = "__nv_relfatbin"
-GPU_SECTIONS = (*WRAPPER_SECTIONS, RELOCATABLE_SECTION)
+GPU_SECTIONS = tuple(WRAPPER_SECTIONS)
+# It is a GPU section too where OpenMP's table leads to all that it holds.
 OFFLOAD_SECTION = ".llvm.offloading"
+# Large, and never a home of GPU code.
+_UNSEARCHED = (".debug", ".zdebug", ".gnu.lto_", ".eh_frame", bundle.decode_id(bundle.MAGIC))
 
 
 @dataclass(frozen=True)
@@ -35,10 +41,17 @@ class Host:
 
     elf: Elf
     gpu_sections: list[GpuSection]
-    # Containers in any other section, by its name.
+    # Containers and code objects in any other section, by its name.
     embedded: list[tuple[str, Container]]
     wrappers: list[Wrapper]
     descriptor: Descriptor | None
+    image_table: ImageTable | None = None
+
+    def gpu_section_at(self, address: int) -> str | None:
+        """The name of the one that has a container at that address, or had one before a split."""
+        earlier = (gpu.section for gpu in self.gpu_sections if gpu.section.sh_addr <= address)
+        section = max(earlier, key=lambda each: each.sh_addr, default=None)
+        return section.name if section else None
 
     @property
     def is_debug_file(self) -> bool:
@@ -64,13 +77,16 @@ def read_host(span: Span) -> Host:
         if elf.is_linked and section.name in ALL_WRAPPER_SECTIONS
         for wrapper in read_wrappers(elf, section)
     ]
-    host = Host(elf, gpu_sections, list(_embedded(elf)), wrappers, descriptor)
+    offload, table = _read_images(elf, descriptor, descriptor_address)
+    gpu_sections += [offload] if offload else []
+    wrappers += [Wrapper(table.rows, address) for address in offload.containers] if offload and table else []
+    host = Host(elf, gpu_sections, list(_embedded(elf, bool(offload))), wrappers, descriptor, table)
     _check_wrappers(host)
     return host
 
 
 def data_spans(elf: Elf) -> Iterator[tuple[str, Span]]:
-    """The named ranges of ordinary data, where strings and stray containers may lie."""
+    """The named ranges of ordinary data, where strings may lie."""
     if not elf.sections:
         yield "(no section)", elf.span
     for section in elf.of_type("SHT_PROGBITS"):
@@ -96,11 +112,40 @@ def _read_gpu_section(elf: Elf, section: Section, descriptor_address: int) -> Gp
     return GpuSection(section, by_address, content.size, unknown)
 
 
-def _embedded(elf: Elf) -> Iterator[tuple[str, Container]]:
-    for name, span in data_spans(elf):
-        yield from ((name, container) for container in find.search(span))
+def _read_images(
+    elf: Elf, descriptor: Descriptor | None, descriptor_address: int
+) -> tuple[GpuSection | None, ImageTable | None]:
+    """OpenMP's section with its images as one container, and the table that leads to them."""
+    section = elf.section(OFFLOAD_SECTION)
+    if not section or not elf.is_linked or not section.loaded or not section.in_file:
+        return None, None
+    gpu = _read_gpu_section(elf, section, descriptor_address)
+    if descriptor and any(descriptor.image_table):
+        return gpu, table_at(elf, *descriptor.image_table)
+    if gpu.unknown_bytes or any(each.format is not Format.OFFLOAD_BINARY for each in gpu.containers.values()):
+        return None, None
+    if not gpu.containers:
+        # Pruning has left it no image.
+        return replace(
+            gpu, containers={section.sh_addr: Container(Format.OFFLOAD_BINARY, elf.content(section), ())}
+        ), None
+    table, images = find_images(elf, section, gpu.containers) or (None, None)
+    return (replace(gpu, containers={min(gpu.containers): images}), table) if images else (None, None)
+
+
+def _searched_spans(elf: Elf) -> Iterator[tuple[str, Span]]:
+    if not elf.sections:
+        yield "(no section)", elf.span
+    for section in elf.of_type("SHT_PROGBITS"):
+        if section.name not in (*GPU_SECTIONS, OFFLOAD_SECTION) and not section.name.startswith(_UNSEARCHED):
+            yield original_name(section.name), elf.content(section)
+
+
+def _embedded(elf: Elf, has_images: bool) -> Iterator[tuple[str, Container]]:
+    for name, span in _searched_spans(elf):
+        yield from ((name, with_cubin_suffix(container)) for container in find.search(span))
     for section in elf.sections:
-        if section.name == OFFLOAD_SECTION:
+        if section.name == OFFLOAD_SECTION and not has_images:
             yield from ((section.name, container) for container in find.read_sequence(elf.content(section))[0])
 
     # An object built with -fgpu-rdc has a section for each entry of its bundle.

@@ -26,7 +26,7 @@ def _view(path: str) -> dict[str, Any] | None:
     soname = lief.ELF.DynamicEntry.TAG.SONAME
     return {
         "sections": {os.fsdecode(s.name): (s.virtual_address, s.offset, s.size) for s in loaded},
-        "loads": [(s.virtual_address, s.file_offset, s.physical_size) for s in loads],
+        "loads": [(s.virtual_address, s.file_offset, s.physical_size, s.virtual_size) for s in loads],
         "soname": next((os.fsdecode(entry.name) for entry in binary.dynamic_entries if entry.tag == soname), None),
         "needed": list(map(os.fsdecode, binary.libraries)),
         "exports": [(os.fsdecode(s.name), s.value) for s in binary.dynamic_symbols if s.shndx and s.name],

@@ -17,6 +17,7 @@ class Machine:
     indirect: int
     # The bytes of glibc's empty `_fini`. None where archsplit only inspects.
     empty_fini: re.Pattern[bytes] | None = None
+    largest_page: int = 1 << 16
 
     @property
     def splittable(self) -> bool:
@@ -33,6 +34,7 @@ MACHINES = {
         indirect=37,
         # [endbr64]; sub $8,%rsp; add $8,%rsp; ret
         empty_fini=re.compile(rb"(\xf3\x0f\x1e\xfa)?\x48\x83\xec\x08\x48\x83\xc4\x08\xc3"),
+        largest_page=1 << 12,
     ),
     "EM_AARCH64": Machine(
         "arm64",

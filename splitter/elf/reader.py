@@ -186,6 +186,13 @@ class Elf:
             return self.span.part(0, 0)
         return self.span.part(segment.offset_of(address), left, "a segment")
 
+    def offset_of(self, address: int) -> int:
+        """In the file, of an address that a segment has or ends at."""
+        segment = self.segment_at(address) or self.segment_at(address - 1)
+        if not segment:
+            raise self.span.error(f"damaged ELF file: the program headers do not load {address:#x}")
+        return segment.offset_of(address)
+
     def symbols(self, table: Section) -> Iterator[Symbol]:
         return map(Symbol._make, self.content(table).rows(SYMBOL))
 

@@ -21,8 +21,8 @@ from splitter.elf.reader import Elf, string_at
 class View:
     # Address, offset and size by name, of the sections that are loaded.
     sections: dict[str, tuple[int, int, int]]
-    # Address, offset and size in the file.
-    loads: list[tuple[int, int, int]]
+    # Address, offset, size in the file and size in memory.
+    loads: list[tuple[int, ...]]
     soname: str | None
     needed: list[str]
     # The name and the address of each defined dynamic symbol.
@@ -49,7 +49,7 @@ def own_view(elf: Elf) -> View:
     symbols = elf.symbols(elf.dynamic_symbols) if elf.dynamic_symbols else ()
     return View(
         {s.name: (s.sh_addr, s.sh_offset, s.sh_size) for s in elf.sections if s.loaded},
-        [(load.p_vaddr, load.p_offset, load.p_filesz) for load in elf.loads],
+        [(load.p_vaddr, load.p_offset, load.p_filesz, load.p_memsz) for load in elf.loads],
         elf.soname,
         elf.needed,
         {(name, s.value) for s in symbols if s.section and (name := string_at(elf.dynamic_strings, s.name))},
@@ -86,9 +86,10 @@ def _by_readelf(path: str) -> View | None:
         return None
     sections = re.findall(r"(?m)^ +\[ *\d+\] (\S+) +\S+ +(\w{16}) (\w+) (\w+) \w\w +[A-Za-z]*A", text)
     symbols = re.findall(r"(?m)^ *\d+: (\w{16}) +\w+ (?!SECTION).*? (?:\d+|ABS|COM) ([^@\s]+)", text)
+    loads = re.findall(r"(?m)^ +LOAD +(\w+) (\w+) \w+ (\w+) (\w+)", text)
     return View(
         {name: (int(address, 16), int(offset, 16), int(size, 16)) for name, address, offset, size in sections},
-        [(int(a, 16), int(o, 16), int(s, 16)) for o, a, s in re.findall(r"(?m)^ +LOAD +(\w+) (\w+) \w+ (\w+)", text)],
+        [tuple(int(n, 16) for n in (address, offset, *sizes)) for offset, address, *sizes in loads],
         next(iter(re.findall(r"Library soname: \[(.*)\]", text)), None),
         re.findall(r"Shared library: \[(.*)\]", text),
         {(name, int(value, 16)) for value, name in symbols},

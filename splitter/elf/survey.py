@@ -1,15 +1,19 @@
 """Deciding whether a host file can be hollowed, and which of its containers can leave."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from splitter.base.reasons import Reason, UnsplittableError
 from splitter.base.span import align_up
 from splitter.containers.model import Container
-from splitter.elf import descriptor
-from splitter.elf.host import GpuSection, Host
+from splitter.elf.blobs import Blob
+from splitter.elf.descriptor import WRAPPED_FORMATS
+from splitter.elf.host import OFFLOAD_SECTION, GpuSection, Host
+from splitter.elf.images import ImageTable
 from splitter.elf.machines import Machine
+from splitter.elf.pointers import pointers
 from splitter.elf.reader import WORD, Elf, Section, string_at
 from splitter.elf.wrappers import TILE_WRAPPERS, WRAPPER_SECTIONS
 
@@ -20,22 +24,51 @@ _OTHER_LIBC = re.compile(r"libc\.so|libc\.musl-.*|ld-musl-.*|libc\.so\.[01]|libu
 
 
 @dataclass(frozen=True)
+class Vacancy:
+    """The end of a GPU section, and the containers that leave it, by address."""
+
+    section: Section
+    containers: dict[int, Container]
+
+    @property
+    def start(self) -> int:
+        return align_up(min(self.containers), WORD.size)
+
+    def has(self, address: int) -> bool:
+        return min(self.containers) <= address < self.section.end_address
+
+
+@dataclass(frozen=True)
 class Survey:
     """What the rewrite needs to know of a file that can be hollowed."""
 
     elf: Elf
     machine: Machine
-    section: Section
-    wrappers: Section
-    # The containers that leave, by address. They fill the section from `start` to its end.
-    containers: dict[int, Container]
-    start: int
+    # The largest first.
+    vacancies: Sequence[Vacancy]
+    # Those that lead into the vacancies. They lie in one segment, so the loader can take them for one.
+    wrapper_sections: Sequence[Section]
+    table: ImageTable | None
+    blobs: Sequence[Blob]
     # The index in .dynsym of the symbol that becomes the loader's entry point. Programs can do without.
     hook: int | None
+    # Why each of the other GPU sections stays, by its name.
+    refusals: Mapping[str, UnsplittableError] = field(default_factory=dict)
+
+    @property
+    def wrapped(self) -> dict[int, Container]:
+        """The containers that leave the GPU sections, by rising address."""
+        found = {address: each for vacancy in self.vacancies for address, each in vacancy.containers.items()}
+        return {address: found[address] for address in sorted(found)}
+
+    @cached_property
+    def containers(self) -> list[Container]:
+        """All that leave, by container number."""
+        return [*self.wrapped.values(), *(blob.container.in_place(blob.span) for blob in self.blobs)]
 
 
-def survey(host: Host, to_prune: GpuSection | None = None) -> Survey:
-    """Pruning takes one section at a time, and needs no hook."""
+def survey(host: Host, blobs: Sequence[Blob] = (), to_prune: Sequence[GpuSection] | None = None) -> Survey:
+    """With those blobs. Pruning names its sections, and needs no loader."""
     elf = host.elf
     if host.is_debug_file:
         raise UnsplittableError(Reason.DEBUG_FILE)
@@ -46,48 +79,62 @@ def survey(host: Host, to_prune: GpuSection | None = None) -> Survey:
         raise UnsplittableError(Reason.OTHER_MACHINE, machine=name)
     if not elf.dynamic_section or not elf.dynamic_symbols or not elf.needed:
         raise UnsplittableError(Reason.STATICALLY_LINKED)
-    if not to_prune and (libc := next(filter(_OTHER_LIBC.fullmatch, elf.needed), None)):
+    if to_prune is None and (libc := next(filter(_OTHER_LIBC.fullmatch, elf.needed), None)):
         raise UnsplittableError(Reason.OTHER_LIBC, libc=libc)
-    sections = [section for section in host.gpu_sections if section.section.name in WRAPPER_SECTIONS]
-    if not sections:
-        raise UnsplittableError(Reason.NO_GPU_SECTION)
 
-    # The file can be cut in one place only.
-    gpu = to_prune or max(sections, key=lambda section: section.size)
-    wrapper_name = WRAPPER_SECTIONS[gpu.section.name]
-    wrappers = elf.section(wrapper_name)
-    if not wrappers:
-        raise UnsplittableError(Reason.NO_WRAPPERS, wrappers=wrapper_name)
-    if gpu.section.name == ".nv_fatbin":
-        wrappers = _with_tile_wrappers(elf, wrappers)
+    vacancies, wrapper_sections, refusals = [], dict[int, Section](), {}
+    for gpu in sorted(host.gpu_sections if to_prune is None else to_prune, key=lambda gpu: -gpu.size):
+        try:
+            own = _wrapper_sections(host, gpu, list(wrapper_sections.values()))
+            vacancies.append(_vacancy(host, gpu, own))
+            wrapper_sections |= {section.index: section for section in own}
+        except UnsplittableError as refusal:
+            refusals[gpu.section.name] = refusal
+    if not vacancies and not blobs:
+        raise next(iter(refusals.values()), UnsplittableError(Reason.NO_GPU_SECTION))
+    table = host.image_table if any(each.section.name == OFFLOAD_SECTION for each in vacancies) else None
+    hook = _hook(elf, elf.machine) if to_prune is None else None
+    return Survey(elf, elf.machine, vacancies, list(wrapper_sections.values()), table, blobs, hook, refusals)
+
+
+def _wrapper_sections(host: Host, gpu: GpuSection, earlier: Sequence[Section]) -> list[Section]:
+    elf, name = host.elf, WRAPPER_SECTIONS.get(gpu.section.name)
+    if not name:
+        return []
+    names = (name, TILE_WRAPPERS) if name.startswith(".nv") else (name,)
+    found = [section for each in names if (section := elf.section(each)) and section.in_file]
+    if not found:
+        raise UnsplittableError(Reason.NO_WRAPPERS, wrappers=name)
+    segment = elf.segment_at([*earlier, *found][0].sh_addr)
+    return [section for section in found if elf.segment_at(section.sh_addr) is segment]
+
+
+def _vacancy(host: Host, gpu: GpuSection, wrapper_sections: Sequence[Section]) -> Vacancy:
+    name = gpu.section.name
     if gpu.unknown_bytes:
-        raise UnsplittableError(Reason.UNKNOWN_BYTES, section=gpu.section.name, size=gpu.unknown_bytes)
-    places = range(wrappers.sh_addr, wrappers.end_address)
-    containers = _movable(gpu, {wrapper.container for wrapper in host.wrappers if wrapper.place in places})
-    start = align_up(min(containers), WORD.size)
-    if any(wrapper.container in containers and wrapper.place not in places for wrapper in host.wrappers):
-        raise UnsplittableError(Reason.STRAY_WRAPPER, wrappers=wrapper_name, section=gpu.section.name)
-    return Survey(
-        elf, elf.machine, gpu.section, wrappers, containers, start, None if to_prune else _hook(elf, elf.machine)
-    )
-
-
-def _with_tile_wrappers(elf: Elf, wrappers: Section) -> Section:
-    """Linkers put the two sections side by side, so the loader can take them for one."""
-    tile = elf.section(TILE_WRAPPERS)
-    if not tile or not tile.in_file:
-        return wrappers
-    first, second = sorted((wrappers, tile), key=lambda section: section.sh_addr)
-    if not 0 <= second.sh_addr - first.end_address < WORD.size:
-        return wrappers
-    return replace(first, sh_size=second.end_address - first.sh_addr)
+        raise UnsplittableError(Reason.UNKNOWN_BYTES, section=name, size=gpu.unknown_bytes)
+    if name == OFFLOAD_SECTION:
+        if not host.image_table or not gpu.containers:
+            raise UnsplittableError(Reason.EMPTY_CONTAINERS)
+        vacancy, expected = Vacancy(gpu.section, gpu.containers), set(host.image_table.places)
+    else:
+        own = [w for w in host.wrappers if any(s.sh_addr <= w.place < s.end_address for s in wrapper_sections)]
+        vacancy = Vacancy(gpu.section, _movable(gpu, {wrapper.container for wrapper in own}))
+        expected = {wrapper.place for wrapper in own if wrapper.container in vacancy.containers}
+        if any(w.container in vacancy.containers and w.place not in expected for w in host.wrappers):
+            raise UnsplittableError(Reason.STRAY_WRAPPER, wrappers=WRAPPER_SECTIONS[name], section=name)
+    vacated = range(min(vacancy.containers), gpu.section.end_address)
+    for place, target in pointers(host.elf):
+        if place in vacated or (target in vacated and place not in expected):
+            raise UnsplittableError(Reason.STRAY_RELOCATION, place=place, section=name)
+    return vacancy
 
 
 def _movable(gpu: GpuSection, wrapped: set[int]) -> dict[int, Container]:
     """Code may reach a container without a wrapper by address, so it stays, and so does all before it."""
     movable: dict[int, Container] = {}
     for address, container in gpu.containers.items():
-        if address in wrapped and container.format in descriptor.FORMATS.values():
+        if address in wrapped and container.format in WRAPPED_FORMATS:
             movable[address] = container
         else:
             movable.clear()
@@ -108,16 +155,3 @@ def _hook(elf: Elf, machine: Machine) -> int | None:
     if elf.is_program:
         return None
     raise UnsplittableError(Reason.NO_HOOK, hook=_HOOK)
-
-
-def pointers(elf: Elf, machine: Machine) -> Iterator[tuple[int, int]]:
-    """The place and the target of each relocation that points into the file itself."""
-    assert elf.dynamic_symbols
-    values = [symbol.value if symbol.section else None for symbol in elf.symbols(elf.dynamic_symbols)]
-    for place, kind, symbol, addend in elf.relocations():
-        if kind == machine.relative:
-            yield place, addend
-        elif kind in (machine.absolute, machine.global_data) and symbol < len(values) and values[symbol] is not None:
-            yield place, values[symbol] + addend
-    for place in elf.packed_relocations():
-        yield place, elf.at_address(place).unpack(WORD, 0, "a relocated word")[0]

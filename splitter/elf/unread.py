@@ -37,7 +37,10 @@ def unread_code(host: Host) -> Iterator[str]:
     for gpu in host.gpu_sections:
         if gpu.unknown_bytes and not gpu.containers and not host.descriptor:
             yield f"{gpu.section.name} is in an unknown format"
-    if (offload := elf.section(OFFLOAD_SECTION)) and find.read_sequence(elf.content(offload))[1]:
+    offload = (
+        None if any(gpu.section.name == OFFLOAD_SECTION for gpu in host.gpu_sections) else elf.section(OFFLOAD_SECTION)
+    )
+    if offload and find.read_sequence(elf.content(offload))[1]:
         yield f"{OFFLOAD_SECTION} holds data in an unknown format"
 
 

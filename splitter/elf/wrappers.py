@@ -7,10 +7,14 @@ from splitter.base import limits
 from splitter.elf.reader import WORD, Elf, Section
 
 # The section of wrappers that belongs to each section of containers.
-WRAPPER_SECTIONS = {".hip_fatbin": ".hipFatBinSegment", ".nv_fatbin": ".nvFatBinSegment"}
+WRAPPER_SECTIONS = {
+    ".hip_fatbin": ".hipFatBinSegment",
+    ".nv_fatbin": ".nvFatBinSegment",
+    "__nv_relfatbin": ".nvFatBinSegment",
+}
 # `nvcc --enable-tile` has the wrappers of its tile code in a section of their own.
 TILE_WRAPPERS = ".nvFatBinSegmentAlt"
-ALL_WRAPPER_SECTIONS = (*WRAPPER_SECTIONS.values(), TILE_WRAPPERS)
+ALL_WRAPPER_SECTIONS = (".hipFatBinSegment", ".nvFatBinSegment", TILE_WRAPPERS)
 _DEVICE_LINKED = 2
 _MAGICS = (0x48495046, 0x466243B1)
 _WRAPPER = struct.Struct("<IIQ8x")
@@ -23,6 +27,10 @@ class Wrapper:
     container: int
     # The container is what nvlink made of relocatable code.
     is_device_linked: bool = False
+
+
+def is_wrapper_start(word: bytes) -> bool:
+    return int.from_bytes(word[:4], "little") in _MAGICS
 
 
 def read_wrappers(elf: Elf, section: Section) -> list[Wrapper]:

@@ -38,7 +38,8 @@ class Outline:
     settings: Settings
     # Empty for a package that has nothing to move, and only comes along with its source.
     families: Sequence[Family]
-    needs_loader: bool
+    # The newest that its libraries have, which the loader must read. 0 if it needs no loader.
+    descriptor_version: int
     # It was united from several builds.
     merged: bool = False
 

@@ -57,6 +57,13 @@ def candidates(targets: frozenset[Target], gpu: Gpu) -> frozenset[Target]:
     return frozenset(chosen)
 
 
+@cache
+def runnable(targets: frozenset[Target], gpu: Gpu) -> frozenset[Target]:
+    """Every target that the GPU could run at all, for code among which no runtime picks the best."""
+    modes = gpu.modes()
+    return frozenset(target for target in targets if any(match(target, mode) for mode in modes))
+
+
 def ptx_for(targets: frozenset[Target], gpu: Gpu) -> frozenset[Target]:
     """What the GPU would pick if there were only the PTX."""
     return candidates(frozenset(t for t in targets if isinstance(t, NvidiaTarget) and t.form == "compute"), gpu)

@@ -9,7 +9,13 @@
 static const char *attach(const struct host *host, struct arena *arena)
 {
     const struct descriptor *descriptor = host->descriptor;
-    struct layout layout = {.descriptor = descriptor, .hole = host_hole(host), .most_runs = ledger_make_room(host)};
+    const size_t most_runs = ledger_make_room(host), blob_count = descriptor_extension(descriptor)->blob_count;
+    struct layout layout = {
+        .descriptor = descriptor,
+        .hole = host_hole(host),
+        .most_runs = blob_count ? most_runs / 2 : most_runs,
+        .image_table = host_image_table(host),
+    };
     struct packs *packs = layout.packs = arena_take(arena, sizeof *packs);
     layout.containers = arena_take(arena, descriptor->container_count * sizeof *layout.containers);
     if (!packs || !layout.containers)
@@ -17,6 +23,8 @@ static const char *attach(const struct host *host, struct arena *arena)
 
     find_packs(host, packs, arena);
     const char *fault = lay_out(&layout, arena) ? NULL : strerror(errno);
+    if (!fault && blob_count)
+        layout.mapped_runs += put_blobs(host, &layout, most_runs - layout.mapped_runs, arena);
     for (size_t i = 0; i < packs->count; i++)
         pack_close(&packs->list[i]);
     if (fault)
@@ -37,7 +45,7 @@ static void attach_or_empty(const struct host *host)
         fault = attach(host, &arena);
     arena_release(&arena);
     /* This also catches a descriptor that misplaces the wrappers, and so makes them seem attached. */
-    if ((fault || !wrappers_are_in_place(host)) && wrappers_empty(host))
+    if ((fault || !wrappers_are_in_place(host)) && (wrappers_empty(host) || fault))
         warn_user("%s: cannot load its GPU code: %s", host->path, fault ? fault : "its descriptor is damaged");
 }
 

@@ -17,8 +17,8 @@ from splitter.elf.machines import LOADER_SONAME, MACHINES, Machine
 LoaderBuilder = Callable[[Machine, Scratch], bytes]
 
 SOURCE_DIRECTORY = Path(__file__).resolve().parent
-# The first release whose loader reads all that this one writes.
-REQUIRED_VERSION = "0.1.0"
+# The first release whose loader reads each version of the descriptor.
+FIRST_RELEASES = {1: "0.1.0", 2: "0.2.0"}
 LIBRARY_FLAGS = ("-shared", "-fPIC", "-fvisibility=hidden", f"-Wl,-soname,{LOADER_SONAME}")
 # The loader mostly waits for the kernel, so -O2 would only make every `split` wait longer for the compiler.
 _RELEASE_FLAGS = (

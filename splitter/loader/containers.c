@@ -216,15 +216,35 @@ static uint64_t put_compressed_bundle(struct region *region, const struct descri
     return start;
 }
 
-uint64_t put_container(struct region *region, const struct descriptor *descriptor, uint32_t number,
-                       const struct item *items, size_t count)
+/* OpenMP's images. They stay in the mapped packs, and get a new table that lists them. */
+
+static uint64_t put_images(struct region *region, const struct image_table *old, const struct item *items, size_t count)
 {
-    switch (descriptor->slots[number].shape.format) {
+    const uint64_t start = region->position = align_up(region->position, 8);
+    const uintptr_t base = (uintptr_t)region->base;
+    struct image_table table = *old;
+    table.count = count;
+    table.images = (const void *)(base + start + sizeof table);
+    region_put(region, &table, sizeof table);
+    for (const struct item *item = items; item < items + count; item++) {
+        const uintptr_t code = base + region_whole_pack(region, item->pack) + file_offset(item);
+        const struct image image = {code, code + item->entry->size, {old->entries[0], old->entries[1]}};
+        region_put(region, &image, sizeof image);
+    }
+    return start;
+}
+
+uint64_t put_container(struct region *region, const struct layout *layout, uint32_t number, const struct item *items,
+                       size_t count)
+{
+    switch (layout->descriptor->slots[number].shape.format) {
     case FORMAT_FATBIN:
         return put_fatbin(region, items, count);
     case FORMAT_BUNDLE:
         return put_bundle(region, items, count);
+    case FORMAT_IMAGES:
+        return put_images(region, layout->image_table, items, count);
     default:
-        return put_compressed_bundle(region, descriptor, number, items, count);
+        return put_compressed_bundle(region, layout->descriptor, number, items, count);
     }
 }

@@ -186,14 +186,35 @@ static void tell_of_no_packs(const struct host *host, const char *name, const ch
                   descriptor_text(host->descriptor, host->descriptor->installed_path));
 }
 
+struct vendors {
+    bool amd, nvidia;
+};
+
+/* Images and blobs can be for either, which only the table of packages says. */
+static struct vendors vendors_of(const struct descriptor *descriptor, const struct packs *packs, struct arena *arena)
+{
+    struct vendors found = {0};
+    for (uint32_t i = 0; i < descriptor->container_count; i++) {
+        const int format = descriptor->slots[i].shape.format;
+        found.amd |= format == FORMAT_BUNDLE || format == FORMAT_COMPRESSED_BUNDLE;
+        found.nvidia |= format == FORMAT_FATBIN;
+    }
+    const char *rows = descriptor->version > 1 ? read_table(packs, arena) : NULL;
+    for (struct word gpu, package; rows && take_row(&rows, &gpu, &package);) {
+        found.amd |= !strncmp(gpu.text, "gfx", 3);
+        found.nvidia |= !strncmp(gpu.text, "sm", 2);
+    }
+    return found;
+}
+
 void hint_missing_packages(const struct host *host, const struct packs *packs, struct arena *arena)
 {
     struct gpu *gpus = NULL;
     struct shortfall found = {0};
     if (is_quiet() || packs->incomplete)
         return;
-    const bool is_cuda = host->descriptor->slots[0].shape.format == FORMAT_FATBIN;
-    const size_t visible = is_cuda ? 0 : visible_amd_gpus(&gpus, arena);
+    const struct vendors vendors = vendors_of(host->descriptor, packs, arena);
+    const size_t visible = vendors.amd ? visible_amd_gpus(&gpus, arena) : 0;
     size_t unserved = 0;
     for (size_t i = 0; i < visible; i++) {
         char number[16];
@@ -215,7 +236,7 @@ void hint_missing_packages(const struct host *host, const struct packs *packs, s
     /* Where the GPUs cannot be seen, as NVIDIA's never can, the selector says which they are. */
     struct gpu chosen;
     for (const char *cursor = table && choice && !visible ? choice : ""; take_chosen(&cursor, &chosen);)
-        if ((chosen.name[0] == 's') == is_cuda)
+        if (chosen.name[0] == 's' ? vendors.nvidia : vendors.amd)
             add_unserved(&found, chosen.name, rows, choice);
 
     const char *name = file_name(host->path);

@@ -1,6 +1,7 @@
 /* A loaded file's segments, and its descriptor. */
 #include "loader.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -74,11 +75,38 @@ bool host_find_descriptor(struct host *host)
     return host->descriptor;
 }
 
-static bool is_known_shape(struct shape shape)
+static bool is_known_shape(struct shape shape, const struct extension *extension)
 {
     if (shape.format == FORMAT_COMPRESSED_BUNDLE)
         return shape.version >= 1 && shape.version <= 3 && shape.method <= METHOD_ZSTD;
+    if (shape.format == FORMAT_IMAGES)
+        return extension->image_table;
     return shape.format == FORMAT_BUNDLE || shape.format == FORMAT_FATBIN;
+}
+
+/* A hole divides a segment, so a blob may lie in several. */
+static bool has_in_parts(const struct host *host, uint64_t address, uint64_t size)
+{
+    for (const ElfW(Phdr) *s; (s = segment_with(host, address, 1));) {
+        const uint64_t room = s->p_vaddr + s->p_memsz - address;
+        if (size <= room)
+            return true;
+        address += room;
+        size -= room;
+    }
+    return false;
+}
+
+static bool extension_is_sound(const struct host *host)
+{
+    const struct descriptor *d = host->descriptor;
+    const struct extension *extension = descriptor_extension(d);
+    const uint64_t start = (uintptr_t)extension - (uintptr_t)d, table = extension->image_table;
+    bool sound = fits(start + sizeof *extension, (uint64_t)extension->blob_count * sizeof(struct blob), d->size)
+                 && (!table || (table % 8 == 0 && host_has(host, table, sizeof(struct image_table))));
+    for (uint32_t i = 0; sound && i < extension->blob_count; i++)
+        sound = has_in_parts(host, extension->blobs[i].address, extension->blobs[i].size);
+    return sound;
 }
 
 const char *host_descriptor_fault(const struct host *host)
@@ -86,15 +114,17 @@ const char *host_descriptor_fault(const struct host *host)
     const struct descriptor *d = host->descriptor;
     if (!has_magic(d))
         return "its descriptor is missing or damaged";
-    if (d->version != 1)
+    if (d->version != 1 && d->version != 2)
         return "it needs a newer libarchsplit1";
-    bool sound = host_has(host, (uintptr_t)d - host->base, d->size) && d->container_count
-                 && fits(sizeof *d, (uint64_t)d->container_count * sizeof(struct slot), d->size)
+    const uint64_t slots_size = (uint64_t)d->container_count * sizeof(struct slot);
+    const uint64_t tables = slots_size + (d->version > 1 ? sizeof(struct extension) : 0);
+    bool sound = host_has(host, (uintptr_t)d - host->base, d->size) && fits(sizeof *d, tables, d->size)
+                 && (d->version == 1 ? d->container_count > 0 : extension_is_sound(host))
                  && !*descriptor_text(d, d->size - 1) && d->directory_name < d->size && d->relative_path < d->size
                  && d->installed_path < d->size && d->wrappers_address % 8 == 0
-                 && host_has(host, d->wrappers_address, d->wrappers_size);
+                 && (!d->wrappers_size || host_has(host, d->wrappers_address, d->wrappers_size));
     for (uint32_t i = 0; sound && i < d->container_count; i++)
-        sound = is_known_shape(d->slots[i].shape);
+        sound = is_known_shape(d->slots[i].shape, descriptor_extension(d));
     return sound ? NULL : "its descriptor is damaged";
 }
 
@@ -106,8 +136,32 @@ int host_protection(const struct host *host, uint64_t address)
         if (s->p_type == PT_GNU_RELRO && address / page_size >= s->p_vaddr / page_size
             && address / page_size < (s->p_vaddr + s->p_memsz) / page_size)
             return PROT_READ;
-    uint32_t flags = segment_with(host, address, 8)->p_flags;
+    uint32_t flags = segment_with(host, address, 1)->p_flags;
     return PROT_READ | (flags & PF_W ? PROT_WRITE : 0) | (flags & PF_X ? PROT_EXEC : 0);
+}
+
+/* A policy against writable code, or the limit on mappings, can forbid mprotect and still allow this. */
+static bool write_through_proc(void *to, const void *bytes, size_t size)
+{
+    const int fd = open("/proc/self/mem", O_WRONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    const bool written = pwrite(fd, bytes, size, (off_t)to) == (ssize_t)size;
+    close(fd);
+    return written;
+}
+
+bool host_write(const struct host *host, uint64_t address, const void *bytes, size_t size)
+{
+    const uint64_t page_size = getpagesize();
+    const int protection = host_protection(host, address);
+    void *to = (void *)(host->base + address), *page = (void *)((uintptr_t)to / page_size * page_size);
+    if (!(protection & PROT_WRITE) && mprotect(page, page_size, protection | PROT_WRITE))
+        return write_through_proc(to, bytes, size);
+    memcpy(to, bytes, size);
+    if (!(protection & PROT_WRITE))
+        mprotect(page, page_size, protection);
+    return true;
 }
 
 struct area host_hole(const struct host *host)

@@ -5,9 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Copying less than this is quicker than a mapping of its own. */
-static const uint64_t SMALLEST_RUN = 32 << 10;
-
 #define COMPARE(a, b) \
     if ((a) != (b))   \
     return (a) < (b) ? -1 : 1
@@ -83,7 +80,7 @@ static uint32_t put_containers(struct region *region, struct layout *layout, str
             end++;
         if (number < batch.first)
             continue;
-        const uint64_t offset = put_container(region, layout->descriptor, number, batch.items + first, end - first);
+        const uint64_t offset = put_container(region, layout, number, batch.items + first, end - first);
         layout->containers[number] = (uintptr_t)region->base + offset;
         if (region->base)
             explain("container %u: %zu entries at %p", number, end - first, (void *)layout->containers[number]);
@@ -125,6 +122,8 @@ static bool try_lay_out(struct region *region, struct layout *layout, struct are
     layout->mapped_runs = 0;
     if (!(all.items = choose_items(layout->packs, &all.count, arena)))
         return false;
+    layout->items = all.items;
+    layout->item_count = all.count;
     uint32_t fitting = measure(region, layout, all);
     /* The mappings go to the longest runs, where they save the most copying. */
     while (region->mapped_runs > layout->most_runs) {

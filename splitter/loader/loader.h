@@ -14,7 +14,9 @@
 #endif
 
 enum { IDENTITY_SIZE = 16, MAX_PACKS = 256, CODE_ALIGNMENT = 4096, FATBIN_HEADER_SIZE = 16 };
-enum { FORMAT_BUNDLE = 1, FORMAT_COMPRESSED_BUNDLE = 2, FORMAT_FATBIN = 3 };
+enum { FORMAT_BUNDLE = 1, FORMAT_COMPRESSED_BUNDLE = 2, FORMAT_FATBIN = 3, FORMAT_IMAGES = 4, FORMAT_IN_PLACE = 5 };
+/* Copying less than this is quicker than a mapping of its own. */
+enum { SMALLEST_RUN = 32 << 10 };
 enum { METHOD_ZLIB = 0, METHOD_ZSTD = 1 };
 
 #define BUNDLE_MAGIC "__CLANG_OFFLOAD_BUNDLE__"
@@ -39,6 +41,28 @@ struct descriptor {
     uint64_t wrappers_address, wrappers_size;
     uint32_t container_count, directory_name, relative_path, installed_path;
     struct slot slots[];
+};
+
+struct blob {
+    uint64_t address, size;
+};
+
+/* It follows the slots from version 2 on. */
+struct extension {
+    uint64_t image_table;
+    uint32_t image_count, blob_count;
+    struct blob blobs[];
+};
+
+/* OpenMP's __tgt_device_image and the start of its __tgt_bin_desc. */
+struct image {
+    uintptr_t start, end, entries[2];
+};
+
+struct image_table {
+    uint64_t count;
+    const struct image *images;
+    uintptr_t entries[2];
 };
 
 struct pack_header {
@@ -86,6 +110,20 @@ static inline const char *file_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
+static inline const struct extension *descriptor_extension(const struct descriptor *descriptor)
+{
+    static const struct extension NONE;
+    return descriptor->version > 1 ? (const void *)(descriptor->slots + descriptor->container_count) : &NONE;
+}
+
+/* The numbers of blobs follow those of the slots. NULL for any other. */
+static inline const struct blob *descriptor_blob(const struct descriptor *descriptor, uint32_t number)
+{
+    const struct extension *extension = descriptor_extension(descriptor);
+    const uint32_t index = number - descriptor->container_count;
+    return number >= descriptor->container_count && index < extension->blob_count ? &extension->blobs[index] : NULL;
+}
+
 /* Whole pages of address space. */
 struct area {
     unsigned char *start;
@@ -118,6 +156,8 @@ struct host {
 void host_from_object(struct host *host, const struct dl_phdr_info *object);
 bool host_has(const struct host *host, uint64_t address, uint64_t size);
 int host_protection(const struct host *host, uint64_t address);
+/* Within one page, whatever its protection. */
+bool host_write(const struct host *host, uint64_t address, const void *bytes, size_t size);
 /* Where the GPU code was. The library still owns those addresses, and dlclose unmaps whatever is put there. */
 struct area host_hole(const struct host *host);
 /* False if the file does not say that it has one. */
@@ -127,6 +167,11 @@ const char *host_descriptor_fault(const struct host *host);
 static inline const char *descriptor_text(const struct descriptor *descriptor, uint32_t offset)
 {
     return (const char *)descriptor + offset;
+}
+
+static inline const struct image_table *host_image_table(const struct host *host)
+{
+    return (const void *)(host->base + descriptor_extension(host->descriptor)->image_table);
 }
 
 /* wrappers.c: the pointers that the runtime is given. */
@@ -230,15 +275,24 @@ struct layout {
     struct packs *packs;
     struct area hole;
     size_t most_runs;
+    /* The host's own table of images, if the descriptor names one. */
+    const struct image_table *image_table;
     /* The results: each container's address, and the home of those that the hole has no room for. */
     uintptr_t *containers;
     struct area reservation;
     size_t mapped_runs;
+    /* Every installed entry once, by container. */
+    const struct item *items;
+    size_t item_count;
 };
 
-uint64_t put_container(struct region *region, const struct descriptor *descriptor, uint32_t number,
-                       const struct item *items, size_t count);
+uint64_t put_container(struct region *region, const struct layout *layout, uint32_t number, const struct item *items,
+                       size_t count);
 bool lay_out(struct layout *layout, struct arena *arena);
+
+/* blobs.c: code that goes back to its address. Returns how many runs it has mapped. */
+
+size_t put_blobs(const struct host *host, const struct layout *layout, size_t most_runs, struct arena *arena);
 
 /* gpus.c: the AMD GPUs that the runtime will see. */
 

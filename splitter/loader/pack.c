@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 static const uint64_t MAX_INDEX_SIZE = (uint64_t)64 << 20, MAX_PLAIN_SIZE = (uint64_t)1 << 36;
-static const uint32_t MAX_PIECE_ENTRIES = 4096, MAX_ID_SIZE = 1024;
+static const uint32_t MAX_PIECE_ENTRIES = 4096, MAX_ID_SIZE = 1024, FEATURE_LATER_FORMATS = 1;
 
 bool read_exactly(int fd, void *buffer, uint64_t size, uint64_t offset)
 {
@@ -38,6 +38,11 @@ static uint32_t crc32(uint32_t crc, const void *bytes, size_t size)
 static bool piece_is_sound(const struct pack *pack, const struct piece *piece, const struct entry *entries,
                            const struct descriptor *descriptor)
 {
+    const struct blob *blob = descriptor_blob(descriptor, piece->container);
+    if (blob)
+        return piece->shape.format == FORMAT_IN_PLACE && piece->entry_count == 1 && piece->size == blob->size
+               && fits(piece->offset, piece->size, pack->header.file_size) && entries->id_size <= MAX_ID_SIZE
+               && fits(entries->id_offset, entries->id_size, pack->header.strings_size);
     if (piece->container >= descriptor->container_count || piece->entry_count > MAX_PIECE_ENTRIES
         || memcmp(&piece->shape, &descriptor->slots[piece->container].shape, sizeof piece->shape)
         || !fits(piece->offset, piece->size, pack->header.file_size) || piece->plain_size > MAX_PLAIN_SIZE
@@ -76,7 +81,7 @@ const char *pack_read(struct pack *pack, int fd, const struct descriptor *descri
         return "it is truncated or unreadable";
     if (memcmp(header->magic, "ASPLPACK", 8))
         return "it is not a pack";
-    if (header->version != 1 || header->features)
+    if (header->version != 1 || header->features & ~FEATURE_LATER_FORMATS)
         return "it needs a newer libarchsplit1";
     if (memcmp(header->identity, descriptor->identity, IDENTITY_SIZE))
         return "it belongs to another library or build";

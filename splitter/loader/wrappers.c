@@ -2,9 +2,7 @@
 #include "loader.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 /* A sanitized host has guard zones between its variables. */
@@ -59,7 +57,7 @@ static bool is_readable(uintptr_t pointer)
 READS_THE_HOST static bool dangles(const struct host *host, uintptr_t pointer)
 {
     static const char STARTS[][4] = {"__CL", "CCOB", "\x50\xed\x55\xba", "\x10\xff\x10\xad", "\177ELF"};
-    if (pointer - host->base >= LARGEST_HOST || pointer + 8 <= (uintptr_t)host->descriptor)
+    if (pointer - host->base >= LARGEST_HOST || !pointer)
         return false;
     const bool is_own = host_has(host, pointer - host->base, sizeof *STARTS);
     if (!is_own && !is_readable(pointer))
@@ -73,39 +71,33 @@ READS_THE_HOST static bool dangles(const struct host *host, uintptr_t pointer)
     return true;
 }
 
-/* A policy against writable code, or the limit on mappings, can forbid mprotect and still allow this. */
-static bool put_through_proc(uintptr_t *word, uintptr_t value)
+static void put_word(const struct host *host, const void *word, uintptr_t value)
 {
-    const int fd = open("/proc/self/mem", O_WRONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    const bool written = pwrite(fd, &value, sizeof value, (off_t)word) == sizeof value;
-    close(fd);
-    return written;
-}
-
-READS_THE_HOST static void put_word(const struct host *host, uintptr_t *word, uintptr_t value)
-{
-    const uint64_t page_size = getpagesize();
-    const int protection = host_protection(host, (uintptr_t)word - host->base);
-    void *page = (void *)((uintptr_t)word / page_size * page_size);
-    if (protection & PROT_WRITE) {
-        *word = value;
-    } else if (!mprotect(page, page_size, protection | PROT_WRITE)) {
-        *word = value;
-        mprotect(page, page_size, protection);
-    } else if (!put_through_proc(word, value)) {
+    if (!host_write(host, (uintptr_t)word - host->base, &value, sizeof value)) {
         /* The runtime would crash on the old pointer. The dynamic linker ends the same way when it cannot relocate. */
         warn_user("%s: cannot change its pointers to its GPU code: %s", host->path, strerror(errno));
         _exit(127);
     }
 }
 
-/* The descriptor has the first container's place. A later old address could also be a new one, in the hole. */
+static size_t count_wrapped(const struct descriptor *descriptor)
+{
+    size_t count = 0;
+    for (uint32_t i = 0; i < descriptor->container_count; i++)
+        count += descriptor->slots[i].shape.format != FORMAT_IMAGES;
+    return count;
+}
+
+/* By the first container, which is not after the descriptor. A later old address could be a new one, in the hole. */
 READS_THE_HOST bool wrappers_are_unattached(const struct host *host)
 {
+    const struct slot *first = host->descriptor->slots;
+    if (!count_wrapped(host->descriptor))
+        return true;
+    while (first->shape.format == FORMAT_IMAGES)
+        first++;
     for (size_t i = 0; i < host->descriptor->wrappers_size / 8; i++)
-        if ((uintptr_t)host->descriptor - wrapper_words(host)[i] < 8)
+        if (wrapper_words(host)[i] == host->base + first->old_address)
             return true;
     return false;
 }
@@ -115,7 +107,7 @@ READS_THE_HOST bool wrappers_are_in_place(const struct host *host)
     size_t found = 0;
     for (size_t i = 0; i + 1 < host->descriptor->wrappers_size / 8; i++)
         found += empty_container_for(wrapper_words(host)[i]) != NULL;
-    return found >= host->descriptor->container_count;
+    return found >= count_wrapped(host->descriptor);
 }
 
 READS_THE_HOST bool wrappers_repoint(const struct host *host, const uintptr_t *containers)
@@ -132,6 +124,12 @@ READS_THE_HOST bool wrappers_repoint(const struct host *host, const uintptr_t *c
             complete = false;
         }
     }
+    for (uint32_t i = 0; i < host->descriptor->container_count; i++)
+        if (host->descriptor->slots[i].shape.format == FORMAT_IMAGES) {
+            const struct image_table *old = host_image_table(host), *new = (const void *)containers[i];
+            put_word(host, &old->images, (uintptr_t)new->images);
+            put_word(host, &old->count, new->count);
+        }
     return complete;
 }
 

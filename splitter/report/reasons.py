@@ -25,6 +25,8 @@ SENTENCES = {
     Reason.STRAY_WRAPPER: "a wrapper outside {wrappers} points into {section}",
     Reason.UNWRAPPED_END: "{section} does not end in containers that have wrappers",
     Reason.REACHED_BY_ADDRESS: "{containers} in {section}, which code may reach by address",
+    Reason.NOT_ASKED_FOR: "{containers} in {section}, reached by address; --embedded would save up to {saving}",
+    Reason.NEEDED_BY_MOST: "{containers} in {section}, which nearly every family would need",
     Reason.STRAY_RELOCATION: "the relocation at {place:#x} refers to {section} but is not a wrapper's",
     Reason.POINTER_INTO_CONTAINER: "something refers into the middle of a container in {section}",
     Reason.NO_HOOK: "it lacks the usual _init that calls {hook}, which the loader hooks (-nostartfiles or -Wl,-init?)",

@@ -26,6 +26,10 @@ class AddressMap:
         self._starts = [section.sh_addr for section in self._ordered]
         addresses = [address for gpu in host.gpu_sections for address in gpu.containers]
         self.containers = sorted([*addresses, *(a for a, _ in (host.descriptor.slots if host.descriptor else ()))])
+        self.gpu_names = {*GPU_SECTIONS, *(gpu.section.name for gpu in host.gpu_sections)}
+        # The words of OpenMP's table that the loader writes anew, whatever they held.
+        table = host.image_table
+        self.replaced = frozenset([table.address, *table.places] if table else ())
         self._numbers = {address: number for number, address in enumerate(self.containers)}
 
     def _near(self, address: int) -> list[Section]:
@@ -45,11 +49,11 @@ class AddressMap:
         near = self._near(address)
         if not near:
             return hex(address)
-        return near[0].name if near[0].name in GPU_SECTIONS else f"{near[0].name}+{address - near[0].sh_addr:#x}"
+        return near[0].name if near[0].name in self.gpu_names else f"{near[0].name}+{address - near[0].sh_addr:#x}"
 
     def counterparts(self, address: int, other: "AddressMap") -> set[int]:
         """Where the other build may have what this one has at `address`."""
         near = self._near(address)
         found = {other.containers[self._numbers[address]]} if address in self._numbers else set()
-        found |= {address - s.sh_addr + other.sections[s.name].sh_addr for s in near if s.name not in GPU_SECTIONS}
+        found |= {address - s.sh_addr + other.sections[s.name].sh_addr for s in near if s.name not in self.gpu_names}
         return found if near else {address}

@@ -4,7 +4,7 @@ import bisect
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 
-from splitter.elf.host import GPU_SECTIONS, Host
+from splitter.elf.host import Host
 from splitter.elf.reader import Section, string_at
 from splitter.sameness import references
 from splitter.sameness.addresses import AddressMap, DifferenceError
@@ -58,7 +58,7 @@ class _Comparison:
         own = [
             s
             for s in a.sections.values()
-            if s.name not in (*GPU_SECTIONS, _BUILD_ID, _PADDING) and s.sh_type not in TABLE_TYPES
+            if s.name not in (*a.gpu_names, _BUILD_ID, _PADDING) and s.sh_type not in TABLE_TYPES
         ]
         _require_same("the sizes of sections", *([(s.name, x.sections[s.name].sh_size) for s in own] for x in (a, b)))
         # Notes and .interp slide in a split file, and nothing refers to them.
@@ -105,12 +105,13 @@ class _Comparison:
         other = self.b.sections[section.name]
         start, end = (bisect.bisect_left(places, address) for address in (section.sh_addr, section.end_address))
         words = [place - section.sh_addr for place in places[start:end]]
+        replaced = [at - section.sh_addr for at in self.a.replaced if section.sh_addr <= at < section.end_address]
         if section.name in (".got", ".got.plt"):
             # The linker puts the address of .dynamic here, without a relocation.
             words.append(0)
         decoded = shifted and (section.executable or section.name in _UNWIND)
         ours, theirs = self.a.elf.content(section), self.b.elf.content(other)
-        if not words and not decoded:
+        if not words and not replaced and not decoded:
             position = 0
             for left, right in zip(ours.windows(), theirs.windows(), strict=True):
                 self._require_equal(section, position, left, right)
@@ -123,6 +124,8 @@ class _Comparison:
             old, new = (int.from_bytes(side[offset : offset + 8], "little") for side in (data, actual))
             if new in self.a.counterparts(old, self.b):
                 expected[offset : offset + 8] = actual[offset : offset + 8]
+        for offset in replaced:
+            expected[offset : offset + 8] = actual[offset : offset + 8]
         for offset, base in self._references(section, data) if decoded else ():
             old, new = (int.from_bytes(side[offset : offset + 4], "little", signed=True) for side in (data, actual))
             null = old == new == 0 and not section.executable

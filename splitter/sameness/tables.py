@@ -52,11 +52,13 @@ class Tables:
         """Each place, with what is put there."""
         elf, locate = self._elf, self._addresses.locate
         for place, kind, symbol, addend in elf.relocations():
+            addend = 0 if place in self._addresses.replaced else addend
             relative = elf.machine and kind in (elf.machine.relative, elf.machine.indirect)
             target = self.symbols[symbol] if symbol < len(self.symbols) else symbol
             yield place, (locate(place), kind, target, locate(addend) if relative else addend)
         for place in elf.packed_relocations():
-            yield place, (locate(place), locate(elf.at_address(place).unpack(WORD, 0, "a relocated word")[0]))
+            (word,) = elf.at_address(place).unpack(WORD, 0, "a relocated word")
+            yield place, (locate(place), locate(0 if place in self._addresses.replaced else word))
 
     def dynamic(self, with_fini: bool) -> Iterator[tuple[Hashable, ...]]:
         for tag, value in self._elf.dynamic:

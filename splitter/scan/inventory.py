@@ -1,18 +1,17 @@
 """What GPU code one file holds, whatever kind of file it is."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from splitter.base import archive, limits
 from splitter.base.errors import UnreadError
 from splitter.base.span import Span
 from splitter.containers import find, loose
-from splitter.containers.model import Container, Kind
+from splitter.containers.model import Container
 from splitter.elf import code_objects, reader
 from splitter.elf.descriptor import Descriptor
 from splitter.elf.host import Host, read_host
 from splitter.elf.unread import unread_code
-from splitter.gpu.targets import parse_target
 from splitter.scan import foreign
 from splitter.store import pack_format
 from splitter.store.pack_reader import Pack
@@ -71,7 +70,7 @@ class Inventory:
 def take_inventory(span: Span, depth: int = 0) -> Inventory | None:
     """None for a file of a kind that never holds GPU code."""
     if container := loose.read_loose(span):
-        return Inventory(span, Carrier.CODE_OBJECT, [_with_cubin_suffix(container)], gpu_bytes=span.size)
+        return Inventory(span, Carrier.CODE_OBJECT, [code_objects.with_cubin_suffix(container)], gpu_bytes=span.size)
     head = span.head(8)
     if head.startswith(reader.MAGIC):
         return _scan_host(span)
@@ -79,22 +78,14 @@ def take_inventory(span: Span, depth: int = 0) -> Inventory | None:
         return _scan_archive(span, depth + 1)
     if head == pack_format.MAGIC:
         pack = Pack(span)
-        return Inventory(
-            span, Carrier.PACK, list(map(pack.container, pack.index.pieces)), gpu_bytes=span.size, pack=pack
-        )
+        containers = [each.inner or each for each in map(pack.container, pack.index.pieces)]
+        return Inventory(span, Carrier.PACK, containers, gpu_bytes=span.size, pack=pack)
     if find.read_container(span):
         containers, unknown = find.read_sequence(span)
         return Inventory(span, Carrier.CONTAINER, containers, gpu_bytes=span.size, unknown_bytes=unknown)
     if cause := foreign.why_unread(span):
         raise span.unread(cause)
     return None
-
-
-def _with_cubin_suffix(container: Container) -> Container:
-    (entry,) = container.entries
-    if entry.kind is Kind.CUBIN and not entry.id.endswith("a") and code_objects.is_arch_specific(container.span):
-        return replace(container, entries=(replace(entry, id=f"{entry.id}a", target=parse_target(f"{entry.id}a")),))
-    return container
 
 
 def _host_carrier(host: Host) -> Carrier:

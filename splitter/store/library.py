@@ -28,10 +28,10 @@ def read_split_library(
         if not directory.record:
             raise span.error("its record is missing")
         record = read_summary(directory.record)
-        if record.identity != descriptor.identity or len(record.containers) != len(descriptor.slots):
+        if record.identity != descriptor.identity or len(record.containers) != len(descriptor.shapes):
             raise directory.record.error(f"the record belongs to another build than {span.name}")
         library.record = record
-    shapes = dict(enumerate(shape for _, shape in descriptor.slots))
+    shapes = dict(enumerate(descriptor.shapes))
     for family, pack_span in directory.packs.items():
         with noting_damage(findings):
             pack = Pack(pack_span)

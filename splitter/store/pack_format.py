@@ -8,7 +8,7 @@ from splitter.base import checksum, limits
 from splitter.base.span import Span
 from splitter.containers.bundle import decode_id, encode_id
 from splitter.containers.model import EntryKey
-from splitter.elf.descriptor import FORMATS, Shape
+from splitter.elf.descriptor import FORMATS, WRAPPED_FORMATS, Shape
 
 MAGIC = b"ASPLPACK"
 VERSION = 1
@@ -17,6 +17,8 @@ _HEADER = struct.Struct("<8sHHI16sQIIII4x")
 _CRC = struct.Struct("<I")
 _PIECE = struct.Struct("<IBBBxIIQQQ16s")
 _ENTRY = struct.Struct("<QQQIHHI4x16s")
+# The feature of having pieces of a format that only descriptors of version 2 name.
+_LATER_FORMATS = 1
 NO_CHECKSUM = bytes(16).hex()
 # Leaves room for the entries of packs that are made later.
 SORT_KEY_STEP = 1 << 32
@@ -87,7 +89,10 @@ class PackIndex:
                     _ENTRY.pack(entry.sort_key, entry.offset, entry.size, *key, bytes.fromhex(entry.checksum))
                 )
         counts = (len(pieces), len(entries), len(strings), len(gpus))
-        header = _HEADER.pack(MAGIC, VERSION, checksum.ALGORITHM_NUMBER, 0, self.identity, self.file_size, *counts)
+        features = _LATER_FORMATS * any(FORMATS[piece.shape[0]] not in WRAPPED_FORMATS for piece in self.pieces)
+        header = _HEADER.pack(
+            MAGIC, VERSION, checksum.ALGORITHM_NUMBER, features, self.identity, self.file_size, *counts
+        )
         tables = b"".join((*pieces, *entries, strings))
         return header + _CRC.pack(zlib.crc32(header + tables)) + tables
 
@@ -98,7 +103,7 @@ def read_index(pack: Span) -> PackIndex:
     )
     if magic != MAGIC:
         raise pack.error("not an archsplit pack")
-    if (version, algorithm, features) != (VERSION, checksum.ALGORITHM_NUMBER, 0):
+    if (version, algorithm, features & ~_LATER_FORMATS) != (VERSION, checksum.ALGORITHM_NUMBER, 0):
         raise pack.unread(f"unknown pack format (version {version})", "it needs a newer archsplit")
     if file_size != pack.size:
         raise pack.error(f"truncated or damaged pack: it has {pack.size} bytes and should have {file_size}")

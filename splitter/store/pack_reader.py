@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from splitter.base.checksum import checksum_of
 from splitter.base.span import Span
 from splitter.base.stream import Stream
-from splitter.containers import bundle, ccob, fatbin, loose
+from splitter.containers import bundle, ccob, fatbin, find, loose, offload_binary
 from splitter.containers.contents import stored_entries
 from splitter.containers.model import BundleCompression, Container, Entry, Format
+from splitter.elf.code_objects import with_cubin_suffix
 from splitter.elf.descriptor import FORMATS
 from splitter.store.pack_format import PackEntry, Piece, read_index
 
@@ -27,6 +28,14 @@ class Pack:
             if [(e.offset, e.size) for e in container.entries] != [(e.offset, e.size) for e in piece.entries]:
                 raise span.error(f"damaged pack: container {piece.container} differs from its index")
             return container
+        if format is Format.IN_PLACE:
+            blob = find.read_blob(span)
+            if not blob or not blob.code or [(e.offset, e.size) for e in piece.entries] != [(0, span.size)]:
+                raise span.error(f"damaged pack: container {piece.container} differs from its index")
+            return with_cubin_suffix(blob).in_place(span)
+        if format is Format.OFFLOAD_BINARY:
+            images = (offload_binary.image_at(span, each.offset, each.size, each.key[1]) for each in piece.entries)
+            return Container(format, span, tuple(images))
         compression = _compression(piece)
         plain = Stream(ccob.plain_chunks(span, compression), span.name) if compression else None
         entries = []
@@ -38,8 +47,10 @@ class Pack:
             entries.append(bundle.make_entry(entry.key[1], entry.offset, entry.size, head))
         return Container(format, span, tuple(entries), compression)
 
-    def require_intact(self, piece: Piece, container: Container, wanted: Iterable[Entry]) -> None:
-        """Holds some entries of the piece's `container` against their checksums."""
+    def require_intact(self, piece: Piece, wanted: Iterable[Entry]) -> None:
+        """Holds some code objects of the piece against their checksums."""
+        container = self.container(piece)
+        wanted = container.entries if container.inner else wanted
         checksums = {entry: row.checksum for entry, row in zip(container.entries, piece.entries, strict=True)}
         for entry, chunks in stored_entries(container, set(map(container.holder_of, wanted))):
             if checksum_of(chunks) != checksums[entry]:

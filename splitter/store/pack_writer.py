@@ -34,10 +34,20 @@ class PackPlan:
     picks: Sequence[Sequence[int]]
 
 
+@dataclass(frozen=True)
+class Homes:
+    """Where a library's blobs go back to."""
+
+    addresses: Mapping[Span, int]
+    page_size: int
+
+
 @dataclass
 class _Draft:
     path: Path
     plan: PackPlan
+    # By container number. A blob that the family does not take has none.
+    pieces: dict[int, Piece]
     index: PackIndex
     frames: dict[int, Span] = field(default_factory=dict)
 
@@ -51,21 +61,19 @@ class PackWriter:
         plans: Mapping[str, PackPlan],
         scratch: Scratch,
         labels: Sequence[Sequence[Label]] | None = None,
+        homes: Homes | None = None,
     ) -> None:
         """`labels` are for each container's entries, if those are not the original's."""
         labels = labels or [list(map(Label.at, container.keys(), itertools.count())) for container in containers]
         self._containers = containers
         self._scratch = scratch
-        self._drafts = {
-            family: _Draft(
-                scratch.new_path(),
-                plan,
-                PackIndex(
-                    bytes(16), plan.gpus, list(map(_lay_out_piece, itertools.count(), containers, labels, plan.picks))
-                ),
-            )
-            for family, plan in plans.items()
-        }
+        self._homes = homes
+        self._drafts: dict[str, _Draft] = {}
+        for family, plan in plans.items():
+            rows = enumerate(zip(containers, labels, plan.picks, strict=True))
+            pieces = {n: _lay_out_piece(n, c, own, picks) for n, (c, own, picks) in rows if picks or not c.inner}
+            index = PackIndex(bytes(16), plan.gpus, list(pieces.values()))
+            self._drafts[family] = _Draft(scratch.new_path(), plan, pieces, index)
         # Of every entry, by container number and entry index.
         self.checksums = [[""] * len(container.entries) for container in containers]
 
@@ -86,16 +94,21 @@ class PackWriter:
         """Writes each pack's index, and returns the packs by family."""
         for draft in self._drafts.values():
             draft.index.identity = identity
-            for piece, picks in zip(draft.index.pieces, draft.plan.picks, strict=True):
-                for entry, index in zip(piece.entries, picks, strict=True):
+            for piece in draft.index.pieces:
+                for entry, index in zip(piece.entries, draft.plan.picks[piece.container], strict=True):
                     entry.checksum = self.checksums[piece.container][index]
             write_at([(draft.path, 0)], [draft.index.encode()])
         return {family: Span.of_scratch(draft.path) for family, draft in self._drafts.items()}
 
     def _place_pieces(self, draft: _Draft) -> None:
         position = len(draft.index.encode())
-        for piece, container, picks in zip(draft.index.pieces, self._containers, draft.plan.picks, strict=True):
-            if container.format is Format.BUNDLE and piece.size:
+        for piece in draft.index.pieces:
+            container, picks = self._containers[piece.container], draft.plan.picks[piece.container]
+            if container.inner:
+                assert self._homes
+                # With the page offset that it has in memory, the loader can map it, and its neighbours along with it.
+                position += (self._homes.addresses[container.span] - position) % self._homes.page_size
+            elif container.format in (Format.BUNDLE, Format.OFFLOAD_BINARY) and piece.size:
                 position = align_up(position, bundle.CODE_ALIGNMENT)
             else:
                 position = align_up(position, fatbin.ALIGNMENT)
@@ -108,8 +121,8 @@ class PackWriter:
     def _copy(self, number: int) -> None:
         container = self._containers[number]
         places: list[list[Place]] = [[] for _ in container.entries]
-        for draft in self._drafts.values():
-            piece = draft.index.pieces[number]
+        for draft in (draft for draft in self._drafts.values() if number in draft.pieces):
+            piece = draft.pieces[number]
             if frame := draft.frames.get(number):
                 checksum = Checksum()
                 write_at([(draft.path, piece.offset)], checksum.watch(frame.windows()))
@@ -136,7 +149,7 @@ class PackWriter:
             for index, span in enumerate(code):
                 self._pass_entry(number, index, span, [])
             for draft in self._drafts.values():
-                piece = draft.index.pieces[number]
+                piece = draft.pieces[number]
                 if piece.plain_size:
                     chunks = _padded(piece, [code[index] for index in draft.plan.picks[number]])
                     draft.frames[number] = self._scratch.store(_encode(chunks, piece, container.compression.codec))

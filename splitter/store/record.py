@@ -119,7 +119,7 @@ class RecordWriter:
     ) -> None:
         self._survey = survey
         self._original = original = survey.elf.span
-        self._containers = containers = list(survey.containers.values())
+        self._containers = containers = survey.containers
         self._checksums = checksums
         self._recipes = recipes
         self._code = sorted(self._code_ranges(), key=lambda code: code.offset)
@@ -198,7 +198,8 @@ def _note(container: Container, scratch: Scratch) -> _BundleNote:
 
 def room_for(survey: Survey, container: Container) -> int:
     """A compressed bundle's bytes and the zeros after it, into which another encoding may grow."""
-    section = survey.elf.content(survey.section)
+    sections = (survey.elf.content(vacancy.section) for vacancy in survey.vacancies)
+    section = next(each for each in sections if each.offset <= container.span.offset < each.end)
     return section.skip_zeros(container.span.end - section.offset) - (container.span.offset - section.offset)
 
 

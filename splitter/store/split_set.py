@@ -3,10 +3,13 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from splitter.base.errors import BadInputError, already_split
+from splitter.elf.descriptor import find_descriptor
+from splitter.elf.reader import Elf
 from splitter.gpu.devices import Gpu, parse_gpus
 from splitter.package import Package, go_together
 from splitter.store.file_index import FileIndex, PackDirectory
@@ -69,6 +72,15 @@ class SplitPackage:
     def has_other_builds(self) -> bool:
         """Whether it was merged, or has gained a family since."""
         return self.manifest.merged or bool(self.added_families)
+
+    @property
+    def descriptor_version(self) -> int:
+        """The newest among its split files that can be read, or 0."""
+        versions = [0]
+        for file in filter(None, map(self.index.files.get, self.manifest.pack_directories)):
+            with suppress(BadInputError):
+                versions += [found[1].version] if (found := find_descriptor(Elf(file))) else []
+        return max(versions)
 
     def pack_directory(self, library: str) -> PackDirectory:
         return self.index.pack_directory(self.manifest.pack_directories[library])

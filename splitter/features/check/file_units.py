@@ -1,12 +1,11 @@
 """Sorting one file's containers into units, each with what the host registers from it."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from splitter.base.scratch import Scratch
-from splitter.containers.model import Container, Format, Kind
+from splitter.containers.model import Format, Kind
 from splitter.elf.descriptor import FORMATS
 from splitter.elf.host import RELOCATABLE_SECTION, Host
 from splitter.elf.reader import WORD
@@ -49,7 +48,8 @@ class _HostUnits:
         self._host, self._split, self._scratch = host, split, scratch
         wrappers = {wrapper.place - WORD.size: wrapper.container for wrapper in host.wrappers}
         self._registrations = read_registrations(host.elf, wrappers)
-        self._wrapped = {*wrappers.values(), *self._registrations.by_container}
+        moved = (address for address, _ in (host.descriptor.slots if host.descriptor else ()))
+        self._wrapped = {*wrappers.values(), *self._registrations.by_container, *moved}
 
     def needed(self, numbers: Iterator[int], pool_numbers: Iterator[int]) -> list[Unit]:
         placed = self._placed()
@@ -68,8 +68,8 @@ class _HostUnits:
     def _after_device_link(self, placed: dict[int, Unit]) -> list[Unit]:
         """Without the stubs, and with CUDA's relocatable code behind the images that were linked from it."""
         host = self._host
-        relocatable = [gpu for gpu in host.gpu_sections if gpu.section.name == RELOCATABLE_SECTION]
-        inputs = [placed.pop(address) for gpu in relocatable if host.elf.is_linked for address in gpu.containers]
+        relocatable = [a for a in placed if host.elf.is_linked and host.gpu_section_at(a) == RELOCATABLE_SECTION]
+        inputs = [placed.pop(address) for address in relocatable]
         inputs = [unit for unit in inputs if unit.registered or not unit.is_stub]
         linked = {wrapper.container for wrapper in host.wrappers if wrapper.is_device_linked}
         images = [unit for address, unit in placed.items() if address in linked]
@@ -92,17 +92,14 @@ class _HostUnits:
             for gpu in host.gpu_sections
             for address, container in gpu.containers.items()
         ]
-        if self._split and (slots := self._split.library.descriptor.slots):
-            before = sum(address < slots[0][0] for address, _ in placed)
-            placed[before:before] = [
-                (address, self._moved(self._split, number, FORMATS[shape[0]]))
-                for number, (address, shape) in enumerate(slots)
-            ]
-        return dict(placed)
+        if split := self._split:
+            for number, (address, shape) in enumerate(split.library.descriptor.slots):
+                placed.append((address, self._moved(split, number, FORMATS[shape[0]])))
+        return dict(sorted(placed, key=lambda pair: pair[0]))
 
     def _moved(self, split: SplitView, number: int, format: Format) -> Unit:
         library, record = split.library, split.library.record
-        parts = [own[number] for _, own in library.packs.values() if number in own]
+        parts = [own[number].inner or own[number] for _, own in library.packs.values() if number in own]
         absent = {
             split.prefix + family: targets & record.containers[number]
             for family, targets in (record.packs.items() if record else ())
@@ -112,12 +109,23 @@ class _HostUnits:
 
     def _pools(self, numbers: Iterator[int]) -> Iterator[Unit]:
         """Without wrappers the host code or the linker chooses among the containers, so only their sum is judged."""
-        pools: dict[object, list[Container]] = defaultdict(list)
-        for _, container in self._host.embedded:
-            vendors = frozenset(target.vendor for target in container.targets)
-            if container.format in _FOR_LINKERS or any(entry.kind is not Kind.UNKNOWN for entry in container.code):
-                pools[vendors, container.format in _FOR_LINKERS].append(container)
-        return (Unit(next(numbers), parts, self._scratch) for parts in pools.values())
+        members = [Unit(0, [container], self._scratch) for _, container in self._host.embedded]
+        if split := self._split:
+            descriptor = split.library.descriptor
+            numbered = range(len(descriptor.slots), len(descriptor.shapes))
+            members += (self._moved(split, number, Format.IN_PLACE) for number in numbered)
+        pools: dict[object, Unit] = {}
+        for member in members:
+            is_for_linker = any(part.format in _FOR_LINKERS for part in member.parts)
+            kinds = {entry.kind for part in member.parts for entry in part.code}
+            if is_for_linker or kinds - {Kind.UNKNOWN} or (not kinds and member.all_targets):
+                key = (frozenset(target.vendor for target in member.all_targets), is_for_linker)
+                pool = pools.get(key) or pools.setdefault(key, Unit(next(numbers), [], self._scratch))
+                # Several packs may have one blob.
+                pool.parts += member.parts[:1]
+                for package, targets in member.absent.items():
+                    pool.absent[package] = pool.absent.get(package, frozenset()) | targets
+        return iter(pools.values())
 
 
 def _is_idle(unit: Unit, is_image: bool) -> bool:

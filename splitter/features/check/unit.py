@@ -6,7 +6,7 @@ from functools import cached_property
 
 from splitter.base.errors import BadInputError
 from splitter.base.scratch import Scratch
-from splitter.containers.model import Container
+from splitter.containers.model import Container, Format
 from splitter.gpu.targets import Target, Vendor
 from splitter.scan.kernels import is_stub, proven_kernels
 
@@ -53,7 +53,7 @@ class Unit:
 
     @property
     def compressed(self) -> bool:
-        return any(part.compression for part in self.parts)
+        return any(part.format is Format.COMPRESSED_BUNDLE for part in self.parts)
 
     @cached_property
     def is_stub(self) -> bool:

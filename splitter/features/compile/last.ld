@@ -2,6 +2,7 @@
 SECTIONS
 {
     .hip_fatbin : { *(.hip_fatbin) }
+    __nv_relfatbin : { *(__nv_relfatbin) }
     .nv_fatbin : { *(.nv_fatbin) }
 }
 INSERT AFTER .bss;

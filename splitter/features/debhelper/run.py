@@ -78,7 +78,7 @@ class _Split:
         self._warn_of_leftovers(division)
         self._session.warnings += self._stanzas.compare(division.families)
         listed = [family for family in division.families if family.name in self._stanzas.listed]
-        relations = Relations(self._name, _VERSION, listed, bool(division.libraries), repack=False)
+        relations = Relations(self._name, _VERSION, listed, division.descriptor_version, repack=False)
         variables = self._stanzas.variables(relations)
 
         debug_trees = self._debug_trees()

@@ -120,7 +120,7 @@ class _Namer:
 def _write(job: _Job, stage: Path) -> list[ExtractedObject]:
     if job.stored:
         pack, piece = job.stored
-        pack.require_intact(piece, job.container, job.names)
+        pack.require_intact(piece, job.names)
     written = []
     for entry, chunks in code_objects(job.container, job.names):
         path = stage / job.names[entry]

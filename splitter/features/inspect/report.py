@@ -53,7 +53,7 @@ def _file_json(summary: FileSummary) -> dict[str, Any]:
         "split": descriptor
         and {
             "identity": descriptor.identity.hex(),
-            "containers": len(descriptor.slots),
+            "containers": len(descriptor.shapes),
             "pack_directory": descriptor.installed_path,
         },
         "pack": pack and {"identity": pack.identity.hex(), "gpus": list(pack.gpus)},
@@ -114,7 +114,7 @@ def _file_lines(summary: FileSummary) -> Iterator[str]:
     if sections := summary.embedded_sections:
         yield f"  Embedded: {plural(len(sections), 'container')} in {', '.join(sorted(set(sections)))}"
     if descriptor := summary.descriptor:
-        yield f"  Split: the code of {plural(len(descriptor.slots), 'container')} is in {descriptor.installed_path}"
+        yield f"  Split: the code of {plural(len(descriptor.shapes), 'container')} is in {descriptor.installed_path}"
     if summary.pack:
         yield f"  Serves: {' '.join(summary.pack.gpus)}"
     yield from map(_requirement_line, summary.requirements)

@@ -68,7 +68,7 @@ def requirements(containers: Sequence[Container]) -> list[Requirement]:
 
 def _all(containers: Sequence[Container]) -> Iterator[Requirement]:
     rocm, cuda = _table()["rocm"], _table()["cuda"]
-    for number in {container.compression.version for container in containers if container.compression}:
+    for number in {container.compression.version for container in containers if container.compression} - {0}:
         yield from _listed("ROCm", rocm["compressed-bundle"], "compressed bundle", str(number))
     entries = (entry for container in containers for entry in container.code)
     for kind, version, target, codec in dict.fromkeys(

@@ -45,7 +45,7 @@ def add_families(
     new = addition.choose_families()
     trees = addition.files(new)
     everyone = [*(Family(name, gpus) for name, gpus in published.claims.items()), *new]
-    outline = Outline(common, settings, everyone, bool(published.manifest.pack_directories))
+    outline = Outline(common, settings, everyone, addition.descriptor_version)
     return [
         PlannedPackage(blueprint.role, with_files(blueprint, trees[family.name]), family, settings.compression)
         for family, blueprint in zip(new, format.plan_addition(outline, new, options.templates), strict=True)
@@ -64,6 +64,10 @@ class _Addition:
         # Thousands of containers have only a few different lists of targets.
         self._target_pairs = {(s.old_targets, s.new_targets) for slots in self._slots.values() for s in slots}
 
+    @property
+    def descriptor_version(self) -> int:
+        return max((descriptor.version for descriptor in self._descriptors.values()), default=0)
+
     def _compare(self) -> None:
         """Refuses a build that differs in anything but its GPU code and its data files."""
         published, manifest = self._published, self._published.manifest
@@ -76,6 +80,8 @@ class _Addition:
                 directory = published.pack_directory(file.path)
                 if not old or not old.descriptor or not new:
                     raise content.error(f"it is not a build of {shipped.name}")
+                if old.descriptor.blobs:
+                    raise shipped.error("it was split with --embedded, so no GPU can be added", "split a new build")
                 if not directory.record:
                     raise shipped.error("its record is missing")
                 self._descriptors[file.path] = old.descriptor

@@ -8,7 +8,6 @@ from splitter.base.checksum import checksum_of
 from splitter.base.errors import ArchsplitError, already_split
 from splitter.base.scratch import Scratch
 from splitter.containers.contents import code_objects
-from splitter.containers.find import read_container
 from splitter.containers.model import Container, Entry
 from splitter.containers.write import SourcedEntry, write_container
 from splitter.elf.host import Host
@@ -77,9 +76,7 @@ def _merged_containers(path: str, hosts: list[Host], scratch: Scratch) -> list[C
     columns = [movable_containers(hosts[0]), *(require_same_host(hosts[0], other) for other in hosts[1:])]
     merged = []
     for number, row in enumerate(zip(*columns, strict=True)):
-        container = read_container(write_container(row[0], _united(row, f"container {number} of {path}"), scratch))
-        assert container
-        merged.append(container)
+        merged.append(write_container(row[0], _united(row, f"container {number} of {path}"), scratch))
     return merged
 
 

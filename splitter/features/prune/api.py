@@ -48,6 +48,7 @@ def prune(
     output: PathArgument,
     *,
     gpus: WordsArgument,
+    embedded: bool = False,
     config: PathArgument | None = None,
     compression: str | None = None,
     jobs: int | None = None,
@@ -56,7 +57,7 @@ def prune(
     """Writes a copy of a file, a tree or a package with only the code that `gpus` would pick. It needs no loader."""
     with open_session(jobs, progress) as session:
         kept = required_list(as_words(gpus))
-        flags = Settings(compression=as_choice(compression, Compression, "compression"))
+        flags = Settings(compression=as_choice(compression, Compression, "compression"), embedded=embedded or None)
         original, place = as_path(source), as_path(output)
         # A file goes into a directory that exists, or that is written as one.
         if not original.is_dir() and (place.is_dir() or os.fspath(output).endswith(("/", "/."))):

@@ -7,17 +7,19 @@ from splitter.base import archive
 from splitter.base.reasons import Reason, UnsplittableError
 from splitter.base.scratch import Scratch
 from splitter.base.span import Span, align_up, total_size
-from splitter.base.text import plural
+from splitter.base.text import human_size, plural
 from splitter.base.workers import ONE_THREAD, Workers
 from splitter.containers import bundle, fatbin
 from splitter.containers.model import Container, Entry, Format, Kind
 from splitter.containers.write import container_parts
+from splitter.elf.blobs import movable_blobs
 from splitter.elf.compact import compact_linked, compact_object
-from splitter.elf.descriptor import FORMATS
-from splitter.elf.host import RELOCATABLE_SECTION, Host, read_host
+from splitter.elf.descriptor import WRAPPED_FORMATS
+from splitter.elf.host import OFFLOAD_SECTION, Host, read_host
 from splitter.elf.survey import survey
+from splitter.features.prune.embedded import blanks_for, unusable_size
 from splitter.gpu.devices import Gpu
-from splitter.gpu.picks import candidates, ptx_for
+from splitter.gpu.picks import candidates, ptx_for, runnable
 from splitter.gpu.targets import Target
 from splitter.report.reasons import why
 from splitter.scan.classify import classify_bytes
@@ -34,13 +36,16 @@ class Pruner:
     workers: Workers = ONE_THREAD
     # The GPUs whose PTX is kept even beside a cubin.
     with_ptx: Sequence[Gpu] = ()
+    # Whether code that the host reaches by address goes too.
+    embedded: bool = False
     # A warning for each file in which other GPUs' code has had to stay.
     staying: list[str] = field(default_factory=list)
     _stubs: dict[Span, bool] = field(default_factory=dict)
 
     def _wanted(self, container: Container) -> frozenset[Target]:
         targets = container.targets
-        picks = [*(candidates(targets, gpu) for gpu in self.gpus), *(ptx_for(targets, gpu) for gpu in self.with_ptx)]
+        needs = runnable if container.is_chosen_by_host else candidates
+        picks = [*(needs(targets, gpu) for gpu in self.gpus), *(ptx_for(targets, gpu) for gpu in self.with_ptx)]
         # Any GPU might pick a target of no known vendor.
         wanted = frozenset(target for target in targets if not target.vendor).union(*picks)
         # Emptied, a container that no GPU needs would look like one that has lost its kernels.
@@ -58,6 +63,9 @@ class Pruner:
     def _shrinks(self, containers: Sequence[Container]) -> list[Container]:
         return [container for container in containers if len(self._kept(container)) < len(container.entries)]
 
+    def _unusable(self, embedded: Sequence[Container]) -> list[Container]:
+        return [container for container in embedded if unusable_size(container, self.gpus)]
+
     def _note_concatenated(self, inventory: Inventory) -> None:
         holders = ((c, entry) for c in inventory.all_containers for entry in c.entries if entry.parts)
         if mixed := sum(frozenset() < entry.targets & self._wanted(c) < entry.targets for c, entry in holders):
@@ -71,7 +79,7 @@ class Pruner:
         span = inventory.span
         if inventory.carrier is not Carrier.ARCHIVE:
             self._note_concatenated(inventory)
-        if not self._shrinks(inventory.all_containers):
+        if not self._shrinks(inventory.containers) and not self._unusable([each for _, each in inventory.embedded]):
             return span
         try:
             if inventory.carrier is Carrier.ARCHIVE:
@@ -84,7 +92,7 @@ class Pruner:
             return span
 
     def _rewritten(self, container: Container) -> list[Span]:
-        if container.format not in FORMATS.values():
+        if container.format not in WRAPPED_FORMATS:
             raise UnsplittableError(Reason.UNPRUNABLE_FORMAT, format=container.format.value)
         if not self._shrinks([container]):
             return [container.span]
@@ -96,26 +104,44 @@ class Pruner:
         return dict(zip(containers, workers.map("Pruning", self._rewritten, containers.values()), strict=True))
 
     def _host(self, host: Host) -> Span:
-        span = host.elf.span
-        for index in range(len(host.gpu_sections)):
-            gpu = host.gpu_sections[index]
-            if not self._shrinks(list(gpu.containers.values())) or (
-                host.elf.is_linked and gpu.section.name == RELOCATABLE_SECTION
-            ):
-                continue
-            if host.elf.is_linked:
-                found = survey(host, gpu)
-                editor = compact_linked(found, host.wrappers, self._contents(found.containers))
-            else:
-                editor = compact_object(host.elf, gpu, self._contents(gpu.containers))
-            span = self.scratch.concatenate(editor.spans(), span.name)
-            host = read_host(span)
-        remaining = [*(c for gpu in host.gpu_sections for c in gpu.containers.values()), *(c for _, c in host.embedded)]
-        if left := self._shrinks(remaining):
+        span = self._linked(host) if host.elf.is_linked else self._object(host)
+        pruned = host if span == host.elf.span else read_host(span)
+        left = self._shrinks([container for gpu in pruned.gpu_sections for container in gpu.containers.values()])
+        embedded = self._unusable([container for _, container in pruned.embedded])
+        movable = {blob.container.span for blob in (movable_blobs(pruned) if embedded else ())}
+        left += (container for container in embedded if container.span not in movable)
+        if left:
             self.staying.append(
                 f"{span.name}: other GPUs' code stays in {plural(len(left), 'container')} that cannot be moved"
             )
+        saving = sum(unusable_size(container, self.gpus) for container in embedded if container.span in movable)
+        if saving and not self.embedded:
+            self.staying.append(
+                f"{span.name}: --embedded would remove {human_size(saving)} more, which the host reaches by address"
+            )
         return span
+
+    def _linked(self, host: Host) -> Span:
+        sections = [gpu for gpu in host.gpu_sections if self._shrinks(list(gpu.containers.values()))]
+        blanks = blanks_for(movable_blobs(host), self.gpus, self.scratch) if self.embedded else []
+        if not sections and not blanks:
+            return host.elf.span
+        found = survey(host, [blank.blob for blank in blanks], sections)
+        images = [
+            c for each in found.vacancies if each.section.name == OFFLOAD_SECTION for c in each.containers.values()
+        ]
+        contents = self._contents({address: each for address, each in found.wrapped.items() if each not in images})
+        kept_images = [entry for container in images for entry in self._kept(container)]
+        editor = compact_linked(found, host.wrappers, contents, kept_images, blanks)
+        return self.scratch.concatenate(editor.spans(), host.elf.span.name)
+
+    def _object(self, host: Host) -> Span:
+        for index in range(len(host.gpu_sections)):
+            gpu = host.gpu_sections[index]
+            if self._shrinks(list(gpu.containers.values())):
+                editor = compact_object(host.elf, gpu, self._contents(gpu.containers))
+                host = read_host(self.scratch.concatenate(editor.spans(), host.elf.span.name))
+        return host.elf.span
 
     def _loose(self, inventory: Inventory) -> Span:
         if inventory.unknown_bytes:

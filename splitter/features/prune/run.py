@@ -51,7 +51,8 @@ def prune(source: Path, output: Path, listed: GpuList, config: Config, session: 
         session.warnings += config.unused_tables([subject.name])
         session.warnings += [*_coverage_warnings(subject, listed, gpus), *_passed_over(subject)]
         removed = unwanted_data(subject, gpus, session.warnings)
-        tree = _pruned_tree(subject, Pruner(gpus, session.scratch, session.workers, listed.with_ptx), removed, session)
+        pruner = Pruner(gpus, session.scratch, session.workers, listed.with_ptx, bool(subject.settings.embedded))
+        tree = _pruned_tree(subject, pruner, removed, session)
         before, after = (sum(content.size for _, content in each.files()) for each in (original.tree, tree))
         if original.bare:
             _write_lone_file(tree, source, stage, session)

@@ -45,6 +45,7 @@ def split(
     compression: str | None = None,
     loader: bool = True,
     dry_run: bool = False,
+    embedded: bool = False,
     exclude: WordsArgument = (),
     min_saving: int | str = 0,
     version_suffix: str | None = None,
@@ -79,6 +80,7 @@ def split(
             package_version=package_version,
             maintainer=maintainer,
             min_saving=min_saving,
+            embedded=embedded,
         )
         destination = delivery.Destination(optional_path(output), dry_run, build_loader)
         return split_result(run.split(as_paths(inputs), destination, chosen, session))

@@ -2,16 +2,19 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from splitter.base.errors import BadInputError, already_split
 from splitter.base.reasons import Reason, UnsplittableError
 from splitter.base.session import Session
+from splitter.base.span import Span
 from splitter.base.text import human_size, plural
 from splitter.config.settings import Settings
 from splitter.containers.model import Container
+from splitter.elf.blobs import Blob, movable_blobs
 from splitter.elf.host import Host
+from splitter.features.split.embedded import common_code, largest_saving
 from splitter.features.split.families import plan_families
 from splitter.features.split.library import LibraryPlan, plan_library
 from splitter.features.split.outcome import Leftover
@@ -50,6 +53,11 @@ class Division:
     warnings: tuple[str, ...]
     # Directories whose contents may change after the split, so that the manifest cannot vouch for them.
     unrecorded: tuple[str, ...] = ()
+
+    @property
+    def descriptor_version(self) -> int:
+        """The newest that its libraries need the loader to read. 0 if it needs no loader."""
+        return max((library.descriptor_version for library in self.libraries), default=0)
 
     def common_size(self) -> int:
         """An estimate of the installed bytes."""
@@ -125,6 +133,8 @@ class _Divider:
         self._libraries: list[LibraryPlan] = []
         # Data files that can still move, by each of their names.
         self._movable: dict[str, DataFile] = {}
+        # The host files, which are planned last because the families decide which blobs move.
+        self._hosts: dict[str, tuple[Inventory, Host]] = {}
         self._code: dict[str, Inventory | None] = {}
         self._leftovers: list[Leftover] = []
         self._warnings: list[str] = []
@@ -139,6 +149,7 @@ class _Divider:
                 self._require_usable(file)
                 self._sort(file, file.path in pinned)
         self._movable = with_borrowers({path: (data, self._code[path]) for path, data in self._movable.items()})
+        self._plan_libraries()
         data_files = dict(self._movable)
         self._keep_links_whole()
         families = self._choose_families()
@@ -208,38 +219,86 @@ class _Divider:
             if host and host.is_debug_file and self._package.bare:
                 self._leave(path, Reason.DEBUG_FILE, 0)
             return
-        try:
-            if not host:
-                raise UnsplittableError(
-                    Reason.STATIC_ARCHIVE if inventory.carrier is Carrier.ARCHIVE else Reason.NO_RULE
-                )
-            library = plan_library(path, host, self._format.layout, united)
-            if self._session and not united:
-                library = with_recipes(library, self._session)
-        except UnsplittableError as refusal:
-            if united:
-                raise inventory.span.error(f"cannot be merged, because {why(refusal)}") from refusal
-            self._leave(path, refusal.reason, _code_size(inventory.all_containers), **refusal.details)
-            return
-        self._libraries.append(library)
-        if library.irreproducible:
+        if host:
+            self._hosts[path] = inventory, host
+        else:
+            reason = Reason.STATIC_ARCHIVE if inventory.carrier is Carrier.ARCHIVE else Reason.NO_RULE
+            self._leave(path, reason, _code_size(inventory.all_containers))
+
+    def _plan_libraries(self) -> None:
+        # The proof that builds share their host code covers their blobs too, and needs them in place.
+        moves_blobs = bool(self._settings.embedded) and not self._merged
+        blobs = {path: movable_blobs(host) for path, (_, host) in self._hosts.items()}
+        containers = [container for inventory, _ in self._hosts.values() for container in inventory.containers]
+        everything = [blob for own in blobs.values() for blob in own] if moves_blobs else []
+        common = common_code(containers, everything, self._movable, self._settings.grouping) if everything else set()
+        for path, (inventory, host) in self._hosts.items():
+            moving = [blob for blob in blobs[path] if moves_blobs and blob.container.targets not in common]
+            try:
+                library = self._plan_library(path, host, moving)
+            except UnsplittableError as refusal:
+                if path in self._united:
+                    raise inventory.span.error(f"cannot be merged, because {why(refusal)}") from refusal
+                is_about_blobs = refusal.reason is Reason.NO_GPU_SECTION and blobs[path]
+                if not is_about_blobs:
+                    self._leave(path, refusal.reason, _code_size(inventory.all_containers), **refusal.details)
+                if is_about_blobs or (blobs[path] and not moves_blobs):
+                    self._leave_blobs(path, host, blobs[path], set(), counted=bool(is_about_blobs))
+                continue
+            staying = (blob.container.targets for blob in blobs[path] if blob.container.targets in common)
+            self._libraries.append(replace(library, common_targets=frozenset().union(*staying)))
+            moved = {
+                container.inner.span if container.inner else container.span for container in library.survey.containers
+            }
+            self._leave_gpu_sections(library, host, moved)
+            self._leave_blobs(path, host, blobs[path], moved)
+
+    def _plan_library(self, path: str, host: Host, blobs: Sequence[Blob]) -> LibraryPlan:
+        united = self._united.get(path)
+        library = plan_library(path, host, self._format.layout, united, blobs)
+        if self._session and not united:
+            library = with_recipes(library, self._session)
+        if self._session and library.irreproducible:
             self._warnings.append(
                 f"{path}: the compression of {plural(library.irreproducible, 'bundle')} cannot be reproduced; "
                 "join will restore the same code objects, but not the same compressed bytes"
             )
-        self._leave_what_stays_inside(library, host)
+        return library
 
-    def _leave_what_stays_inside(self, library: LibraryPlan, host: Host) -> None:
-        moved = {container.span for container in library.survey.containers.values()}
-        staying: dict[str, list[Container]] = defaultdict(list)
+    def _leave_gpu_sections(self, library: LibraryPlan, host: Host, moved: set[Span]) -> None:
         for gpu in host.gpu_sections:
-            staying[gpu.section.name] += [c for c in gpu.containers.values() if c.code and c.span not in moved]
+            name, staying = gpu.section.name, [c for c in gpu.containers.values() if c.code and c.span not in moved]
+            if staying and (refusal := library.survey.refusals.get(name)):
+                self._leave(library.path, refusal.reason, _code_size(staying), **refusal.details)
+            elif staying:
+                count = plural(len(staying), "container")
+                self._leave(
+                    library.path, Reason.REACHED_BY_ADDRESS, _code_size(staying), containers=count, section=name
+                )
+
+    def _leave_blobs(
+        self, path: str, host: Host, movable: Sequence[Blob], moved: set[Span], counted: bool = True
+    ) -> None:
+        """One line for each section and reason. Without `counted`, another line has their size already."""
+        by_span = {blob.container.span: blob for blob in movable}
+        staying: dict[tuple[str, bool], list[Container]] = defaultdict(list)
         for section, container in host.embedded:
-            staying[section].append(container)
-        for section, containers in staying.items():
-            if containers:
-                count, size = plural(len(containers), "container"), _code_size(containers)
-                self._leave(library.path, Reason.REACHED_BY_ADDRESS, size, containers=count, section=section)
+            if container.span not in moved:
+                staying[section, container.span in by_span].append(container)
+        others = [*(c for gpu in host.gpu_sections for c in gpu.containers.values()), *(c for _, c in host.embedded)]
+        for (section, is_movable), containers in staying.items():
+            saving = largest_saving([by_span[each.span] for each in containers], others) if is_movable else 0
+            reason = Reason.REACHED_BY_ADDRESS
+            if is_movable and not self._merged:
+                reason = (
+                    Reason.NEEDED_BY_MOST if self._settings.embedded else Reason.NOT_ASKED_FOR if saving else reason
+                )
+            details = {
+                "containers": plural(len(containers), "container"),
+                "section": section,
+                "saving": human_size(saving),
+            }
+            self._leave(path, reason, _code_size(containers) if counted else 0, **details)
 
     def _keep_links_whole(self) -> None:
         """A file stays if one of its hard links, or a symlink to it, is not for the same GPUs."""
@@ -269,7 +328,8 @@ class _Divider:
 
     def _families(self) -> list[Family]:
         libraries = {library.path: library.containers for library in self._libraries}
-        return plan_families(libraries, self._movable, self._settings.grouping)
+        staying = {library.path: library.common_targets for library in self._libraries if library.survey.blobs}
+        return plan_families(libraries, self._movable, self._settings.grouping, staying)
 
     def _choose_families(self) -> list[Family]:
         families = self._families()

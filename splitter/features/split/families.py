@@ -9,21 +9,38 @@ from splitter.config.settings import Grouping
 from splitter.containers.model import Container, Kind
 from splitter.gpu.devices import FUTURE_NVIDIA, KNOWN_GPUS, AmdGpu, Gpu, NvidiaGpu, gpus_named_by, in_order
 from splitter.gpu.families import OTHER_FAMILY, PTX_FAMILY, SPIRV_FAMILY, Family, major_tag
-from splitter.gpu.picks import Fit, candidates, fits
+from splitter.gpu.picks import Fit, candidates, fits, runnable
 from splitter.gpu.targets import SPIRV, AmdTarget, NvidiaTarget, Target, amd_major
 from splitter.scan.data_files import DataFile
 
+# A container's targets, and whether the host chooses among them.
+_Offer = tuple[frozenset[Target], bool]
+
+
+def _offer(container: Container) -> _Offer:
+    return container.targets, container.is_chosen_by_host
+
+
+def group_gpus(targets: Iterable[Target], data: Mapping[str, DataFile], grouping: Grouping) -> dict[str, list[Gpu]]:
+    """The GPUs of each family, before equal families are folded."""
+    return _Namer(set(targets), data.values(), grouping).members
+
 
 def plan_families(
-    libraries: Mapping[str, Sequence[Container]], data: Mapping[str, DataFile], grouping: Grouping
+    libraries: Mapping[str, Sequence[Container]],
+    data: Mapping[str, DataFile],
+    grouping: Grouping,
+    staying: Mapping[str, frozenset[Target]] | None = None,
 ) -> list[Family]:
-    """Every code object goes to at least one family. A data file whose GPUs span families goes to none."""
-    target_sets = {container.targets for containers in libraries.values() for container in containers}
-    namer = _Namer({target for targets in target_sets for target in targets}, data.values(), grouping)
-    members: dict[str, list[Gpu]] = defaultdict(list)
-    for gpu, name in namer.assignments.items():
-        members[name].append(gpu)
-    chosen = _choose_targets(target_sets, members, namer)
+    """Every code object goes to at least one family. A data file whose GPUs span families goes to none.
+
+    `staying` has the targets of the blobs that stay, for each library from which some blobs move.
+    """
+    staying = staying or {}
+    offers = {_offer(container) for containers in libraries.values() for container in containers}
+    namer = _Namer(set().union(*(targets for targets, _ in offers), *staying.values()), data.values(), grouping)
+    members = namer.members
+    chosen = _choose_targets(offers, members, namer)
 
     data_files = defaultdict(list)
     for path, file in data.items():
@@ -34,7 +51,7 @@ def plan_families(
         Family(
             name,
             tuple(gpu for gpu in members[name] if gpu != FUTURE_NVIDIA),
-            picks=_picks(libraries, choices),
+            picks=_picks(libraries, choices, _with_blobs_for(members[name], libraries, staying)),
             data_files=tuple(data_files[name]),
             targets=frozenset().union(*choices.values()),
         )
@@ -60,10 +77,12 @@ class _Namer:
         named = {gpu for target in targets for gpu in gpus_named_by(target)} | set(self._data_labels)
         self._capabilities = sorted(gpu.capability for gpu in named if isinstance(gpu, NvidiaGpu))
         self.assignments: dict[Gpu, str] = {}
+        self.members: dict[str, list[Gpu]] = defaultdict(list)
         for gpu in in_order([*KNOWN_GPUS, *named, *borrowers, FUTURE_NVIDIA]):
             if gpu in self._data_labels or gpu in borrowers or fits(targets, gpu):
                 default = self._amd_name(gpu) if isinstance(gpu, AmdGpu) else self._nvidia_name(gpu)
                 self.assignments[gpu] = self._custom.get(gpu.tag, default)
+                self.members[self.assignments[gpu]].append(gpu)
 
     def _amd_name(self, gpu: AmdGpu) -> str:
         fitting = [target for target in self._targets if fits([target], gpu) - {Fit.JIT}]
@@ -99,36 +118,46 @@ class _Namer:
         return f"gfx{amd_major(target.processor)}" if self._by is By.FAMILY else target.processor
 
 
-_Choices = dict[frozenset[Target], set[Target]]
+_Choices = dict[_Offer, set[Target]]
 
 
-def _choose_targets(
-    target_sets: set[frozenset[Target]], members: Mapping[str, list[Gpu]], namer: _Namer
-) -> dict[str, _Choices]:
-    """For each family, the targets that it takes from a container with a given set of targets."""
+def _choose_targets(offers: set[_Offer], members: Mapping[str, list[Gpu]], namer: _Namer) -> dict[str, _Choices]:
+    """For each family, the targets that it takes from a container with a given offer."""
     chosen: dict[str, _Choices] = defaultdict(lambda: defaultdict(set), {name: defaultdict(set) for name in members})
-    unplaced: list[tuple[frozenset[Target], Target]] = []
-    for targets in sorted(target_sets, key=lambda targets: sorted(target.id for target in targets)):
+    unplaced: list[tuple[_Offer, Target]] = []
+    for offer in sorted(offers, key=lambda offer: (sorted(target.id for target in offer[0]), offer[1])):
+        targets, needs = offer[0], runnable if offer[1] else candidates
         for name, gpus in members.items():
-            chosen[name][targets].update(*(candidates(targets, gpu) for gpu in gpus))
-        for target in sorted(targets.difference(*(chosen[name][targets] for name in members)), key=lambda t: t.id):
+            chosen[name][offer].update(*(needs(targets, gpu) for gpu in gpus))
+        for target in sorted(targets.difference(*(chosen[name][offer] for name in members)), key=lambda t: t.id):
             if home := namer.home(target):
-                chosen[home][targets].add(target)
+                chosen[home][offer].add(target)
             else:
-                unplaced.append((targets, target))
+                unplaced.append((offer, target))
     # Any GPU might pick what nobody knows, so every family keeps it.
-    for targets, target in unplaced:
+    for offer, target in unplaced:
         for name in list(chosen) or [OTHER_FAMILY]:
-            chosen[name][targets].add(target)
+            chosen[name][offer].add(target)
     return chosen
 
 
-def _picks(libraries: Mapping[str, Sequence[Container]], choices: _Choices) -> dict[str, list[list[int]]]:
-    """A library from which the family takes nothing is left out."""
+def _with_blobs_for(
+    gpus: Sequence[Gpu], libraries: Mapping[str, Sequence[Container]], staying: Mapping[str, frozenset[Target]]
+) -> set[str]:
+    """The libraries with blobs of these GPUs' vendor. Even an empty pack shows the loader that none is missing."""
+    vendors = {gpu.vendor for gpu in gpus}
+    blobs = {path: (container for container in libraries[path] if container.inner) for path in staying}
+    return {path for path, own in blobs.items() if any(blob.entries[0].target.vendor in vendors for blob in own)}
+
+
+def _picks(
+    libraries: Mapping[str, Sequence[Container]], choices: _Choices, always: set[str]
+) -> dict[str, list[list[int]]]:
+    """A library from which the family takes nothing is left out, unless it is among those it `always` has."""
     picks = {}
     for path, containers in libraries.items():
-        wanted = [choices[container.targets] for container in containers]
-        if any(wanted):
+        wanted = [choices[_offer(container)] for container in containers]
+        if any(wanted) or path in always:
             picks[path] = [
                 [n for n, entry in enumerate(container.entries) if entry.kind is Kind.HOST or entry.targets & own]
                 for container, own in zip(containers, wanted, strict=True)

@@ -1,15 +1,18 @@
 """The plan for one library or program: what leaves it, and under which names."""
 
 import posixpath
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from splitter.base.reasons import Reason, UnsplittableError
 from splitter.containers.model import Container
 from splitter.containers.recompress import Recipe
+from splitter.elf.blobs import Blob
 from splitter.elf.descriptor import Descriptor, shape_of
 from splitter.elf.hollow import hollow
 from splitter.elf.host import Host
 from splitter.elf.survey import Survey, survey
+from splitter.gpu.targets import Target
 from splitter.store.layout import Layout
 
 # Leaves room for the identity within the 255 bytes of a file name.
@@ -28,10 +31,16 @@ class LibraryPlan:
     hollowed_size: int
     # The containers with the code of all builds, if there are several.
     merged: list[Container] | None = None
+    # Of the blobs that stay because nearly every GPU needs them.
+    common_targets: frozenset[Target] = frozenset()
 
     @property
     def containers(self) -> list[Container]:
-        return self.merged or list(self.survey.containers.values())
+        return self.merged or self.survey.containers
+
+    @property
+    def descriptor_version(self) -> int:
+        return describe(self.path, self.survey, self.layout, bytes(16)).version
 
     @property
     def irreproducible(self) -> int:
@@ -41,10 +50,12 @@ class LibraryPlan:
         return sum(bool(c.compression and not recipe) for c, recipe in zip(self.containers, self.recipes, strict=True))
 
 
-def plan_library(path: str, host: Host, layout: Layout, merged: list[Container] | None = None) -> LibraryPlan:
+def plan_library(
+    path: str, host: Host, layout: Layout, merged: list[Container] | None = None, blobs: Sequence[Blob] = ()
+) -> LibraryPlan:
     """Raises UnsplittableError if the file must stay whole."""
-    found = survey(host)
-    if not any(container.code for container in merged or found.containers.values()):
+    found = survey(host, blobs)
+    if not any(container.code for container in merged or found.containers):
         raise UnsplittableError(Reason.EMPTY_CONTAINERS)
     # The identity does not change the layout, so a trial without it meets every obstacle.
     trial, _ = hollow(found, describe(path, found, layout, bytes(16)))
@@ -56,12 +67,15 @@ def describe(path: str, found: Survey, layout: Layout, identity: bytes) -> Descr
     """What tells the loader where the packs of the library at `path` are."""
     name = f"{posixpath.basename(path)[:_LONGEST_NAME]}-{identity.hex()[:8]}"
     installed = f"/{layout.pack_directory(found.machine, name)}"
+    start = min((section.sh_addr for section in found.wrapper_sections), default=0)
     return Descriptor(
         identity,
-        found.wrappers.sh_addr,
-        found.wrappers.sh_size,
-        tuple((address, shape_of(container)) for address, container in found.containers.items()),
+        start,
+        max((section.end_address for section in found.wrapper_sections), default=0) - start,
+        tuple((address, shape_of(container)) for address, container in found.wrapped.items()),
         name,
         posixpath.relpath(installed, posixpath.dirname(f"/{path}")),
         installed,
+        (found.table.address, found.table.count) if found.table else (0, 0),
+        tuple((blob.address, blob.span.size) for blob in found.blobs),
     )

@@ -34,12 +34,14 @@ def split_options(
     package_version: str | None,
     maintainer: str | None,
     min_saving: int | str = 0,
+    embedded: bool = False,
 ) -> SplitOptions:
     """From the keyword arguments that the two public functions share."""
     flags = Settings(
         by=as_choice(by, By, "by"),
         compression=as_choice(compression, Compression, "compression"),
         version_suffix=version_suffix,
+        embedded=embedded or None,
         exclusions=tuple((pattern, True) for pattern in as_words(exclude)),
     )
     naming = Naming(name, package_version, maintainer)

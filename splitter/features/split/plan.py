@@ -60,7 +60,7 @@ def plan_split(source: Sequence[Division], options: SplitOptions) -> SplitPlan:
     for division in source[1:]:
         output_format(division.package, format.name)
     source_date_epoch()
-    outlines = [Outline(d.package, d.settings, d.families, bool(d.libraries), d.merged) for d in source]
+    outlines = [Outline(d.package, d.settings, d.families, d.descriptor_version, d.merged) for d in source]
     return SplitPlan(format, tuple(map(plan_package, source, format.plan(outlines, options.templates))))
 
 

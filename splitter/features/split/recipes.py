@@ -18,7 +18,7 @@ from splitter.store.record import room_for
 
 def with_recipes(plan: LibraryPlan, session: Session) -> LibraryPlan:
     """Raises UnsplittableError if `join` could not put a compressed bundle back."""
-    bundles = [_Bundle(c, c.compression, session.scratch) for c in plan.survey.containers.values() if c.compression]
+    bundles = [_Bundle(c, c.compression, session.scratch) for c in plan.survey.containers if c.compression]
     workers = session.workers
     recipes: dict[Span, Recipe | None] = {}
     likely = list(map(recompress.default_recipe, ccob.CODECS))
@@ -30,7 +30,7 @@ def with_recipes(plan: LibraryPlan, session: Session) -> LibraryPlan:
         likely = [recipe for bundle in bundles[:1] if (recipe := bundle.search())]
     if not all(workers.map("Trying compression settings", lambda bundle: bundle.fits_again(plan.survey), bundles)):
         raise UnsplittableError(Reason.CANNOT_RECOMPRESS)
-    return replace(plan, recipes=[recipes.get(container.span) for container in plan.survey.containers.values()])
+    return replace(plan, recipes=[recipes.get(container.span) for container in plan.survey.containers])
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from splitter.elf.hollow import hollow
 from splitter.features.split.library import LibraryPlan, describe
 from splitter.gpu.families import Family
 from splitter.gpu.picks import fits
-from splitter.store.pack_writer import PackPlan, PackWriter
+from splitter.gpu.targets import Target
+from splitter.store.pack_writer import Homes, PackPlan, PackWriter
 from splitter.store.record import RecordWriter, encode_merged_record
 
 
@@ -34,14 +35,16 @@ class HollowedLibrary:
     debug_files: dict[str, Span]
 
 
-def pack_plans(path: str, containers: Sequence[Container], families: Sequence[Family]) -> dict[str, PackPlan]:
-    """By family, for those that take anything from the library at `path`."""
+def pack_plans(
+    path: str, containers: Sequence[Container], families: Sequence[Family], common: frozenset[Target] = frozenset()
+) -> dict[str, PackPlan]:
+    """By family, for those that take anything from the library at `path`. `common` is what that keeps for all."""
     plans = {}
     for family in families:
         if picks := family.picks.get(path):
             entries = [c.entries[index] for c, indexes in zip(containers, picks, strict=True) for index in indexes]
             targets = frozenset().union(*(entry.targets for entry in entries)) & family.targets
-            gpus = [gpu.tag for gpu in family.gpus if fits(targets, gpu)]
+            gpus = [gpu.tag for gpu in family.gpus if fits(targets | common, gpu)]
             plans[family.name] = PackPlan(gpus, sorted(target.id for target in targets), picks)
     return plans
 
@@ -51,8 +54,9 @@ def split_library(
 ) -> HollowedLibrary:
     """`debug_files` are the files, by path, among which its own may be."""
     containers, scratch, workers = plan.containers, session.scratch, session.workers
-    plans = pack_plans(plan.path, containers, families)
-    packs = PackWriter(containers, plans, scratch)
+    plans = pack_plans(plan.path, containers, families, plan.common_targets)
+    addresses = {blob.span: blob.address for blob in plan.survey.blobs}
+    packs = PackWriter(containers, plans, scratch, homes=Homes(addresses, plan.survey.machine.largest_page))
     packs.copy_code(workers)
     record = None if plan.merged else RecordWriter(plan.survey, packs.checksums, plan.recipes, scratch, workers)
     host = (

@@ -12,10 +12,13 @@ from splitter.base.workers import Workers
 from splitter.containers import ccob
 from splitter.containers.contents import stored_entries
 from splitter.containers.model import Container, EntryKey, Format
+from splitter.elf.blobs import all_blobs
 from splitter.elf.host import Host
+from splitter.elf.images import COUNT
 from splitter.elf.machines import LOADER_SONAME
-from splitter.elf.second_opinion import View, own_view, reader_name
+from splitter.elf.second_opinion import View
 from splitter.features.verify.claims import Claims, pick_findings
+from splitter.features.verify.host import host_findings, in_memory
 from splitter.features.verify.picks import is_served
 from splitter.gpu.devices import KNOWN_GPUS, gpus_named_by
 from splitter.sameness.hosts import require_same_host
@@ -25,10 +28,6 @@ from splitter.store.pack_format import Piece
 from splitter.store.pack_reader import Pack
 from splitter.store.restore import Part, Restoration
 
-# The rewrite changes or moves these. Everything else must be where it was, and as it was.
-_REWRITTEN = (".dynstr", ".dynsym", ".dynamic")
-_SLIDING = (".interp", ".note", ".hash", ".gnu.hash", ".gnu.version")
-
 Checksums = dict[EntryKey, tuple[int, str]]
 # A pack's share of one container, by its index and as it was read.
 _Copy = tuple[Pack, Piece, Container]
@@ -37,8 +36,16 @@ _Copy = tuple[Pack, Piece, Container]
 def moved_containers(original: Host, library: SplitLibrary) -> list[Container] | None:
     """The original's containers that the split file says it lost. None if the original has no such."""
     by_address = {address: c for section in original.gpu_sections for address, c in section.containers.items()}
-    addresses = [address for address, _ in library.descriptor.slots]
-    return [by_address[address] for address in addresses] if set(addresses) <= set(by_address) else None
+    descriptor, blobs = library.descriptor, {blob.address: blob for blob in all_blobs(original)}
+    table = original.image_table
+    if (
+        any(address not in by_address for address, _ in descriptor.slots)
+        or any(address not in blobs or size < blobs[address].span.size for address, size in descriptor.blobs)
+        or descriptor.image_table not in ((0, 0), (table.address, table.count) if table else None)
+    ):
+        return None
+    padded = ((blobs[at].container, original.elf.at_address(at).part(0, size)) for at, size in descriptor.blobs)
+    return [*(by_address[address] for address, _ in descriptor.slots), *(blob.in_place(span) for blob, span in padded)]
 
 
 def code_findings(
@@ -136,7 +143,7 @@ def _container_findings(
 
 def _padding_findings(pack: Pack, containers: dict[int, Container]) -> Iterator[Finding]:
     def used(piece: Piece) -> list[tuple[int, int]]:
-        plain_bundle = containers[piece.container].format is Format.BUNDLE
+        plain_bundle = containers[piece.container].format in (Format.BUNDLE, Format.OFFLOAD_BINARY)
         return (
             [(piece.offset + e.offset, e.size) for e in piece.entries] if plain_bundle else [(piece.offset, piece.size)]
         )
@@ -198,32 +205,12 @@ def _same_when_decompressed(original: Span, joined: Span, bundles: list[range]) 
     return list(checksums(original)) == list(checksums(joined))
 
 
-def host_findings(original: Host, split: Span, after: View | None) -> Iterator[Finding]:
-    """The host code is the same, by the view of a reader that did not write it."""
-    if not after:
-        raise split.error(f"{reader_name()} cannot read the file")
-    before = own_view(original.elf)
-    gpu_sections = {gpu.section.name for gpu in original.gpu_sections}
-    in_file = {section.name for section in original.elf.sections if section.in_file}
-    for name, (address, offset, size) in before.sections.items():
-        new_address, new_offset, new_size = after.sections.get(name, (-1, 0, -1))
-        if name in _REWRITTEN or (name in gpu_sections and new_size < size):
-            continue
-        if new_size != size or (new_address != address and not name.startswith(_SLIDING)):
-            yield Finding(FindingKind.HOST, split.name, f"section {name} has moved or changed its size")
-        elif name in in_file and size and not _loaded_at(after, new_address, new_offset, size):
-            yield Finding(FindingKind.HOST, split.name, f"section {name} is not loaded at its address")
-        elif name in in_file and checksum_of(split.part(new_offset, size).windows()) != checksum_of(
-            original.elf.span.part(offset, size).windows()
-        ):
-            yield Finding(FindingKind.HOST, split.name, f"section {name} differs from the original's")
-    if after.soname != before.soname:
-        yield Finding(FindingKind.HOST, split.name, "the SONAME has changed")
-    if after.needed != [*before.needed, LOADER_SONAME]:
-        yield Finding(FindingKind.HOST, split.name, f"it must need the original's libraries, and then {LOADER_SONAME}")
-    if changed := before.exports ^ after.exports:
-        yield Finding(FindingKind.HOST, split.name, f"the exported symbol {min(changed)[0]} has changed")
-
-
-def _loaded_at(view: View, address: int, offset: int, size: int) -> bool:
-    return any(a <= address <= a + length - size and offset - o == address - a for a, o, length in view.loads)
+def split_host_findings(original: Host, split: Span, library: SplitLibrary, after: View | None) -> Iterator[Finding]:
+    """The host code is the same. What has left it is proved by joining."""
+    table, _ = library.descriptor.image_table
+    excepted = [range(address, address + size) for address, size in library.descriptor.blobs]
+    excepted += [range(table, table + COUNT.size)] if table else []
+    yield from host_findings(original, split, after, [LOADER_SONAME], excepted)
+    for place in excepted:
+        if after and in_memory(split, after, place) is None:
+            yield Finding(FindingKind.HOST, split.name, f"the loader has no place for the code at {place.start:#x}")

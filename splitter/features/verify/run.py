@@ -43,6 +43,8 @@ class Tally:
     split_files: int = 0
     code_objects: int = 0
     gpus: set[str] = field(default_factory=set)
+    # If so, `split_files` counts the files that were pruned.
+    is_pruned: bool = False
 
 
 def verify(original: Path, split: Sequence[Path], session: Session) -> Tally:
@@ -85,7 +87,11 @@ def _needs_successor(original: Package, written_sources: _Sources) -> bool:
     """`split` passes over a package only if neither it nor another of its source has anything to move."""
     if original.identity and original.identity.source in written_sources:
         return True
-    return any(file.has_code or file.data for file in classify(original, load_config(None).everywhere))
+    files = classify(original, load_config(None).everywhere)
+    # Embedded code moves only on request.
+    return any(
+        file.data or (file.has_code and file.reading.inventory and file.reading.inventory.containers) for file in files
+    )
 
 
 def _verify_original(
@@ -106,6 +112,7 @@ def _verify_original(
         tally.notes.append(f"{original.origin} has no GPU code, and nothing was made from it")
     else:
         tally.findings.append(Finding(FindingKind.MISSING, original.origin, "no common package was made from it"))
+        tally.notes += [] if given.splits else ["To verify what prune made, give its GPUs with --gpu."]
 
 
 def _likeliest(original: Package, splits: Sequence[SplitPackage]) -> SplitPackage | None:
@@ -153,7 +160,7 @@ def verify_package(original: Package, split: SplitPackage, session: Session, tal
                     continue
                 with noting_damage(findings):
                     _verify_code(path, host, after, library, split, session, tally)
-                findings += library_checks.host_findings(host, after, views()[after])
+                findings += library_checks.split_host_findings(host, after, library, views()[after])
 
 
 def _read_library(

@@ -6,9 +6,9 @@ from splitter.elf.machines import LOADER_SONAME, Machine
 from splitter.formats.deb.control import MAINTAINER
 from splitter.formats.deb.documents import add_changelog, doc_directory
 from splitter.formats.deb.metadata import LDCONFIG_TRIGGER, new_control_files, with_fields
-from splitter.formats.deb.relations import LOADER_PACKAGE, LOADER_RELATION
+from splitter.formats.deb.relations import LOADER_PACKAGE, loader_relation
 from splitter.formats.deb.templates import Templates
-from splitter.loader.build import REQUIRED_VERSION
+from splitter.loader.build import FIRST_RELEASES
 from splitter.package import Package
 from splitter.tree import FIXED_TIME, FileTree, new_file
 
@@ -18,8 +18,8 @@ def loader_package(format: str, machine: Machine, path: str, loader: bytes) -> P
     tree = FileTree(LOADER_PACKAGE)
     tree.add(new_file(path, loader, FIXED_TIME))
     texts = {
-        "shlibs": f"libarchsplit 1 {LOADER_RELATION}\n".encode(),
-        "symbols": f"{LOADER_SONAME} {LOADER_PACKAGE} #MINVER#\n archsplit_attach@Base {REQUIRED_VERSION}~\n".encode(),
+        "shlibs": f"libarchsplit 1 {loader_relation(1)}\n".encode(),
+        "symbols": f"{LOADER_SONAME} {LOADER_PACKAGE} #MINVER#\n archsplit_attach@Base {FIRST_RELEASES[1]}~\n".encode(),
         "triggers": LDCONFIG_TRIGGER,
     }
     unnamed = Package(format, tree, metadata_files=new_control_files(texts, FIXED_TIME))

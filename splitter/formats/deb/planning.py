@@ -31,7 +31,7 @@ def plan_source(source: Sequence[Outline], templates: Templates) -> list[list[Bl
 def plan_addition(published: Outline, new: Sequence[Family], templates: Templates) -> list[Blueprint]:
     """Families that take the version of the published common package, with no further suffix."""
     common = published.package
-    relations = Relations(common.name, common.version, published.families, published.needs_loader, repack=True)
+    relations = Relations(common.name, common.version, published.families, published.descriptor_version, repack=True)
     return [_companion(common, fields_of(common), relations, family, templates) for family in new]
 
 
@@ -76,7 +76,9 @@ def _blueprints(outline: Outline, fields: Fields, suffix: str, templates: Templa
 
     repack = bool(suffix) and not original.adopted and not outline.merged
     linked = bool(outline.settings.link_data)
-    relations = Relations(original.name, fields["Version"], outline.families, outline.needs_loader, repack, linked)
+    relations = Relations(
+        original.name, fields["Version"], outline.families, outline.descriptor_version, repack, linked
+    )
     warnings = []
     if repack and any(map(relations.may_clash, outline.families)):
         warnings.append(

@@ -7,8 +7,17 @@ from collections.abc import Iterator, Mapping
 
 from splitter.base.findings import Finding, FindingKind
 from splitter.formats.deb.dependencies import Alternatives, Relation, needs_of, parse_relations, relations_on
-from splitter.formats.deb.relations import LOADER_PACKAGE, SKIP_PREFIX, any_family, code_tags, metapackage, skip_choices
+from splitter.formats.deb.relations import (
+    LOADER_PACKAGE,
+    SKIP_PREFIX,
+    any_family,
+    code_tags,
+    loader_relation,
+    metapackage,
+    skip_choices,
+)
 from splitter.gpu.families import Family
+from splitter.loader.build import FIRST_RELEASES
 from splitter.package import Package
 from splitter.store.split_set import SplitPackage
 
@@ -57,6 +66,10 @@ class _RelationJudge:
         yield from self._replacing(common, None)
         if self._split.manifest.pack_directories and not any(_names(item) == {LOADER_PACKAGE} for item in needs):
             yield f"Depends lacks {LOADER_PACKAGE}, without which its libraries do not load"
+        elif (newest := self._split.descriptor_version) > 1:
+            too_old = FIRST_RELEASES[newest - 1]
+            if all(_satisfied([item], {LOADER_PACKAGE: too_old}) for item in needs if _names(item) == {LOADER_PACKAGE}):
+                yield f"Depends lacks {loader_relation(newest)}, and an older loader cannot load its libraries"
 
     def of_companion(self, package: Package) -> Iterator[str]:
         for field in ("Version", "Architecture", "Multi-Arch"):

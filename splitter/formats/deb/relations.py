@@ -8,11 +8,9 @@ from splitter.gpu import tables
 from splitter.gpu.devices import AmdGpu, Gpu, NvidiaGpu, in_order
 from splitter.gpu.families import PTX_FAMILY, SPIRV_FAMILY, Family, major_tag
 from splitter.gpu.targets import AmdTarget, target_ids
-from splitter.loader.build import REQUIRED_VERSION
+from splitter.loader.build import FIRST_RELEASES
 
 LOADER_PACKAGE = "libarchsplit1"
-# The tilde lets the local build satisfy it.
-LOADER_RELATION = f"{LOADER_PACKAGE} (>= {REQUIRED_VERSION}~)"
 # The fields that new packages take from the original, and their names in the templates.
 INHERITED_FIELDS = {
     name: name.lower().replace("-", "_")
@@ -22,6 +20,11 @@ INHERITED_FIELDS = {
 OPEN_ENDED = (PTX_FAMILY, SPIRV_FAMILY)
 LATER_GPUS_TAG = "archsplit-serves-later"
 SKIP_PREFIX = "archsplit-skip-"
+
+
+def loader_relation(descriptor_version: int) -> str:
+    """The tilde lets the local build satisfy it."""
+    return f"{LOADER_PACKAGE} (>= {FIRST_RELEASES[descriptor_version]}~)"
 
 
 def metapackage(common: str) -> str:
@@ -111,7 +114,8 @@ class Relations:
     package: str
     version: str
     families: Sequence[Family]
-    needs_loader: bool
+    # The newest that its libraries have, or 0.
+    descriptor_version: int
     # Whether the distribution may later ship this package unsplit.
     repack: bool
     # The families' data files lie at paths that no other version has.
@@ -131,7 +135,7 @@ class Relations:
     def common_values(self) -> dict[str, str]:
         return {
             **self._shared_values(),
-            "loader": LOADER_RELATION if self.needs_loader else "",
+            "loader": loader_relation(self.descriptor_version) if self.descriptor_version else "",
             "older_families": self._older(self.families),
         }
 

@@ -1,0 +1,85 @@
+"""Proving that a rewritten file has the original's host code, by the view of a reader that did not write it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from splitter.base.checksum import checksum_of
+from splitter.base.findings import Finding, FindingKind
+from splitter.base.span import Span, zeros
+from splitter.elf.host import Host
+from splitter.elf.second_opinion import View, own_view, reader_name
+
+# The rewrite changes or moves these. Everything else must be where it was, and as it was.
+_REWRITTEN = (".dynstr", ".dynsym", ".dynamic")
+_SLIDING = (".interp", ".note", ".hash", ".gnu.hash", ".gnu.version")
+
+
+def host_findings(
+    original: Host, changed: Span, after: View | None, added_needs: Sequence[str], excepted: Iterable[range]
+) -> Iterator[Finding]:
+    """`excepted` are the addresses that the caller proves in another way."""
+    if not after:
+        raise changed.error(f"{reader_name()} cannot read the file")
+    before, skipped = own_view(original.elf), sorted(excepted, key=lambda each: each.start)
+    gpu_sections = {gpu.section.name for gpu in original.gpu_sections}
+    in_file = {section.name for section in original.elf.sections if section.in_file}
+    for name, (address, offset, size) in before.sections.items():
+        new_address, _, new_size = after.sections.get(name, (-1, 0, -1))
+        own = [each for each in skipped if address <= each.start < address + size]
+        if name in _REWRITTEN or (name in gpu_sections and 0 <= new_size < size):
+            continue
+        # A hole ends a section, and the rest gets another name.
+        has_size = new_size == size or any(each.start <= address + new_size <= each.stop for each in own)
+        if not has_size or (new_address != address and not name.startswith(_SLIDING)):
+            yield Finding(FindingKind.HOST, changed.name, f"section {name} has moved or changed its size")
+            continue
+        for part in _between(range(address, address + size), own) if name in in_file else ():
+            loaded = in_memory(
+                changed, after, range(part.start - address + new_address, part.stop - address + new_address)
+            )
+            if loaded is None:
+                yield Finding(FindingKind.HOST, changed.name, f"section {name} is not loaded at its address")
+                break
+            expected = original.elf.span.part(offset + part.start - address, len(part))
+            if checksum_of(loaded) != checksum_of(expected.windows()):
+                yield Finding(FindingKind.HOST, changed.name, f"section {name} differs from the original's")
+                break
+    if after.soname != before.soname:
+        yield Finding(FindingKind.HOST, changed.name, "the SONAME has changed")
+    if after.needed != [*before.needed, *added_needs]:
+        then = "".join(f", and then {name}" for name in added_needs)
+        yield Finding(FindingKind.HOST, changed.name, f"it must need the original's libraries{then}")
+    yield from _export_findings(original, changed, before.exports ^ after.exports, is_split=bool(added_needs))
+
+
+def _export_findings(
+    original: Host, changed: Span, differing: set[tuple[str, int]], is_split: bool
+) -> Iterator[Finding]:
+    """Pruning moves containers within their section, and their symbols with them."""
+    sections = [gpu.section for gpu in original.gpu_sections if not is_split]
+    names = [name for name, _ in differing]
+    for name, address in sorted(differing):
+        if names.count(name) != 2 or not any(each.sh_addr <= address <= each.end_address for each in sections):
+            yield Finding(FindingKind.HOST, changed.name, f"the exported symbol {name} has changed")
+            return
+
+
+def _between(whole: range, skipped: Sequence[range]) -> Iterator[range]:
+    position = whole.start
+    for each in [*skipped, range(whole.stop, whole.stop)]:
+        if position < each.start:
+            yield range(position, each.start)
+        position = max(position, each.stop)
+
+
+def in_memory(file: Span, view: View, addresses: range) -> Iterator[bytes] | None:
+    """What the dynamic linker puts at those addresses before it relocates. None if it leaves some of them out."""
+    parts: list[Iterator[bytes]] = []
+    position = addresses.start
+    for address, offset, file_size, memory_size in sorted(view.loads):
+        end = min(addresses.stop, address + memory_size)
+        if address <= position < end:
+            stored = max(0, min(end, address + file_size) - position)
+            parts += [file.part(offset + position - address, stored).windows()] if stored else []
+            parts.append(zeros(end - position - stored))
+            position = end
+    return (chunk for part in parts for chunk in part) if position >= addresses.stop else None
