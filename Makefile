@@ -3,7 +3,7 @@ BIN := .venv/bin
 FUZZ_SECONDS ?= 600
 PYTEST := $(BIN)/pytest -n auto --dist worksteal
 
-.PHONY: demo test test-fast test-corpus bench lint fuzz test-tools clean
+.PHONY: demo test test-fast test-corpus test-gpu bench lint fuzz test-tools clean
 
 demo: .venv/.base
 	@scripts/demo
@@ -18,6 +18,10 @@ test-fast: .venv/.fast
 # The multi-gigabyte packages, those from sid, and the longest tests. Needs about 25 GB of disk.
 test-corpus: test-tools
 	$(BIN)/pytest -m corpus
+
+# For a machine with an NVIDIA GPU. Downloads PyTorch, and needs about 20 GB of disk.
+test-gpu: .venv/.base
+	$(BIN)/python -m tests.on_gpu.run
 
 # BENCH="library dlopen" runs only those groups.
 bench: test-tools

@@ -18,6 +18,7 @@ from splitter.elf.reader import (
     SECTION_HEADER_SIZE,
     SEGMENT_HEADER_SIZE,
     SYMBOL,
+    WORD,
     Section,
     Segment,
     Symbol,
@@ -68,8 +69,8 @@ class Rewrite:
 
     def run(self) -> Editor:
         self._check_layout()
-        self._vacate()
         home = next(filter(self._has_room_for_tables, self.survey.vacancies), None)
+        self._vacate(home)
         if home:
             self._move_tables_into(home)
         elif self.descriptor and not self.blanks:
@@ -106,12 +107,20 @@ class Rewrite:
         if self.blanks and len(elf.sections) + 2 * len(self.blanks[:100]) >= _MOST_SECTIONS:
             raise UnsplittableError(Reason.NO_ROOM_FOR_HEADER)
 
-    def _vacate(self) -> None:
+    def _vacate(self, home: Vacancy | None) -> None:
         elf, editor = self.elf, self.editor
         for vacancy in self.survey.vacancies:
             section, first = vacancy.section, elf.offset_of(min(vacancy.containers))
             editor.zero(first, section.end_offset - first)
-            self.shape.sections[section.index].sh_size = self.ends[section.index] - section.sh_addr
+            new = self.shape.sections[section.index]
+            new.sh_addr += vacancy.given_up
+            new.sh_offset += vacancy.given_up
+            if vacancy is not home:
+                # A section of no size would be in no segment, and `strip` would remove it.
+                self.ends[section.index] = max(self.ends[section.index], new.sh_addr + WORD.size)
+            if self.ends[section.index] > section.end_address:
+                raise UnsplittableError(Reason.REST_TOO_LARGE, section=section.name)
+            new.sh_size = self.ends[section.index] - new.sh_addr
         for address, content in self.contents.items():
             editor.place(elf.offset_of(address), *content)
         for blank in self.blanks:
@@ -145,10 +154,11 @@ class Rewrite:
 
     def _move_tables_to_the_end(self) -> None:
         """A blob's addresses are no home for them, since the blob may come back."""
-        segment = self.shape.add_segment(self._tables_size(self.shape.new_segment_address()))
-        if self.descriptor:
-            self.shape.add_section(OWN_SECTION, segment.p_vaddr, segment.p_offset, len(self.descriptor))
-        self._put_tables(segment.p_vaddr, segment.p_offset)
+        # With .dynstr alone the segment would be empty after patchelf, and `strip` would then misplace it.
+        filler = 0 if self.descriptor else WORD.size
+        segment = self.shape.add_segment(filler + self._tables_size(self.shape.new_segment_address()))
+        self.shape.add_section(OWN_SECTION, segment.p_vaddr, segment.p_offset, filler + len(self.descriptor))
+        self._put_tables(segment.p_vaddr + filler, segment.p_offset + filler)
 
     def _put_tables(self, address: int, offset: int) -> None:
         """The descriptor, and then .dynstr. Without the loader that moves only to make room for program headers."""
@@ -186,8 +196,10 @@ class Rewrite:
     def _check_pointers(self) -> None:
         slid, has_moved = self.shape.slid_addresses, self.shape.sections[self.strings.index] != self.strings
         strings = range(self.strings.sh_addr, self.strings.end_address) if has_moved else range(0)
+        # An image may end where the next section starts.
+        image_places = set(self.survey.table.places if self.survey.table else ())
         for place, target in pointers(self.elf):
-            if target in slid or target in strings:
+            if (target in slid or target in strings) and place not in image_places:
                 raise UnsplittableError(Reason.FIXED_TABLE, place=place)
 
     def _with_dependency(self) -> list[tuple[int, int]]:

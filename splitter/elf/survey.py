@@ -19,6 +19,7 @@ from splitter.elf.wrappers import TILE_WRAPPERS, WRAPPER_SECTIONS
 
 # glibc's `_init` calls this weak symbol before any constructor runs.
 _HOOK = "__gmon_start__"
+_ROOM_FOR_HEADERS = 256
 # musl's names, of which the first is also Android's, and uClibc's.
 _OTHER_LIBC = re.compile(r"libc\.so|libc\.musl-.*|ld-musl-.*|libc\.so\.[01]|libuClibc.*")
 
@@ -29,10 +30,12 @@ class Vacancy:
 
     section: Section
     containers: dict[int, Container]
+    # The bytes that the section gives up at its start, for more program headers.
+    given_up: int = 0
 
     @property
     def start(self) -> int:
-        return align_up(min(self.containers), WORD.size)
+        return align_up(min(self.containers) + self.given_up, WORD.size)
 
     def has(self, address: int) -> bool:
         return min(self.containers) <= address < self.section.end_address
@@ -116,7 +119,10 @@ def _vacancy(host: Host, gpu: GpuSection, wrapper_sections: Sequence[Section]) -
     if name == OFFLOAD_SECTION:
         if not host.image_table or not gpu.containers:
             raise UnsplittableError(Reason.EMPTY_CONTAINERS)
-        vacancy, expected = Vacancy(gpu.section, gpu.containers), set(host.image_table.places)
+        # lld puts this section before the linker's tables, which then cannot slide.
+        is_in_the_way = host.elf.dynamic_symbols and gpu.section.sh_offset < host.elf.dynamic_symbols.sh_offset
+        vacancy = Vacancy(gpu.section, gpu.containers, _ROOM_FOR_HEADERS if is_in_the_way else 0)
+        expected = set(host.image_table.places)
     else:
         own = [w for w in host.wrappers if any(s.sh_addr <= w.place < s.end_address for s in wrapper_sections)]
         vacancy = Vacancy(gpu.section, _movable(gpu, {wrapper.container for wrapper in own}))

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from tests.bench.measure import ARCHSPLIT, Row, in_turns
 from tests.support import build, mirror
+from tests.support.embedded import nvidia_library
 from tests.support.loading import NO_GPUS, install, pack_pages_of_two_processes
 from tests.support.shell import LIBDIR, run
 
 
-def _split(package, fat):
+def _split(package, fat, *options):
     """The trees, and an environment with the loader as `split` builds it."""
     trees = Path(package)
-    run(ARCHSPLIT, "split", fat, "-o", trees, "--format", "tree", "--name", package)
+    run(ARCHSPLIT, "split", fat, "-o", trees, "--format", "tree", "--name", package, *options)
     loader = (trees / "libarchsplit1").rename(f"{package}.loader")
     return trees, {"LD_LIBRARY_PATH": loader / LIBDIR, **NO_GPUS}
 
@@ -50,6 +51,20 @@ def dlopen():
                 f"{most} ms" + f", {most_mib} MiB" * bool(most_mib),
                 split_ms - fat_ms <= most and (not most_mib or mib <= most_mib),
             )
+
+
+def embedded():
+    fat = nvidia_library("cuBLASLt 13")
+    trees, environment = _split("libcublaslt13", fat, "--embedded")
+    for family in ("sm90", "sm100"):
+        fat_ms, split_ms, mib = _added(fat, install(trees, Path("root"), [family]), environment)
+        yield Row(
+            f"`dlopen` of cuBLASLt 13, split with `--embedded`, with {family}",
+            "the fat library",
+            f"**{split_ms - fat_ms:+.1f} ms** ({split_ms:.1f} / {fat_ms:.1f}), {mib:+.2f} MiB private",
+            "5 ms, 5 MiB",
+            split_ms - fat_ms <= 5 and mib <= 5,
+        )
 
 
 def sharing():

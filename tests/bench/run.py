@@ -20,6 +20,7 @@ GROUPS = {
         commands.inspect,
         commands.start,
         loading.dlopen,
+        loading.embedded,
         loading.sharing,
         growth.growth,
         growth.many,

@@ -28,6 +28,7 @@ def pack_fuzzer(directory):
 
 def pack_seeds(directory):
     packs = [path.read_bytes() for path in seeds.packs(directory)]
+    packs.append(seeds.later_pack())
     return [*packs, *map(b"".join, itertools.combinations(packs, 2))]
 
 

@@ -4,7 +4,10 @@ import random
 import re
 import sys
 
-from tests.support import build, formats
+import zstandard
+
+from splitter.store.pack_format import PackEntry, PackIndex, Piece
+from tests.support import build, embedded, formats
 from tests.support.hosts import library_around
 from tests.support.loading import split_trees
 from tests.support.packages import make_deb, make_tree
@@ -42,6 +45,24 @@ def packs(directory):
     return sorted(split_trees(library_around(directory, containers), directory / "packs").rglob("*.pack"))
 
 
+def later_pack():
+    """With the image and the blobs that fuzz_pack.c expects after those containers."""
+
+    def piece(number, format, offset, size):
+        return Piece(number, (format, 0, 0), [PackEntry((0, "gfx900", 0), 1, 0, size)], offset, size, size)
+
+    pieces = [piece(5, 4, 1000, 64), piece(6, 5, 4104, 40_000), piece(7, 5, 44_104, 40_000)]
+    return PackIndex(b"\x20\x03".ljust(16), ["gfx900"], pieces, 84_104).encode().ljust(84_104, b"\0")
+
+
+def with_blobs():
+    """Bare and compressed code objects, and a fatbin, all reached by address."""
+    cubin = embedded.cubin(80)
+    ptx = build.nvcc("k.ptx", "-ptx", build.SAMPLES / "cuda/offset.cu").read_bytes()
+    fatbins = [formats.make_fatbin([(2, each, 0, bytes(8))]) for each in (75, 80, 90)]
+    return embedded.reaching([fatbins, [cubin, zstandard.compress(cubin), ptx], fatbins])
+
+
 def unsplittable(directory):
     """What is only read: archives, bitcode with its tables, and concatenated entries."""
     rdc = [build.hip_object("guarded", "gfx900", "-fgpu-rdc", *more) for more in ([], ["--offload-new-driver"])]
@@ -59,6 +80,7 @@ def for_parsers(directory):
     files = [
         hip_library(),
         cuda_library(),
+        with_blobs(),
         deb(directory),
         deb(directory, "xz"),
         directory / "archive.a",
@@ -74,7 +96,7 @@ def for_parsers(directory):
 def mutations(data, count):
     """Most changes land in headers and tables, where they matter."""
     magics = rb"\x7fELF|__CLANG|CCOB|\x50\xed\x55\xba|ustar|debian-binary|Package:|FPIH|\xb1\x43\x62\x46|\.tar"
-    magics += rb"|PK[\x01-\x05]|BC\xc0\xde|\x10\xff\x10\xad"
+    magics += rb"|PK[\x01-\x05]|BC\xc0\xde|\x10\xff\x10\xad|\x28\xb5\x2f\xfd"
     tables = [found.start() for found in re.finditer(magics, data)] + [len(data) - 2000]
     values = [b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", b"\x01", b"\x80", b"/../", b"\n"]
     for seed in range(count):

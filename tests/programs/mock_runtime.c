@@ -45,15 +45,22 @@ static void save_bundle(int fd, const unsigned char *bundle)
     }
 }
 
-void mock_save(const struct wrapper *wrapper)
+static int next_file(void)
 {
     static unsigned saved;
-    const unsigned char *container = wrapper->container;
     char path[4096];
     if (!getenv("DUMP_DIR") || !*getenv("DUMP_DIR"))
-        return;
+        return -1;
     snprintf(path, sizeof path, "%s/%05u", getenv("DUMP_DIR"), saved++);
-    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL, 0644);
+    return open(path, O_WRONLY | O_CREAT | O_EXCL, 0644);
+}
+
+void mock_save(const struct wrapper *wrapper)
+{
+    const unsigned char *container = wrapper->container;
+    const int fd = next_file();
+    if (fd < 0)
+        return;
     if (!memcmp(container, "__CL", 4))
         save_bundle(fd, container);
     else if (memcmp(container, "CCOB", 4))
@@ -72,8 +79,31 @@ void *__hipRegisterFatBinary(const struct wrapper *wrapper)
     return (void *)wrapper;
 }
 
+/* OpenMP's runtime. Each image is saved as a file of its own. */
+struct image_table {
+    int32_t count;
+    const struct {
+        const unsigned char *start, *end, *entries[2];
+    } *images;
+    const unsigned char *entries[2];
+};
+
+void __tgt_register_lib(const struct image_table *table)
+{
+    for (int32_t i = 0; i < table->count; i++) {
+        const int fd = next_file();
+        if (memcmp(table->images[i].entries, table->entries, sizeof table->entries))
+            abort();
+        if (fd >= 0)
+            put(fd, table->images[i].start, table->images[i].end - table->images[i].start);
+        close(fd);
+    }
+}
+
 #define IGNORED(name) \
     int name(void) { return 0; }
+IGNORED(__tgt_unregister_lib)
+IGNORED(__tgt_target_kernel)
 IGNORED(__hipUnregisterFatBinary)
 IGNORED(__hipRegisterFunction)
 IGNORED(__hipRegisterVar)

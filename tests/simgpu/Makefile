@@ -7,11 +7,12 @@ all: libhsa-runtime64.so.1 $(PROGRAMS)
 libhsa-runtime64.so.1: $(RUNTIME) simgpu.h simgpu.map
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC -Wl,-soname,$@ \
 		-Wl,--version-script=simgpu.map -o $@ $(RUNTIME) -lm
+	ln -sf $@ libhsa-runtime64.so
 
 $(PROGRAMS): %: %.c
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -rdynamic -o $@ $< -ldl
 
 clean:
-	rm -f libhsa-runtime64.so.1 $(PROGRAMS)
+	rm -f libhsa-runtime64.so* $(PROGRAMS)
 
 .PHONY: all clean

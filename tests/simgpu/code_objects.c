@@ -157,6 +157,21 @@ hsa_status_t hsa_executable_load_agent_code_object(hsa_executable_t executable, 
     return fclose(log) ? HSA_STATUS_ERROR : OK;
 }
 
+/* OpenMP's runtime uses the older names of the same. */
+
+hsa_status_t hsa_code_object_deserialize(void *bytes, size_t size, const char *options, hsa_code_object_t *out)
+{
+    return hsa_code_object_reader_create_from_memory(bytes, size, (hsa_code_object_reader_t *)out);
+}
+
+hsa_status_t hsa_executable_load_code_object(hsa_executable_t executable, hsa_agent_t agent, hsa_code_object_t code,
+    const char *options)
+{
+    return hsa_executable_load_agent_code_object(executable, agent, (hsa_code_object_reader_t){code.handle}, "", NULL);
+}
+
+hsa_status_t hsa_executable_validate(hsa_executable_t executable, uint32_t *out) { ANSWER(uint32_t, 0); }
+
 hsa_status_t hsa_executable_get_symbol_by_name(hsa_executable_t executable, const char *name,
     const hsa_agent_t *agent, hsa_executable_symbol_t *out)
 {

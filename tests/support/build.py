@@ -18,7 +18,12 @@ SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 
 @cache
 def _sources_digest():
-    directories = (SAMPLES / "hip", SAMPLES / "cuda", PROGRAMS, ROOT / "tests/simgpu", ROOT / "splitter/loader")
+    directories = (
+        *(SAMPLES / name for name in ("hip", "cuda", "embedded")),
+        PROGRAMS,
+        ROOT / "tests/simgpu",
+        ROOT / "splitter/loader",
+    )
     files = sorted(path for directory in directories for path in directory.iterdir() if path.is_file())
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
@@ -120,6 +125,11 @@ def with_mock_runtime(arch="amd64"):
 def opener(arch="amd64", sanitized=False):
     flags = SANITIZERS if sanitized else ()
     return _gcc("opener", arch, *flags, PROGRAMS / "opener.c", *with_mock_runtime(arch))
+
+
+def show_blobs(arch="amd64", sanitized=False):
+    flags = SANITIZERS if sanitized else ()
+    return _gcc("show_blobs", arch, *flags, PROGRAMS / "show_blobs.c", *with_mock_runtime(arch))
 
 
 def stressed():

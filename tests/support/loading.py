@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -126,6 +127,21 @@ def hip_compute(runtime, job, library, count, status=0):
     result = _on_simulated_gpus(runtime, "gfx1030", build.simgpu() / "compute", job, library, count, status=status)
     result.numbers = list(map(int, result.stdout.split()))
     return result
+
+
+def omp_picks(library, gpu):
+    """The code objects that LLVM's OpenMP runtime loads for that simulated GPU. It cannot go on to run them."""
+    root = mirror.unpacked("bookworm", "libomp5-19")
+    program = f"""
+import ctypes
+ctypes.CDLL("libomptarget.so.19.1", ctypes.RTLD_GLOBAL)
+ctypes.CDLL({str(library)!r}).scale(None, 0)
+"""
+    with tempfile.NamedTemporaryFile("r") as log:
+        search_path = f"{build.simgpu()}:{build.loader().parent}:{root}/usr/lib/llvm-19/lib"
+        environment = {"SIMGPU": gpu, "SIMGPU_LOG": log.name, "LD_LIBRARY_PATH": search_path, **NO_GPUS}
+        run(sys.executable, "-c", program, env=environment, status=None)
+        return log.read().splitlines()
 
 
 def fake_sysfs(directory, *versions):

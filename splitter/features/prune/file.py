@@ -12,10 +12,10 @@ from splitter.base.workers import ONE_THREAD, Workers
 from splitter.containers import bundle, fatbin
 from splitter.containers.model import Container, Entry, Format, Kind
 from splitter.containers.write import container_parts
-from splitter.elf.blobs import movable_blobs
+from splitter.elf.blobs import Blob, movable_blobs
 from splitter.elf.compact import compact_linked, compact_object
 from splitter.elf.descriptor import WRAPPED_FORMATS
-from splitter.elf.host import OFFLOAD_SECTION, Host, read_host
+from splitter.elf.host import Host, read_host
 from splitter.elf.survey import survey
 from splitter.features.prune.embedded import blanks_for, unusable_size
 from splitter.gpu.devices import Gpu
@@ -104,15 +104,14 @@ class Pruner:
         return dict(zip(containers, workers.map("Pruning", self._rewritten, containers.values()), strict=True))
 
     def _host(self, host: Host) -> Span:
-        span = self._linked(host) if host.elf.is_linked else self._object(host)
-        pruned = host if span == host.elf.span else read_host(span)
-        left = self._shrinks([container for gpu in pruned.gpu_sections for container in gpu.containers.values()])
-        embedded = self._unusable([container for _, container in pruned.embedded])
-        movable = {blob.container.span for blob in (movable_blobs(pruned) if embedded else ())}
-        left += (container for container in embedded if container.span not in movable)
-        if left:
+        embedded = self._unusable([container for _, container in host.embedded])
+        blobs = movable_blobs(host) if embedded else []
+        span, pruned = self._linked(host, blobs) if host.elf.is_linked else self._object(host)
+        wrapped = self._shrinks([container for gpu in host.gpu_sections for container in gpu.containers.values()])
+        movable = {blob.container.span for blob in blobs}
+        if left := sum(each.span not in pruned and each.span not in movable for each in (*wrapped, *embedded)):
             self.staying.append(
-                f"{span.name}: other GPUs' code stays in {plural(len(left), 'container')} that cannot be moved"
+                f"{span.name}: other GPUs' code stays in {plural(left, 'container')} that cannot be moved"
             )
         saving = sum(unusable_size(container, self.gpus) for container in embedded if container.span in movable)
         if saving and not self.embedded:
@@ -121,27 +120,28 @@ class Pruner:
             )
         return span
 
-    def _linked(self, host: Host) -> Span:
+    def _linked(self, host: Host, blobs: Sequence[Blob]) -> tuple[Span, set[Span]]:
+        """The pruned file, and the containers of its GPU sections that have lost all that they could."""
         sections = [gpu for gpu in host.gpu_sections if self._shrinks(list(gpu.containers.values()))]
-        blanks = blanks_for(movable_blobs(host), self.gpus, self.scratch) if self.embedded else []
+        blanks = blanks_for(blobs, self.gpus, self.scratch) if self.embedded else []
         if not sections and not blanks:
-            return host.elf.span
+            return host.elf.span, set()
         found = survey(host, [blank.blob for blank in blanks], sections)
-        images = [
-            c for each in found.vacancies if each.section.name == OFFLOAD_SECTION for c in each.containers.values()
-        ]
-        contents = self._contents({address: each for address, each in found.wrapped.items() if each not in images})
-        kept_images = [entry for container in images for entry in self._kept(container)]
+        images = {address: each for address, each in found.wrapped.items() if each.is_chosen_by_host}
+        contents = self._contents({address: each for address, each in found.wrapped.items() if address not in images})
+        kept_images = [entry for container in images.values() for entry in self._kept(container)]
         editor = compact_linked(found, host.wrappers, contents, kept_images, blanks)
-        return self.scratch.concatenate(editor.spans(), host.elf.span.name)
+        pruned = self.scratch.concatenate(editor.spans(), host.elf.span.name)
+        return pruned, {container.span for container in found.wrapped.values()}
 
-    def _object(self, host: Host) -> Span:
+    def _object(self, host: Host) -> tuple[Span, set[Span]]:
+        everything = {container.span for gpu in host.gpu_sections for container in gpu.containers.values()}
         for index in range(len(host.gpu_sections)):
             gpu = host.gpu_sections[index]
             if self._shrinks(list(gpu.containers.values())):
                 editor = compact_object(host.elf, gpu, self._contents(gpu.containers))
                 host = read_host(self.scratch.concatenate(editor.spans(), host.elf.span.name))
-        return host.elf.span
+        return host.elf.span, everything
 
     def _loose(self, inventory: Inventory) -> Span:
         if inventory.unknown_bytes:

@@ -14,6 +14,8 @@ from splitter.scan.data_files import DataFile
 
 # Copied into this share of the families, code would cost far more than the rest of them save.
 _NEARLY_ALL = 3 / 4
+# Of the largest. Tools such as CUPTI have a few bytes for GPUs that nothing else supports, and those do not count.
+_SMALLEST_FAMILY = 1 / 20
 
 
 def common_code(
@@ -21,14 +23,19 @@ def common_code(
 ) -> set[frozenset[Target]]:
     """The sets of targets whose blobs stay, because nearly every family of their vendor would need them."""
     of_blobs = {blob.container.targets for blob in blobs}
-    everything = frozenset().union(*of_blobs, *(container.targets for container in containers))
-    families = group_gpus(everything, data, grouping).values()
+    sizes: Counter[frozenset[Target]] = Counter()
+    for container in (*containers, *(blob.container for blob in blobs)):
+        sizes[container.targets] += container.span.size
+    groups = group_gpus(frozenset().union(*sizes), data, grouping).values()
+    usable = [sum(size for own, size in sizes.items() if any(runnable(own, gpu) for gpu in gpus)) for gpus in groups]
+    families = [gpus for gpus, size in zip(groups, usable, strict=True) if size >= _SMALLEST_FAMILY * max(usable)]
 
     def stays(targets: frozenset[Target]) -> bool:
         vendors = {target.vendor for target in targets}
         rivals = [gpus for gpus in families if any(gpu.vendor in vendors for gpu in gpus)]
         takers = sum(any(runnable(targets, gpu) for gpu in gpus) for gpus in rivals)
-        return None in vendors or not takers or (takers > 1 and takers >= _NEARLY_ALL * len(rivals))
+        is_for_anyone = None in vendors or not any(runnable(targets, gpu) for gpus in groups for gpu in gpus)
+        return is_for_anyone or (takers > 1 and takers >= _NEARLY_ALL * len(rivals))
 
     return set(filter(stays, of_blobs))
 

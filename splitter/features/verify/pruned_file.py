@@ -22,7 +22,7 @@ from splitter.features.verify.picks import possible_picks
 from splitter.gpu.devices import Gpu
 from splitter.gpu.targets import NvidiaTarget, Target
 from splitter.scan.classify import classify_bytes
-from splitter.scan.inventory import Carrier
+from splitter.scan.inventory import Carrier, Inventory
 
 
 @dataclass
@@ -33,13 +33,13 @@ class PrunedProof:
     # How many were found intact.
     code_objects: int = 0
 
-    def file(self, original: Span, pruned: Span) -> Iterator[Finding]:
-        """For two files whose bytes differ."""
-        before, after = (classify_bytes(content).unless_damaged() for content in (original, pruned))
+    def file(self, before: Inventory | None, pruned: Span) -> Iterator[Finding]:
+        """For a file whose bytes differ from the original's."""
+        after = classify_bytes(pruned).unless_damaged()
         if not before or not after or before.carrier is not after.carrier or not before.has_code or after.descriptor:
             yield Finding(FindingKind.DAMAGE, pruned.name, "it differs from the original, and is no pruned form of it")
         elif before.carrier is Carrier.ARCHIVE:
-            yield from self._archive(original, pruned)
+            yield from self._archive(before.span, pruned)
         elif before.host and after.host:
             yield from self._containers(before.containers, after.containers, pruned.name)
             prove = self._linked if before.host.elf.is_linked else _object_findings
@@ -57,7 +57,7 @@ class PrunedProof:
         if archive.index(original) != archive.index(pruned):
             yield Finding(FindingKind.DAMAGE, pruned.name, "its index of symbols is not the original's")
         for (_, old), (_, new) in zip(before, after, strict=True):
-            yield from () if same_bytes(old, new) else self.file(old, new)
+            yield from () if same_bytes(old, new) else self.file(classify_bytes(old).unless_damaged(), new)
 
     def _containers(self, before: Sequence[Container], after: Sequence[Container], name: str) -> Iterator[Finding]:
         if len(before) != len(after):
