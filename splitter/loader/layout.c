@@ -37,6 +37,14 @@ static int by_original_order(const void *left, const void *right)
     return by_key(a, b);
 }
 
+static bool is_in_original_order(const struct item *items, size_t count)
+{
+    for (size_t i = 1; i < count; i++)
+        if (by_original_order(&items[i - 1], &items[i]) >= 0)
+            return false;
+    return true;
+}
+
 /* Every installed entry once, by container and in the original order. */
 static struct item *choose_items(struct packs *packs, size_t *count, struct arena *arena)
 {
@@ -52,6 +60,10 @@ static struct item *choose_items(struct packs *packs, size_t *count, struct aren
             for (uint32_t i = 0; i < piece->entry_count; i++)
                 *next++ = (struct item){pack, piece, entry++};
     }
+    /* With one family, the usual case, there is nothing to choose. */
+    *count = total;
+    if (packs->count == 1 && is_in_original_order(items, total))
+        return items;
     qsort(items, total, sizeof *items, by_key_then_preference);
     *count = 0;
     for (size_t i = 0; i < total; i++)

@@ -20,18 +20,28 @@ bool read_exactly(int fd, void *buffer, uint64_t size, uint64_t offset)
     return true;
 }
 
+/* Four bytes at a time, since a large library's index is a third of a megabyte. */
 static uint32_t crc32(uint32_t crc, const void *bytes, size_t size)
 {
-    uint32_t table[256];
+    uint32_t table[4][256];
     for (uint32_t i = 0; i < 256; i++) {
         uint32_t value = i;
         for (int bit = 0; bit < 8; bit++)
             value = value >> 1 ^ (value & 1 ? 0xedb88320 : 0);
-        table[i] = value;
+        table[0][i] = value;
     }
-    crc = ~crc;
-    for (const unsigned char *byte = bytes; size--; byte++)
-        crc = crc >> 8 ^ table[(crc ^ *byte) & 0xff];
+    for (int step = 1; step < 4; step++)
+        for (uint32_t i = 0; i < 256; i++)
+            table[step][i] = table[step - 1][i] >> 8 ^ table[0][table[step - 1][i] & 0xff];
+    const unsigned char *byte = bytes;
+    for (crc = ~crc; size >= 4; size -= 4, byte += 4) {
+        uint32_t word;
+        memcpy(&word, byte, sizeof word);
+        word ^= crc;
+        crc = table[3][word & 0xff] ^ table[2][word >> 8 & 0xff] ^ table[1][word >> 16 & 0xff] ^ table[0][word >> 24];
+    }
+    for (; size--; byte++)
+        crc = crc >> 8 ^ table[0][(crc ^ *byte) & 0xff];
     return ~crc;
 }
 

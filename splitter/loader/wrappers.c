@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* A sanitized host has guard zones between its variables. */
@@ -22,6 +23,8 @@ static const _Alignas(8) char EMPTY_FATBIN[CODE_ALIGNMENT] = FATBIN_START;
 static const struct slot *slot_for(const struct host *host, uintptr_t word)
 {
     const struct slot *slots = host->descriptor->slots;
+    if (word - host->base >= LARGEST_HOST)
+        return NULL;
     for (size_t low = 0, high = host->descriptor->container_count; low < high;) {
         size_t middle = (low + high) / 2;
         if (slots[middle].old_address == word - host->base)
@@ -113,11 +116,16 @@ READS_THE_HOST bool wrappers_are_in_place(const struct host *host)
 READS_THE_HOST bool wrappers_repoint(const struct host *host, const uintptr_t *containers)
 {
     uintptr_t *words = wrapper_words(host);
+    const uint64_t first = host->descriptor->wrappers_address, size = host->descriptor->wrappers_size;
+    /* Asking for each word would take a pass over the segments, and holes make those many. */
+    const bool is_writable = size && host_protection(host, first) & host_protection(host, first + size - 1) & PROT_WRITE;
     bool complete = true;
     for (size_t i = 0; i < host->descriptor->wrappers_size / 8; i++) {
         const struct slot *slot = slot_for(host, words[i]);
         const char *empty = i ? empty_container_for(words[i - 1]) : NULL;
-        if (slot) {
+        if (slot && is_writable) {
+            words[i] = containers[slot - host->descriptor->slots];
+        } else if (slot) {
             put_word(host, &words[i], containers[slot - host->descriptor->slots]);
         } else if (empty && dangles(host, words[i])) {
             put_word(host, &words[i], (uintptr_t)empty);

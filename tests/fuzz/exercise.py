@@ -47,10 +47,13 @@ def exercise(data):
             splitter.extract(source, directory / "extracted", jobs=1)
             expected.add("extracted")
         with refusal_allowed():
-            result = splitter.split(source, directory / "split", compression="none", loader=False, jobs=1)
+            result = splitter.split(
+                source, directory / "split", compression="none", loader=False, embedded=True, jobs=1
+            )
             expected.add("split")
         with refusal_allowed():
-            splitter.prune(source, directory / "pruned", gpus="sm_80" if b"nv_fatbin" in data else "gfx900", jobs=1)
+            gpu = "sm_80" if b"nv_fatbin" in data or b".resource" in data else "gfx900"
+            splitter.prune(source, directory / "pruned", gpus=gpu, embedded=True, jobs=1)
             expected.add("pruned")
         assert set(os.listdir(directory)) == expected
         if "split" in expected:

@@ -11,11 +11,12 @@ from tests.support.shell import ROOT, run
 
 
 @pytest.mark.parametrize("count", [200, pytest.param(1000, marks=pytest.mark.corpus)])
-@pytest.mark.parametrize("kind", ["hip", "cuda", "deb"])
+@pytest.mark.parametrize("kind", ["hip", "cuda", "deb", "blobs"])
 def test_mutations_give_a_result_or_a_clear_error(tmp_path, kind, count):
-    source = {"hip": seeds.hip_library, "cuda": seeds.cuda_library, "deb": lambda: seeds.deb(tmp_path)}[kind]()
+    makers = {"hip": seeds.hip_library, "cuda": seeds.cuda_library, "blobs": seeds.with_blobs}
+    source = seeds.deb(tmp_path) if kind == "deb" else makers[kind]()
     split = int(run(sys.executable, "-m", "tests.fuzz.mutate", count, source, cwd=ROOT).stdout)
-    assert 0.1 < split / count < 0.9
+    assert 0.1 < split / count < 0.95
 
 
 @pytest.mark.parametrize("count", [25, pytest.param(1000, marks=pytest.mark.corpus)])
