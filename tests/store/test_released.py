@@ -2,12 +2,14 @@
 
 An archive holds `original/`, `split/`, `baseline.json` and `archsplit.toml`. Its library is assembled by
 tests/support/hosts.py with one container of each shape, and without the C library's start files. From 0.2.0 it
-also holds `repo/`, and the index of the `distribution/` that it was made from.
+also holds `repo/`, and the index of the `distribution/` that it was made from. The one with `embedded`
+in its name has descriptors of version 2: two more libraries, with blobs and with OpenMP's images.
 """
 
 import pytest
 
 from tests.support import formats
+from tests.support.embedded import reached
 from tests.support.loading import install, load
 from tests.support.packages import snapshot
 from tests.support.shell import LIBDIR, ROOT, archsplit, archsplit_json, run
@@ -21,15 +23,21 @@ def contents(library):
 @pytest.mark.parametrize("archive", sorted((ROOT / "tests/released").glob("*.tar.xz")), ids=lambda path: path.name)
 def test_stored_files_still_open(tmp_path, archive):
     run("tar", "-xpf", archive, "--no-same-owner")
-    assert (
-        contents(install(tmp_path / "split", tmp_path / "root"))
-        == contents(tmp_path / "original" / LIBDIR / "libmade.so.1")
-        != []
-    )
+    install(tmp_path / "split", tmp_path / "root")
+    split, original = (tmp_path / top / LIBDIR / "libmade.so.1" for top in ("root", "original"))
+    assert contents(split) == contents(original) != []
     archsplit("verify", "original", "split")
     archsplit("check", "split", "--baseline", "baseline.json")
     archsplit("join", "split", "-o", "back")
     assert snapshot(tmp_path / "back") == snapshot(tmp_path / "original")
+
+
+def test_stored_blobs_and_images_still_load(tmp_path):
+    run("tar", "-xpf", ROOT / "tests/released/0.2.0-embedded.tar.xz", "--no-same-owner")
+    install(tmp_path / "split", tmp_path / "root")
+    split, original = (tmp_path / top / LIBDIR for top in ("root", "original"))
+    assert reached(split / "libreach.so.1").blobs == reached(original / "libreach.so.1").blobs
+    assert load(split / "libimages.so").containers == load(original / "libimages.so").containers != []
 
 
 def test_a_stored_repository_is_carried_on(tmp_path):
