@@ -22,11 +22,11 @@ PACKAGING = "format by config compression loader exclude version_suffix template
 FUNCTIONS = {
     "inspect": ("paths", "kernels html config"),
     "extract": ("paths output", "targets"),
-    "split": ("inputs output", f"{PACKAGING} dry_run min_saving"),
+    "split": ("inputs output", f"{PACKAGING} dry_run min_saving embedded"),
     "join": ("paths output", ""),
-    "verify": ("original split", ""),
+    "verify": ("original split", "gpus config"),
     "check": ("paths", "gpus allow exact profile config baseline only_regressions write_baseline junit markdown html"),
-    "prune": ("source output", "gpus config compression"),
+    "prune": ("source output", "gpus config compression embedded"),
     "merge": ("builds output", PACKAGING),
 }
 ATTRIBUTES = {

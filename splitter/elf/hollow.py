@@ -255,6 +255,6 @@ class Rewrite:
 def _cutting_step(survey: Survey, by_pages: bool) -> int:
     """NVIDIA's segments are aligned to 2 MiB, which holes among blobs are too short to keep."""
     elf = survey.elf
-    kept = max(1, *(load.p_align for load in elf.loads))
-    needed = max(survey.machine.largest_page, *(section.sh_addralign for section in elf.sections if section.loaded))
+    kept = max([1, *(load.p_align for load in elf.loads)])
+    needed = max([survey.machine.largest_page, *(each.sh_addralign for each in elf.sections if each.loaded)])
     return min(kept, needed) if by_pages else kept

@@ -82,7 +82,7 @@ DAMAGE = {
     "longer": (lambda data: data + b"\0", "wrong size"),
     "not a pack": (lambda data: b"x" * len(data), "not a pack"),
     "newer version": (lambda data: resealed(data, 8, b"\2"), "newer"),
-    "newer feature": (lambda data: resealed(data, 12, b"\1"), "newer"),
+    "newer feature": (lambda data: resealed(data, 12, b"\2"), "newer"),
     "foreign": (lambda data: resealed(data, 16, bytes(16)), "another library"),
     "flipped bit": (lambda data: data[:200] + bytes([data[200] ^ 1]) + data[201:], "damaged"),
     "too many pieces": (lambda data: resealed(data, 40, b"\xff" * 4), "damaged"),

@@ -111,7 +111,7 @@ def test_without_memory_the_runtime_gets_empty_containers_and_the_user_a_cause(t
 # An offset in the descriptor, what is put there, and what the loader says.
 DAMAGE = {
     "magic": (0, b"x", "missing or damaged"),
-    "newer": (8, b"\2", "needs a newer libarchsplit1"),
+    "newer": (8, b"\3", "needs a newer libarchsplit1"),
     "size": (12, b"\xff" * 4, "damaged"),
     "wrappers elsewhere": (32, struct.pack("<Q", 64), "damaged"),
     "no containers": (48, bytes(4), "damaged"),
@@ -132,7 +132,7 @@ def test_a_descriptor_that_cannot_be_used_gives_empty_containers(tmp_path, damag
 
 def test_the_real_runtime_survives_an_empty_container(two_trees, tmp_path):
     split = install(two_trees, tmp_path / "root")
-    formats.patched(split, split, split.read_bytes().index(b"ASPLDESC") + 8, b"\2")
+    formats.patched(split, split, split.read_bytes().index(b"ASPLDESC") + 8, b"\3")
     result = hip_picks("5.7", split, "gfx1030", status=1)
     assert "needs a newer libarchsplit1" in result.stderr
     assert result.picks == []
