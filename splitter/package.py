@@ -23,6 +23,8 @@ class Identity:
     architecture: str
     # The name and the version of what it was built from. Packages that share them are split together.
     source: tuple[str, str]
+    # Only where the other fields do not settle it.
+    file_name: str = ""
 
     @property
     def key(self) -> tuple[str, str]:
@@ -63,7 +65,9 @@ class Package:
     made_up: frozenset[str] = frozenset()
     # None unless it was read from one archive.
     download_size: int | None = None
-    # The archive, if only its metadata was read. Its tree is then empty, and its files are passed on still packed.
+    # That archive, if its format may pass it on as it is.
+    archive: Span | None = None
+    # The archive, if its files are to be passed on still packed. Its tree may then be empty.
     unopened: Span | None = None
 
     @property

@@ -38,6 +38,18 @@ class Owner:
 
 
 @dataclass(frozen=True)
+class Packing:
+    """How an archive held a file. While the file still has the bytes `plain`, it need not be compressed again."""
+
+    plain: Span
+    packed: Span
+    method: int
+    crc: int
+    # As the archive's list of files spells it.
+    digest: str
+
+
+@dataclass(frozen=True)
 class Member:
     """One name in a tree."""
 
@@ -54,6 +66,7 @@ class Member:
     # These two are known only of what was read from a directory. In `owner`, whoever built that stands for root.
     owner_on_disk: tuple[int, int] | None = None
     capabilities: bytes = b""
+    packing: Packing | None = None
 
     @property
     def is_privileged(self) -> bool:

@@ -19,6 +19,7 @@ class OutputFormat(StrEnum):
 
     DEB = "deb"
     TREE = "tree"
+    WHEEL = "wheel"
 
 
 class Role(StrEnum):
@@ -27,7 +28,7 @@ class Role(StrEnum):
     COMMON = "common"
     FAMILY = "family"
     METAPACKAGE = "all"
-    # Of the same source but with nothing to move, so that it only gets the new version.
+    # Of the same source but with nothing to move, so that it only gets the new version. Or passed on as it is.
     SIBLING = "sibling"
     LOADER = "loader"
 

@@ -61,7 +61,7 @@ class Scratch:
 
 
 @contextmanager
-def scratch_space(parent: Path | None = None) -> Iterator[Scratch]:
+def scratch_space(parent: Path | None = None, prefix: str = PREFIX) -> Iterator[Scratch]:
     """A new directory in `parent`, or in a temporary place, that is removed however the block ends."""
     # /tmp is often held in memory, and an unpacked package takes gigabytes.
     if parent is None and "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK):
@@ -69,7 +69,7 @@ def scratch_space(parent: Path | None = None) -> Iterator[Scratch]:
     directory = None
     try:
         with uninterrupted():
-            directory = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
+            directory = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
         yield Scratch(directory)
     finally:
         if directory:

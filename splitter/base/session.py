@@ -27,23 +27,24 @@ class Session:
     def scratch_space(self, parent: Path | None = None) -> Iterator[None]:
         """What is stored within the block is removed at its end. It lies inside the outer block's, if there is one."""
         outer = self.scratch.directory if self._spaces else None
-        with scratch_space(parent or outer) as scratch, self._using(scratch):
+        with scratch_space(parent or outer) as scratch, self.using(scratch):
             yield
 
     @contextmanager
     def staging(self, output: Path, inputs: Sequence[Path]) -> Iterator[Path]:
         """Yields a directory to fill, which becomes `output` on success. Scratch space is on its file system."""
-        with staged_output(output, inputs) as (stage, scratch), self._using(scratch):
+        with staged_output(output, inputs) as (stage, scratch), self.using(scratch):
             yield stage
 
     @contextmanager
     def staging_file(self, output: Path) -> Iterator[Path]:
         """Like `staging`, for one new file."""
-        with staged_file(output) as (path, scratch), self._using(scratch):
+        with staged_file(output) as (path, scratch), self.using(scratch):
             yield path
 
     @contextmanager
-    def _using(self, scratch: Scratch) -> Iterator[None]:
+    def using(self, scratch: Scratch) -> Iterator[None]:
+        """For scratch space that the caller has made."""
         self._spaces.append(scratch)
         try:
             yield

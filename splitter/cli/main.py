@@ -34,7 +34,7 @@ from splitter.cli import (
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 app = typer.Typer(
-    help="Split ROCm and CUDA libraries into one Debian package per GPU family.",
+    help="Split ROCm and CUDA libraries into one package or wheel per GPU family.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

@@ -8,7 +8,8 @@ import typer
 from splitter.base.choices import By, Compression, OutputFormat
 
 Paths = Annotated[
-    list[Path], typer.Argument(metavar="PATH...", help="Files, directories or .deb packages.", show_default=False)
+    list[Path],
+    typer.Argument(metavar="PATH...", help="Files, directories, .deb packages or wheels.", show_default=False),
 ]
 OutputDirectory = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="A new or empty directory.", show_default=False)
@@ -50,10 +51,11 @@ Gpus = Annotated[
     list[str], typer.Option("--gpu", metavar="G[,G...]", help="The GPUs to keep code for.", show_default=False)
 ]
 FormatName = Annotated[
-    OutputFormat | None, typer.Option("--format", help="Write .deb files (the default) or directories.")
+    OutputFormat | None,
+    typer.Option("--format", help="What to write. Default: wheels of wheels, and .deb files of the rest."),
 ]
 DebCompression = Annotated[Compression | None, typer.Option("--compression", help="For .deb files. Default: xz.")]
-NoLoader = Annotated[bool, typer.Option("--no-loader", help="Do not build libarchsplit1.")]
+NoLoader = Annotated[bool, typer.Option("--no-loader", help="Do not build the loader.")]
 Excluded = Annotated[
     list[str] | None, typer.Option("--exclude", metavar="PATTERN", help="Leave matching files untouched.")
 ]

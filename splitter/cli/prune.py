@@ -9,11 +9,16 @@ from splitter.cli.options import ConfigFile, DebCompression, Embedded, Gpus, Job
 
 
 def prune(
-    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A file, a directory or a .deb.", show_default=False)],
+    source: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="A file, a directory, a wheel or a .deb.", show_default=False)
+    ],
     gpu: Gpus,
     output: Annotated[
-        str, typer.Option("--output", "-o", metavar="OUTPUT", help="A new file or directory.", show_default=False)
-    ],
+        str | None, typer.Option("--output", "-o", metavar="OUTPUT", help="A new file or directory.")
+    ] = None,
+    in_place: Annotated[
+        bool, typer.Option("--in-place", help="Replace the input's own files, as in an environment or an image.")
+    ] = False,
     embedded: Embedded = False,
     config: ConfigFile = None,
     compression: DebCompression = None,
@@ -25,6 +30,7 @@ def prune(
             source,
             output,
             gpus=gpu,
+            in_place=in_place,
             embedded=embedded,
             config=config,
             compression=compression,

@@ -12,7 +12,9 @@ from splitter.cli import console, options
 def split(
     inputs: Annotated[
         list[Path],
-        typer.Argument(metavar="INPUT...", help="Libraries, directories, .deb or .changes files.", show_default=False),
+        typer.Argument(
+            metavar="INPUT...", help="Libraries, directories, wheels, .deb or .changes files.", show_default=False
+        ),
     ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="DIR", help="A new or empty directory.")

@@ -64,6 +64,11 @@ class Descriptor:
         return 2 if self.blobs or any(self.image_table) else 1
 
     @property
+    def run_path(self) -> str:
+        """What leads the dynamic linker to a loader that lies among the packs."""
+        return f"$ORIGIN/{self.relative_path}"
+
+    @property
     def shapes(self) -> list[Shape]:
         """By container number."""
         return [*(shape for _, shape in self.slots), *[(_FORMAT_NUMBERS[Format.IN_PLACE], 0, 0)] * len(self.blobs)]

@@ -36,9 +36,10 @@ _SLIDING_TAGS = {TAGS[f"DT_{name}"] for name in ("HASH", "GNU_HASH", "SYMTAB", "
 _MOST_SECTIONS = 0xFF00
 
 
-def hollow(survey: Survey, descriptor: Descriptor) -> tuple[Editor, list[Segment]]:
+def hollow(survey: Survey, descriptor: Descriptor, with_run_path: bool) -> tuple[Editor, list[Segment]]:
     """The edits that make the split file, and its segments. Raises UnsplittableError where the recipe fails."""
-    rewrite = Rewrite(survey, {}, [Blank(blob) for blob in survey.blobs], descriptor.encode())
+    blanks = [Blank(blob) for blob in survey.blobs]
+    rewrite = Rewrite(survey, {}, blanks, descriptor.encode(), descriptor.run_path if with_run_path else "")
     if survey.table:
         # Until the loader has filled the table in, the runtime finds no image, and so follows no stale pointer.
         rewrite.editor.write(survey.elf.offset_of(survey.table.address), COUNT.pack(0))
@@ -48,10 +49,17 @@ def hollow(survey: Survey, descriptor: Descriptor) -> tuple[Editor, list[Segment
 class Rewrite:
     """Fills the start of each vacated section with its `contents` and cuts the rest, and blanks blobs.
 
-    With a descriptor, the file also gets the loader.
+    With a descriptor, the file also gets the loader, and with `loader_directory` that at the end of its run path.
     """
 
-    def __init__(self, survey: Survey, contents: Contents, blanks: Sequence[Blank], descriptor: bytes = b"") -> None:
+    def __init__(
+        self,
+        survey: Survey,
+        contents: Contents,
+        blanks: Sequence[Blank],
+        descriptor: bytes = b"",
+        loader_directory: str = "",
+    ) -> None:
         self.survey, self.contents, self.blanks, self.descriptor = survey, contents, blanks, descriptor
         self.elf = elf = survey.elf
         assert elf.dynamic_section and elf.dynamic_symbols
@@ -62,6 +70,10 @@ class Rewrite:
         # By section index: where what remains in a vacated section ends.
         self.ends = {vacancy.section.index: self._end_in(vacancy) for vacancy in survey.vacancies}
         self.added_strings = b""
+        # A new DT_RUNPATH would hide from the file the DT_RPATH of whatever loads it.
+        self.run_path_tag = "DT_RUNPATH" if "DT_RUNPATH" in elf.run_paths else "DT_RPATH"
+        directories = [elf.run_paths.get(self.run_path_tag, ""), loader_directory] if loader_directory else []
+        self.run_path = ":".join(filter(None, directories)).encode(errors="surrogateescape")
 
     def _end_in(self, vacancy: Vacancy) -> int:
         own = (address + total_size(parts) for address, parts in self.contents.items() if vacancy.has(address))
@@ -131,7 +143,8 @@ class Rewrite:
 
     def _names_to_add(self, address: int) -> bytes:
         """For a descriptor at that address."""
-        return b"\0".join((LOADER_SONAME.encode(), _ATTACH, marker(address), b"")) if self.descriptor else b""
+        names = (LOADER_SONAME.encode(), _ATTACH, self.run_path, marker(address)) if self.descriptor else ()
+        return b"".join(name + b"\0" for name in names if name)
 
     def _tables_size(self, address: int) -> int:
         return len(self.descriptor) + self.strings.sh_size + len(self._names_to_add(address))
@@ -203,14 +216,23 @@ class Rewrite:
                 raise UnsplittableError(Reason.FIXED_TABLE, place=place)
 
     def _with_dependency(self) -> list[tuple[int, int]]:
-        entries = list(self.elf.dynamic)
-        if (len(entries) + 2) * DYNAMIC_ENTRY.size > self.dynamic.sh_size:
-            dispensable = self._dispensable_tag()
-            entries = [(tag, value) for tag, value in entries if tag != dispensable]
+        entries = self._with_run_path(list(self.elf.dynamic)) if self.run_path else list(self.elf.dynamic)
+        dispensable = self._dispensable_tags()
+        while (len(entries) + 2) * DYNAMIC_ENTRY.size > self.dynamic.sh_size:
+            if not dispensable:
+                raise UnsplittableError(Reason.NO_ROOM_FOR_DEPENDENCY)
+            dropped = dispensable.pop(0)
+            entries = [(tag, value) for tag, value in entries if tag != dropped]
         # After the others, so that symbols are still looked up in the same order.
         last_needed = max(index for index, (tag, _) in enumerate(entries) if tag == TAGS["DT_NEEDED"])
         entries.insert(last_needed + 1, (TAGS["DT_NEEDED"], self.strings.sh_size))
         return entries
+
+    def _with_run_path(self, entries: list[tuple[int, int]]) -> list[tuple[int, int]]:
+        own = TAGS[self.run_path_tag], self.strings.sh_size + self.added_strings.index(self.run_path)
+        if self.run_path_tag not in self.elf.run_paths:
+            return [*entries, own]
+        return [own if tag == own[0] else (tag, value) for tag, value in entries]
 
     def _write_dynamic(self) -> None:
         entries = self._with_dependency() if self.descriptor else self.elf.dynamic
@@ -224,13 +246,12 @@ class Rewrite:
             raise self.elf.span.error("damaged ELF file: .dynamic has no end")
         self.editor.write(self.dynamic.sh_offset, table)
 
-    def _dispensable_tag(self) -> int:
-        if self.elf.tags("DT_RELACOUNT"):
-            return TAGS["DT_RELACOUNT"]
+    def _dispensable_tags(self) -> list[int]:
+        tags = [TAGS["DT_RELACOUNT"]] if self.elf.tags("DT_RELACOUNT") else []
         fini, empty = self.elf.section(".fini"), self.survey.machine.empty_fini
         if fini and empty and self.elf.tags("DT_FINI") == [fini.sh_addr] and empty.fullmatch(self.elf.table(fini)):
-            return TAGS["DT_FINI"]
-        raise UnsplittableError(Reason.NO_ROOM_FOR_DEPENDENCY)
+            tags.append(TAGS["DT_FINI"])
+        return tags
 
     def _write_symbols(self) -> None:
         sections = self.shape.sections

@@ -24,12 +24,19 @@ def _view(path: str) -> dict[str, Any] | None:
     loaded = [section for section in binary.sections if section.flags & _ALLOCATED]
     loads = [segment for segment in binary.segments if segment.type == segment.TYPE.LOAD]
     soname = lief.ELF.DynamicEntry.TAG.SONAME
+    run_paths = {
+        f"DT_{kind.upper()}": os.fsdecode(getattr(entry, kind))
+        for entry in binary.dynamic_entries
+        for kind in ("rpath", "runpath")
+        if hasattr(entry, kind)
+    }
     return {
         "sections": {os.fsdecode(s.name): (s.virtual_address, s.offset, s.size) for s in loaded},
         "loads": [(s.virtual_address, s.file_offset, s.physical_size, s.virtual_size) for s in loads],
         "soname": next((os.fsdecode(entry.name) for entry in binary.dynamic_entries if entry.tag == soname), None),
         "needed": list(map(os.fsdecode, binary.libraries)),
         "exports": [(os.fsdecode(s.name), s.value) for s in binary.dynamic_symbols if s.shndx and s.name],
+        "run_paths": run_paths,
     }
 
 

@@ -253,6 +253,12 @@ class Elf:
         return next((string_at(self.dynamic_strings, offset) for offset in self.tags("DT_SONAME")), None)
 
     @property
+    def run_paths(self) -> dict[str, str]:
+        """DT_RPATH and DT_RUNPATH, of which it may have either or both."""
+        found = ((tag, offset) for tag in ("DT_RPATH", "DT_RUNPATH") for offset in self.tags(tag))
+        return {tag: string_at(self.dynamic_strings, offset) for tag, offset in found}
+
+    @property
     def is_linked(self) -> bool:
         """A library or a program, and no object file."""
         return self.header.e_type in ("ET_DYN", "ET_EXEC")

@@ -27,6 +27,8 @@ class View:
     needed: list[str]
     # The name and the address of each defined dynamic symbol.
     exports: set[tuple[str, int]]
+    # By DT_RPATH or DT_RUNPATH.
+    run_paths: dict[str, str]
 
 
 def reader_name() -> str:
@@ -53,6 +55,7 @@ def own_view(elf: Elf) -> View:
         elf.soname,
         elf.needed,
         {(name, s.value) for s in symbols if s.section and (name := string_at(elf.dynamic_strings, s.name))},
+        elf.run_paths,
     )
 
 
@@ -73,9 +76,9 @@ def _by_lief(paths: list[str]) -> list[View | None]:
     return views
 
 
-def _view_from(sections: Any, loads: Any, soname: str | None, needed: list[str], exports: Any) -> View:
+def _view_from(sections: Any, loads: Any, soname: str | None, needed: list[str], exports: Any, run_paths: Any) -> View:
     places = {name: tuple(place) for name, place in sections.items()}
-    return View(places, list(map(tuple, loads)), soname, needed, set(map(tuple, exports)))
+    return View(places, list(map(tuple, loads)), soname, needed, set(map(tuple, exports)), run_paths)
 
 
 def _by_readelf(path: str) -> View | None:
@@ -93,4 +96,5 @@ def _by_readelf(path: str) -> View | None:
         next(iter(re.findall(r"Library soname: \[(.*)\]", text)), None),
         re.findall(r"Shared library: \[(.*)\]", text),
         {(name, int(value, 16)) for value, name in symbols},
+        {f"DT_{kind.upper()}": path for kind, path in re.findall(r"Library (rpath|runpath): \[(.*)\]", text)},
     )

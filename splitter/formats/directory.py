@@ -31,7 +31,7 @@ class DirectoryFormat(DebianRules):
     def read(self, path: Path, session: Session) -> Package:
         if not path.is_dir():
             return Package(self.name, _lone_file(path), bare=True)
-        tree = read_directory(path, without=CONTROL_DIRECTORY if (path / CONTROL_DIRECTORY).is_dir() else None)
+        tree = read_directory(path, without=lambda name: name == CONTROL_DIRECTORY and (path / name).is_dir())
         if self.recognises(path):
             return self._labelled(tree, path)
         # In the middle of a build there may be scripts, and no control file yet.

@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,8 +25,8 @@ _CAPABILITIES = "security.capability"
 _FILE_TYPE_BITS = {member_type: bits for bits, member_type in _TYPES.items()}
 
 
-def read_directory(root: Path, without: str | None = None) -> FileTree:
-    """`without` is a name at the top to pass over. The files' contents are not read."""
+def read_directory(root: Path, without: Callable[[str], bool] = lambda path: False) -> FileTree:
+    """`without` is asked of each path whether to pass over it. The files' contents are not read."""
     tree = FileTree(str(root))
     top = root.stat()
     first_names: dict[tuple[int, int], str] = {}
@@ -36,8 +36,8 @@ def read_directory(root: Path, without: str | None = None) -> FileTree:
         status = (root / path).lstat() if path else top
         member = _member(root / path, path, status, top)
         if member.type is MemberType.DIRECTORY:
-            names = (name for name in os.listdir(root / path) if path or name != without)
-            pending += sorted((os.path.join(path, name) for name in names), key=os.fsencode, reverse=True)
+            children = (os.path.join(path, name) for name in os.listdir(root / path))
+            pending += sorted((child for child in children if not without(child)), key=os.fsencode, reverse=True)
         elif member.content and (first := first_names.setdefault((status.st_dev, status.st_ino), path)) != path:
             member = replace(member, link=first)
         # The top directory's mode says nothing about /, and is often mktemp's 0700.
@@ -118,7 +118,7 @@ def write_directories(trees: Sequence[tuple[FileTree, Path]], session: Session) 
     # Children first: a directory may be read-only, and filling it changes its time.
     origins = {root: tree.origin for tree, root in trees}
     for member, root in reversed(placed):
-        _set_metadata(member, root / member.path, origins[root])
+        set_metadata(member, root / member.path, origins[root])
 
 
 def _create_link_or_node(member: Member, root: Path) -> None:
@@ -131,7 +131,7 @@ def _create_link_or_node(member: Member, root: Path) -> None:
         os.mknod(path, _FILE_TYPE_BITS[member.type] | 0o600, os.makedev(*member.device))
 
 
-def _set_metadata(member: Member, path: Path, origin: str) -> None:
+def set_metadata(member: Member, path: Path, origin: str) -> None:
     """In this order, because a change of owner clears set-ID bits and capabilities."""
 
     def loss(what: str) -> BadInputError:

@@ -43,7 +43,7 @@ def _packages_in(path: Path) -> list[Path]:
     for child in sorted(path.iterdir()):
         if _recognised(child):
             packages.append(child)
-        elif child.is_dir() or _is_elf(child):
+        elif _is_elf(child) or (child.is_dir() and not any(each.is_place(child) for each in FORMATS)):
             return []
     return packages
 
@@ -54,6 +54,10 @@ def _is_elf(path: Path) -> bool:
 
 def _recognised(path: Path) -> PackageFormat | None:
     return next((candidate for candidate in FORMATS if candidate.recognises(path)), None)
+
+
+def is_package(path: Path) -> bool:
+    return bool(_recognised(path))
 
 
 def read_input(path: Path, session: Session) -> Package:
@@ -71,7 +75,7 @@ def find_readable(paths: Sequence[Path]) -> list[Path]:
 
 
 def read_opened(paths: Sequence[Path], session: Session) -> list[Package]:
-    """Like `read_inputs`, but a wheel, a zip or a tar file is taken for the directory that it would unpack to."""
+    """Like `read_inputs`, but a zip or a tar file is taken for the directory that it would unpack to."""
 
     def read(path: Path) -> Package:
         package = read_input(path, session)

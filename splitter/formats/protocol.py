@@ -74,6 +74,13 @@ class Renewal:
     identity: Identity
 
 
+@dataclass(frozen=True)
+class SizeLimit:
+    most: int
+    # Such as "PyPI's 100 MB".
+    name: str
+
+
 class PackageFormat(Protocol):
     """Recognises, reads and writes one kind of package, and states its relations.
 
@@ -84,7 +91,12 @@ class PackageFormat(Protocol):
     # The format that such a package is split into, unless another is asked for.
     default_output: str
     layout: Layout
+    # Empty where the layout gives each library a loader of its own.
     loader_name: str
+    # Whether a package with nothing to move is copied to the output, where an installer looks for a whole stack.
+    passes_on: bool = False
+    # The largest file that its usual archive takes.
+    size_limit: SizeLimit | None = None
 
     def recognises(self, path: Path) -> bool:
         """By content, and without raising for something that it is not."""
@@ -112,6 +124,25 @@ class PackageFormat(Protocol):
         self, index: Path, written: Mapping[Path, Sequence[Path]], directory: Path, session: Session
     ) -> None:
         """If `index` is one of this format, writes its like into `directory`. `written` is what each input became."""
+        return None
+
+    def write_places(self, packages: Sequence[Path], directory: Path, session: Session) -> None:
+        """For a format with `places`. It may also write a metapackage again, now that the whole stack is known."""
+        return None
+
+    def places(self, gpus: Iterable[str]) -> list[str]:
+        """The directories of the output from which an installer takes only one GPU's families."""
+        return []
+
+    def is_place(self, directory: Path) -> bool:
+        return False
+
+    def installer(self, common: Package) -> str:
+        """What the loader needs to name the command that installs a family. Empty for apt."""
+        return ""
+
+    def require_fit(self, common: Package, loader: bytes) -> None:
+        """Raises if the package promises to run on systems where this loader of its own would not."""
         return None
 
     def left_behind(self, renewals: Sequence[Renewal], inputs: Sequence[Path], session: Session) -> list[str]:
@@ -144,6 +175,10 @@ class PackageFormat(Protocol):
     def narrowed(self, package: Package, gpus: Sequence[Gpu]) -> Package:
         """With the metadata that suits it once it is pruned to those GPUs."""
         return package
+
+    def rewriting_warnings(self, package: Package, path: Path) -> list[str]:
+        """For a pruned package that is written to that path."""
+        return []
 
     def united(self, builds: Sequence[Package]) -> tuple[Package, list[str]]:
         """The first build with the metadata of them all, and the names of whatever they disagree on."""

@@ -4,11 +4,12 @@ from splitter.base.errors import ArchsplitError, BadInputError
 from splitter.formats.deb.format import DebFormat
 from splitter.formats.directory import DirectoryFormat
 from splitter.formats.protocol import PackageFormat
+from splitter.formats.wheel.format import WheelFormat
 from splitter.package import Package
 
 # It also reads whatever no format recognises: a plain directory, or a lone file.
 DIRECTORY = DirectoryFormat()
-FORMATS: list[PackageFormat] = [DebFormat(), DIRECTORY]
+FORMATS: list[PackageFormat] = [DebFormat(), WheelFormat(), DIRECTORY]
 
 
 def format_named(name: str) -> PackageFormat:

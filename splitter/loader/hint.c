@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 static const char TABLE_HEADER[] = "archsplit-packages 1\n";
+/* The project and its version follow. */
+static const char PIP_TABLE_HEADER[] = "archsplit-packages 2\npip ";
 /* A selector installs this file. Its second line has what was chosen, such as "gfx1100 sm86". */
 static const char SELECTION_DIRECTORY[] = "/usr/share/archsplit", SELECTION_NAME[] = "selection";
 
@@ -47,15 +49,27 @@ static bool is(struct word word, const char *text)
     return strlen(text) == (size_t)word.length && !memcmp(word.text, text, word.length);
 }
 
-/* The rows of the first table of packages. NULL if there is none. */
-static const char *read_table(const struct packs *packs, struct arena *arena)
+struct table {
+    /* NULL if there is no table. */
+    const char *rows;
+    /* Their length is 0 unless pip installs the packages. */
+    struct word project, version;
+};
+
+/* The first table of packages. */
+static struct table read_table(const struct packs *packs, struct arena *arena)
 {
-    for (const struct path *directory = packs->directories; directory; directory = directory->next) {
-        const char *table = read_text_file(directory->text, "packages", arena);
-        if (table && !strncmp(table, TABLE_HEADER, strlen(TABLE_HEADER)))
-            return table + strlen(TABLE_HEADER);
+    struct table table = {0};
+    for (const struct path *directory = packs->directories; directory && !table.rows; directory = directory->next) {
+        const char *text = read_text_file(directory->text, "packages", arena);
+        if (text && !strncmp(text, TABLE_HEADER, strlen(TABLE_HEADER))) {
+            table.rows = text + strlen(TABLE_HEADER);
+        } else if (text && !strncmp(text, PIP_TABLE_HEADER, strlen(PIP_TABLE_HEADER))) {
+            table.rows = text + strlen(PIP_TABLE_HEADER);
+            take_row(&table.rows, &table.project, &table.version);
+        }
     }
-    return NULL;
+    return table;
 }
 
 /* The package that has the GPU's code. Its length is 0 if there is none. */
@@ -158,14 +172,33 @@ static const char *how_to_get(bool forbidden)
                                                      : "run archsplit-select again, to get";
 }
 
-static void tell_shortfall(const char *name, struct shortfall *found)
+static struct word_list with_commas(struct word_list list)
+{
+    for (char *space; (space = strchr(list.text, ' '));)
+        *space = ',';
+    return list;
+}
+
+/* A GPU's extra also brings its code for the libraries that the project needs. */
+static const char *pip_command(const struct table *table, const char *extras, struct arena *arena)
+{
+    const char *text = arena_text(arena, "run pip install '%.*s[%s]==%.*s' with the --find-links that it came from",
+                                  table->project.length, table->project.text, extras, table->version.length,
+                                  table->version.text);
+    return text ? text : "install its wheel with pip";
+}
+
+static void tell_shortfall(const char *name, const struct shortfall *found, const struct table *table,
+                           struct arena *arena)
 {
     char hiding[sizeof found->working.text + 80] = "";
-    for (char *space; (space = strchr(found->working.text, ' '));)
-        *space = ',';
     if (*found->working.text)
-        snprintf(hiding, sizeof hiding, "; to hide it from HIP, set ROCR_VISIBLE_DEVICES=%s", found->working.text);
-    if (*found->needed.text)
+        snprintf(hiding, sizeof hiding, "; to hide it from HIP, set ROCR_VISIBLE_DEVICES=%s",
+                 with_commas(found->working).text);
+    if (*found->needed.text && table->project.length)
+        warn_user("%s: no GPU code for %s is installed; %s", name, found->lacking.text,
+                  pip_command(table, with_commas(found->lacking).text, arena));
+    else if (*found->needed.text)
         warn_user("%s: no GPU code for %s is installed; %s %s%s", name, found->lacking.text,
                   how_to_get(found->forbidden), found->needed.text, found->forbidden ? hiding : "");
     if (*found->unbuilt.text)
@@ -186,6 +219,17 @@ static void tell_of_no_packs(const struct host *host, const char *name, const ch
                   descriptor_text(host->descriptor, host->descriptor->installed_path));
 }
 
+static void tell_of_no_wheels(const char *name, const struct table *table, struct arena *arena)
+{
+    struct word_list gpus = {""};
+    struct word gpu, package;
+    for (const char *rows = table->rows; take_row(&rows, &gpu, &package);)
+        if (!is(gpu, "all") && !is(gpu, "-"))
+            add_once(&gpus, gpu);
+    warn_user("%s: no GPU code is installed; %s%s%s", name, pip_command(table, "all-gpus", arena),
+              *gpus.text ? ", or in place of all-gpus your GPU's one of: " : "", gpus.text);
+}
+
 struct vendors {
     bool amd, nvidia;
 };
@@ -199,7 +243,7 @@ static struct vendors vendors_of(const struct descriptor *descriptor, const stru
         found.amd |= format == FORMAT_BUNDLE || format == FORMAT_COMPRESSED_BUNDLE;
         found.nvidia |= format == FORMAT_FATBIN;
     }
-    const char *rows = descriptor->version > 1 ? read_table(packs, arena) : NULL;
+    const char *rows = descriptor->version > 1 ? read_table(packs, arena).rows : NULL;
     for (struct word gpu, package; rows && take_row(&rows, &gpu, &package);) {
         found.amd |= !strncmp(gpu.text, "gfx", 3);
         found.nvidia |= !strncmp(gpu.text, "sm", 2);
@@ -228,20 +272,24 @@ void hint_missing_packages(const struct host *host, const struct packs *packs, s
     if ((packs->count && !unserved) || !ledger_is_first_hint(host))
         return;
 
-    const char *table = read_table(packs, arena), *rows = table ? table : "";
-    const char *selection = read_text_file(SELECTION_DIRECTORY, SELECTION_NAME, arena);
+    const struct table table = read_table(packs, arena);
+    const char *rows = table.rows ? table.rows : "";
+    /* A selector has no say in what pip installs. */
+    const char *selection = table.project.length ? NULL : read_text_file(SELECTION_DIRECTORY, SELECTION_NAME, arena);
     const char *choice = selection ? selection + strcspn(selection, "\n") : NULL;
-    for (size_t i = 0; table && i < unserved; i++)
+    for (size_t i = 0; table.rows && i < unserved; i++)
         add_unserved(&found, gpus[i].name, rows, choice);
     /* Where the GPUs cannot be seen, as NVIDIA's never can, the selector says which they are. */
     struct gpu chosen;
-    for (const char *cursor = table && choice && !visible ? choice : ""; take_chosen(&cursor, &chosen);)
+    for (const char *cursor = table.rows && choice && !visible ? choice : ""; take_chosen(&cursor, &chosen);)
         if (chosen.name[0] == 's' ? vendors.nvidia : vendors.amd)
             add_unserved(&found, chosen.name, rows, choice);
 
     const char *name = file_name(host->path);
     if (*found.needed.text || *found.unbuilt.text)
-        tell_shortfall(name, &found);
+        tell_shortfall(name, &found, &table, arena);
+    else if (!packs->count && table.project.length)
+        tell_of_no_wheels(name, &table, arena);
     else if (!packs->count)
         tell_of_no_packs(host, name, rows, selection);
 }

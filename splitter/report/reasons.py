@@ -41,7 +41,7 @@ SENTENCES = {
     Reason.FIXED_SECTION: "{section} cannot move to make room for one more program header",
     Reason.FIXED_TABLE: "the relocation at {place:#x} refers to a linker table that would move",
     Reason.NO_ROOM_FOR_HEADER: "there is no room for one more program header",
-    Reason.NO_ROOM_FOR_DEPENDENCY: ".dynamic has no room for one more dependency",
+    Reason.NO_ROOM_FOR_DEPENDENCY: ".dynamic has no room for the entries that lead to the loader",
 }
 
 

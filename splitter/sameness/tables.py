@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator
 
 from elftools.elf.enums import ENUM_D_TAG_COMMON as TAGS
 
+from splitter.elf.descriptor import find_descriptor
 from splitter.elf.machines import LOADER_SONAME
 from splitter.elf.reader import WORD, Symbol, string_at
 from splitter.sameness.addresses import AddressMap
@@ -19,7 +20,7 @@ TABLE_TYPES = (
 _PER_BUILD_NAME = re.compile(r"(__hip_(?:cuid|fatbin|gpubin_handle))_[0-9a-f]*")
 _HOOKS = ("__gmon_start__", "archsplit_attach")
 _TAG_NAMES = {number: name for name, number in TAGS.items()}
-_STRING_TAGS = ("DT_NEEDED", "DT_SONAME", "DT_RPATH", "DT_RUNPATH", "DT_AUXILIARY", "DT_FILTER", "DT_AUDIT")
+_STRING_TAGS = ("DT_NEEDED", "DT_SONAME", "DT_AUXILIARY", "DT_FILTER", "DT_AUDIT")
 _ADDRESS_TAGS = ("DT_INIT", "DT_FINI", "DT_INIT_ARRAY", "DT_FINI_ARRAY", "DT_PREINIT_ARRAY", "DT_PLTGOT")
 _TABLE_TAGS = re.compile(r"DT_(STRTAB|STRSZ|SYMTAB|(GNU_)?HASH|VER(SYM|DEF|NEED)|REL[AR](COUNT)?|JMPREL)")
 _THREAD_LOCAL, _ABSOLUTE = 6, 0xFFF1
@@ -63,7 +64,9 @@ class Tables:
     def dynamic(self, with_fini: bool) -> Iterator[tuple[Hashable, ...]]:
         for tag, value in self._elf.dynamic:
             name = _TAG_NAMES.get(tag, hex(tag))
-            if name in _STRING_TAGS:
+            if name in self._elf.run_paths:
+                yield from ((name, directory) for directory in self._own_directories(self._name(value)))
+            elif name in _STRING_TAGS:
                 if self._name(value) != LOADER_SONAME:
                     yield name, self._name(value)
             elif name in _ADDRESS_TAGS:
@@ -71,6 +74,12 @@ class Tables:
                     yield name, self._addresses.locate(value)
             elif not _TABLE_TAGS.fullmatch(name):
                 yield name, value
+
+    def _own_directories(self, run_path: str) -> list[str]:
+        """Without the one that a split has added."""
+        split = find_descriptor(self._elf)
+        directories = run_path.split(":") if run_path else []
+        return [directory for directory in directories if not split or directory != split[1].run_path]
 
     def versions(self) -> Iterator[tuple[Hashable, ...]]:
         elf = self._elf

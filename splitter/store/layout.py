@@ -1,15 +1,20 @@
 """The one place that knows where packs, the manifest and the loader go."""
 
 import posixpath
+import re
 from dataclasses import dataclass
+from typing import ClassVar
 
 from splitter.elf.machines import BY_DEBIAN_NAME, LOADER_SONAME, Machine
-from splitter.package import ANY_ARCHITECTURE, Identity
+from splitter.package import ANY_ARCHITECTURE, Identity, Package
 from splitter.store.pack_format import SUFFIX as PACK_SUFFIX
+from splitter.tree import FileTree
 
 # The same in every layout, which is how split output is recognised wherever it lies.
 _OWN_DIRECTORY = "archsplit"
 _MANIFEST_SUFFIX = ".manifest"
+DIST_INFO = ".dist-info"
+_WHEEL_PART = re.compile(r"([^/]+\.data)/([^/]+)/")
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,8 @@ class Layout:
     programs: str
     # For a package that has no host code.
     data: str
+    # Instead, each split file has a loader among its packs, and a run path to it.
+    has_own_loaders: ClassVar[bool] = False
 
     def library_directory(self, machine: Machine) -> str:
         return self.libraries.format(triplet=machine.triplet)
@@ -28,9 +35,13 @@ class Layout:
     def loader_path(self, machine: Machine) -> str:
         return f"{self.library_directory(machine)}/{LOADER_SONAME}"
 
-    def pack_directory(self, machine: Machine, name: str) -> str:
-        """Where one library has its packs, its record and its table of packages."""
+    def pack_directory(self, machine: Machine, library: str, name: str) -> str:
+        """Where the library at that path has its packs, its record and its table of packages."""
         return f"{self.library_directory(machine)}/{_OWN_DIRECTORY}/{name}"
+
+    def way_from(self, library: str, directory: str) -> str:
+        """The relative path from a library to a directory, once both are installed."""
+        return posixpath.relpath(f"/{directory}", posixpath.dirname(f"/{library}"))
 
     def linked_data_path(self, identity: Identity, path: str) -> str:
         """Where a family keeps the data file that belongs at `path`. No other version of it has a file there."""
@@ -46,8 +57,37 @@ class Layout:
         directory = self.library_directory(machine) if machine else self.data
         return f"{directory}/{_OWN_DIRECTORY}/{package}{_MANIFEST_SUFFIX}"
 
+    def manifest_of(self, original: Package) -> str:
+        return self.manifest_path(original.name, original.architecture)
+
+
+class WheelLayout(Layout):
+    """Packs lie outside the project's own directory, which would otherwise outlive it and still be importable."""
+
+    has_own_loaders = True
+
+    def pack_directory(self, machine: Machine, library: str, name: str) -> str:
+        """An installer may put each part of a wheel anywhere, so they are in the library's own."""
+        found = _WHEEL_PART.match(library)
+        part = f"{found[1]}/data/lib/" if found and found[2] in ("scripts", "data") else found[0] if found else ""
+        return f"{part}{_OWN_DIRECTORY}/{name}"
+
+    def way_from(self, library: str, directory: str) -> str:
+        found = _WHEEL_PART.match(library)
+        if found and found[2] == "scripts":
+            library = f"{found[1]}/data/bin/{library.removeprefix(found[0])}"
+        return super().way_from(library, directory)
+
+    def manifest_of(self, original: Package) -> str:
+        return f"{dist_info_of(original.tree)}/{_OWN_DIRECTORY}/{original.name}{_MANIFEST_SUFFIX}"
+
 
 MULTIARCH = Layout("usr/lib/{triplet}", "usr/bin", "usr/share")
+SITE_PACKAGES = WheelLayout("", "", "")
+
+
+def dist_info_of(wheel: FileTree) -> str:
+    return next(path for path in wheel.members if path.endswith(DIST_INFO) and "/" not in path)
 
 
 def pack_path(directory: str, family: str) -> str:
@@ -62,6 +102,10 @@ def is_pack(path: str) -> bool:
 def is_manifest(path: str) -> bool:
     """Whether a path is a manifest's in some layout."""
     return path.endswith(_MANIFEST_SUFFIX) and posixpath.basename(posixpath.dirname(path)) == _OWN_DIRECTORY
+
+
+def is_wheel_manifest(path: str) -> bool:
+    return is_manifest(path) and posixpath.dirname(posixpath.dirname(path)).endswith(DIST_INFO)
 
 
 def architecture_in(path: str) -> str:

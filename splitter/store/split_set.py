@@ -13,7 +13,7 @@ from splitter.elf.reader import Elf
 from splitter.gpu.devices import Gpu, parse_gpus
 from splitter.package import Package, go_together
 from splitter.store.file_index import FileIndex, PackDirectory
-from splitter.store.layout import architecture_in, is_manifest
+from splitter.store.layout import architecture_in, is_manifest, is_wheel_manifest
 from splitter.store.linked_data import at_original_paths
 from splitter.store.manifest import Manifest, read_manifest
 from splitter.tree import FileTree
@@ -128,6 +128,9 @@ class SplitSet:
                 manifest = read_manifest(content)
             except BadInputError as error:
                 self.errors.append(error)
+                continue
+            # An installer moves and rewrites a wheel's files, so there the libraries speak for themselves.
+            if is_wheel_manifest(member.path) and common.name != manifest.name:
                 continue
             architecture = common.architecture if common.name == manifest.name else architecture_in(member.path)
             companions = self._companions(common, manifest, architecture)

@@ -93,6 +93,17 @@ BUILD_TOOLS = (
     *("build-essential", "debhelper", "dh-python", "lintian", "clang-19", "clang-tools-19", "lld-19", "llvm-19"),
     *(
         f"python3-{name}"
-        for name in ("capstone", "debian", "lz4", "pyelftools", "rich", "typer", "xxhash", "zstandard")
+        for name in (
+            "capstone",
+            "debian",
+            "installer",
+            "lz4",
+            "packaging",
+            "pyelftools",
+            "rich",
+            "typer",
+            "xxhash",
+            "zstandard",
+        )
     ),
 )

@@ -83,7 +83,7 @@ class _Split:
 
         debug_trees = self._debug_trees()
         debug_files = {member.path: content for tree in debug_trees.values() for member, content in tree.files()}
-        filled = fill_package(plan_package(division, self._blueprints(relations)), debug_files, self._session)
+        filled = fill_package(plan_package(division, self._blueprints(relations)), debug_files, {}, self._session)
         staged = self._stage(filled.outputs)
         if self._build.verify:
             self._verify(builds, staged.values())

@@ -14,6 +14,7 @@ from splitter.base.arguments import (
     optional_path,
 )
 from splitter.base.choices import Compression
+from splitter.base.errors import ArchsplitError
 from splitter.base.session import open_session
 from splitter.base.text import as_text
 from splitter.base.workers import ProgressListener
@@ -45,22 +46,34 @@ class PruneResult:
 
 def prune(
     source: PathArgument,
-    output: PathArgument,
+    output: PathArgument | None = None,
     *,
     gpus: WordsArgument,
+    in_place: bool = False,
     embedded: bool = False,
     config: PathArgument | None = None,
     compression: str | None = None,
     jobs: int | None = None,
     progress: ProgressListener | None = None,
 ) -> PruneResult:
-    """Writes a copy of a file, a tree or a package with only the code that `gpus` would pick. It needs no loader."""
+    """Writes a copy of a file, a tree or a package with only the code that `gpus` would pick. It needs no loader.
+
+    With `in_place` there is no `output`: the files of `source` are replaced, and each installed RECORD is kept right.
+    """
+    if in_place == (output is not None):
+        raise ArchsplitError("prune needs either an output or --in-place", "give -o OUTPUT to keep the input as it is")
     with open_session(jobs, progress) as session:
         kept = required_list(as_words(gpus))
         flags = Settings(compression=as_choice(compression, Compression, "compression"), embedded=embedded or None)
-        original, place = as_path(source), as_path(output)
-        # A file goes into a directory that exists, or that is written as one.
-        if not original.is_dir() and (place.is_dir() or os.fspath(output).endswith(("/", "/."))):
-            place /= original.name
-        pruned = run.prune(original, place, kept, load_config(optional_path(config), flags), session)
+        original, settings = as_path(source), load_config(optional_path(config), flags)
+        if output is None:
+            from splitter.features.prune.in_place import prune_in_place
+
+            pruned = prune_in_place(original, kept, settings, session)
+        else:
+            place = as_path(output)
+            # A file goes into a directory that exists, or that is written as one.
+            if not original.is_dir() and (place.is_dir() or os.fspath(output).endswith(("/", "/."))):
+                place /= original.name
+            pruned = run.prune(original, place, kept, settings, session)
     return PruneResult(pruned.path, pruned.size_before, pruned.size_after, pruned.warnings, pruned)

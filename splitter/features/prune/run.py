@@ -1,12 +1,14 @@
 """The whole job of `prune`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from splitter.base.choices import Verdict
 from splitter.base.errors import BadInputError, already_split
 from splitter.base.session import Session
+from splitter.base.span import Span
+from splitter.base.text import human_size
 from splitter.config.settings import Config, Settings
 from splitter.features.check.data_sets import data_sets, judge_data
 from splitter.features.check.judge import Judge
@@ -39,42 +41,71 @@ class Pruned:
     size_after: int
     removed_files: tuple[str, ...]
     warnings: tuple[str, ...]
+    # None unless it was pruned in place.
+    replaced_files: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Pruning:
+    """What is to change in one input."""
+
+    gpus: Sequence[Gpu]
+    # The new bytes of each file that has any, by the first of its names.
+    contents: Mapping[str, Span]
+    removed: set[str]
+    # A warning for each file in which other GPUs' code stays.
+    staying: Sequence[str]
+
+    def applied_to(self, original: FileTree) -> FileTree:
+        tree, members = FileTree(original.origin), original.with_contents(self.contents).leaves()
+        for member in in_archive_order(member for member in members if member.path not in self.removed):
+            tree.add(member, like=original)
+        return tree
 
 
 def prune(source: Path, output: Path, listed: GpuList, config: Config, session: Session) -> Pruned:
     """The output is of the input's kind."""
     with session.staging(output, [source]) if source.is_dir() else session.staging_file(output) as stage:
-        original = read_input(source, session)
-        require_unsplit(original)
-        (subject,) = read_subjects(SplitSet([original]), config, session.scratch, [])
-        gpus = _gpus_with_code(subject, listed)
-        session.warnings += config.unused_tables([subject.name])
-        session.warnings += [*_coverage_warnings(subject, listed, gpus), *_passed_over(subject)]
-        removed = unwanted_data(subject, gpus, session.warnings)
-        pruner = Pruner(gpus, session.scratch, session.workers, listed.with_ptx, bool(subject.settings.embedded))
-        tree = _pruned_tree(subject, pruner, removed, session)
-        before, after = (sum(content.size for _, content in each.files()) for each in (original.tree, tree))
-        if original.bare:
-            _write_lone_file(tree, source, stage, session)
-        else:
-            format = format_of(original)
-            package = format.narrowed(replace(original, tree=tree), gpus)
-            format.write([Parcel(package, stage, config.for_package(original.name).compression)], session)
-    return Pruned(output, before, after, tuple(sorted(removed)), tuple(session.warnings))
+        return write_pruned(source, stage, output, listed, config, session)
 
 
-def _pruned_tree(subject: Subject, pruner: Pruner, removed: set[str], session: Session) -> FileTree:
-    original = subject.package.tree
-    contents = {file.inventory.span: pruner.prune(file.inventory) for file in subject.files if not file.holder}
-    if pruner.staying and not removed and all(new == old for old, new in contents.items()):
-        raise BadInputError(original.origin, f"no GPU code can be removed: {pruner.staying[0]}")
+def write_pruned(source: Path, stage: Path, output: Path, listed: GpuList, config: Config, session: Session) -> Pruned:
+    """Writes to `stage` what is to become `output`."""
+    original = read_input(source, session)
+    require_unsplit(original)
+    (subject,) = read_subjects(SplitSet([original]), config, session.scratch, [])
+    pruning = prune_subject(subject, listed, config, session)
+    if pruning.staying and not pruning.removed and not pruning.contents:
+        raise BadInputError(original.origin, f"no GPU code can be removed: {pruning.staying[0]}")
+    tree = pruning.applied_to(original.tree)
+    before, after = content_size(original.tree), content_size(tree)
+    if original.bare:
+        _write_lone_file(tree, source, stage, session)
+    else:
+        format = format_of(original)
+        package = format.narrowed(replace(original, tree=tree), pruning.gpus)
+        format.write([Parcel(package, stage, config.for_package(original.name).compression)], session)
+        session.warnings += format.rewriting_warnings(package, output)
+        if format.size_limit and stage.stat().st_size > format.size_limit.most:
+            session.warnings.append(f"{output} has {human_size(stage.stat().st_size)}, above {format.size_limit.name}")
+    return Pruned(output, before, after, tuple(sorted(pruning.removed)), tuple(session.warnings))
+
+
+def content_size(tree: FileTree) -> int:
+    return sum(content.size for _, content in tree.files())
+
+
+def prune_subject(subject: Subject, listed: GpuList, config: Config, session: Session) -> Pruning:
+    """The new files are in scratch space."""
+    gpus = _gpus_with_code(subject, listed)
+    session.warnings += config.unused_tables([subject.name])
+    session.warnings += [*_coverage_warnings(subject, listed, gpus), *_passed_over(subject)]
+    removed = unwanted_data(subject, gpus, session.warnings)
+    pruner = Pruner(gpus, session.scratch, session.workers, listed.with_ptx, bool(subject.settings.embedded))
+    pruned = {file.inventory.span: pruner.prune(file.inventory) for file in subject.files if not file.holder}
     session.warnings += pruner.staying
-
-    by_path = {member.path: contents[content] for member, content in original.files() if content in contents}
-    tree = FileTree(original.origin)
-    for member in in_archive_order(m for m in original.with_contents(by_path).leaves() if m.path not in removed):
-        tree.add(member, like=original)
-    return tree
+    changed = {member.path: pruned[old] for member, old in subject.package.tree.files() if pruned.get(old, old) != old}
+    return Pruning(gpus, changed, removed, pruner.staying)
 
 
 def _write_lone_file(tree: FileTree, source: Path, path: Path, session: Session) -> None:

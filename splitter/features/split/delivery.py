@@ -19,6 +19,7 @@ from splitter.features.split.outcome import FIRST_ROLES, Original, Outcome, Outp
 from splitter.features.split.plan import PackagePlan, PlannedPackage, SplitPlan
 from splitter.features.split.write import fill_source
 from splitter.formats.protocol import PackageFormat, Parcel, Renewal
+from splitter.formats.registry import format_of
 from splitter.gpu.families import Family
 from splitter.loader.build import LoaderBuilder, find_compiler
 from splitter.package import Identity
@@ -63,21 +64,41 @@ class Delivery:
 
     def __init__(self, destination: Destination, stage: Path | None, session: Session) -> None:
         self._destination, self._stage, self._session = destination, stage, session
-        self._taken: set[tuple[str, str, str]] = set()
+        self._taken: set[tuple[str, ...]] = set()
         self._loaders: dict[tuple[PackageFormat, Machine], None] = {}
+        self._built: dict[Machine, bytes] = {}
         self._delivered: list[_Delivered] = []
 
     def carry_out(self, plan: SplitPlan) -> None:
         """Writes the packages of one source. Raises if one has the name of an earlier one."""
         self._claim_names(plan.format, plan.outputs)
-        if self._destination.build_loader:
-            for machine in (library.survey.machine for each in plan.packages for library in each.division.libraries):
-                find_compiler(machine)  # Before the long work.
-                self._loaders[plan.format, machine] = None
+        own_loaders = self._prepare_loaders(plan) if self._destination.build_loader else {}
         originals: list[Original] = []
         for each in plan.packages:
             originals += itertools.repeat(_original(each), len(each.outputs))
-        self._put(plan.format, fill_source(plan, self._session) if self._stage else plan.outputs, originals)
+        self._put(
+            plan.format, fill_source(plan, own_loaders, self._session) if self._stage else plan.outputs, originals
+        )
+
+    def _prepare_loaders(self, plan: SplitPlan) -> dict[Machine, bytes]:
+        """Those that go into its packages. One that is a package of its own is written last."""
+        own = {}
+        for each in plan.packages:
+            for machine in dict.fromkeys(library.survey.machine for library in each.division.libraries):
+                find_compiler(machine)  # Before the long work.
+                if plan.format.layout.has_own_loaders:
+                    own[machine] = self._loader_for(machine)
+                    plan.format.require_fit(each.outputs[0].package, own[machine])
+                else:
+                    self._loaders[plan.format, machine] = None
+        return own
+
+    def _loader_for(self, machine: Machine) -> bytes:
+        assert self._destination.build_loader
+        if machine not in self._built:
+            loader = self._destination.build_loader(machine, self._session.scratch)
+            self._built[machine] = checked_loader(loader, machine)
+        return self._built[machine]
 
     def add(self, format: PackageFormat, outputs: Sequence[PlannedPackage]) -> None:
         """Complete packages that come from no plan."""
@@ -87,9 +108,7 @@ class Delivery:
     def add_loaders(self) -> None:
         """One for each machine that the plans have libraries for. A dry run builds them, but does not list them."""
         for format, machine in self._loaders:
-            assert self._destination.build_loader
-            loader = checked_loader(self._destination.build_loader(machine, self._session.scratch), machine)
-            outputs = [PlannedPackage(Role.LOADER, format.loader_package(machine, loader))]
+            outputs = [PlannedPackage(Role.LOADER, format.loader_package(machine, self._loader_for(machine)))]
             self._claim_names(format, outputs)
             if self._stage:
                 self._put(format, outputs, [None])
@@ -117,6 +136,7 @@ class Delivery:
 
     def finish(self, inputs: Sequence[Path]) -> Outcome:
         """Gives the files their last names, which depend on what else was written, and reports in the inputs' order."""
+        places = self._add_places()
         positions = {str(path): position for position, path in enumerate(inputs)}
         self._delivered.sort(key=lambda each: positions[each.original.origin] if each.original else len(inputs))
         names = Counter((each.format.name, each.identity.name) for each in self._delivered)
@@ -130,16 +150,34 @@ class Delivery:
             *(warning for original in originals for warning in original.warnings),
             *(warning for original in originals for warning in original.package_warnings),
         )
-        return Outcome(packages, warnings, self._destination.dry_run)
+        return Outcome(packages, warnings, self._destination.dry_run, places)
+
+    def _add_places(self) -> tuple[Path, ...]:
+        """For all that came from an original. A family that is added later is installed by its name."""
+        by_format = defaultdict(list)
+        for each in self._delivered:
+            if each.original:
+                by_format[each.format].append(each.row)
+        places = []
+        for format, rows in by_format.items():
+            places += format.places(gpu for row in rows for gpu in row.gpus)
+            if self._stage:
+                format.write_places([row.path for row in rows if row.path], self._stage, self._session)
+        return tuple((self._destination.directory or Path()) / place for place in places)
 
     def _claim_names(self, format: PackageFormat, outputs: Sequence[PlannedPackage]) -> None:
-        for identity in map(_identity, outputs):
-            if (format.name, *identity.key) in self._taken:
+        for output in outputs:
+            identity = _identity(output)
+            file_name = format.file_name(identity, True)
+            # What is only passed on may be there in several versions.
+            is_copy = format.passes_on and output.role is Role.SIBLING
+            keys = {(file_name,)} if is_copy else {(file_name,), (format.name, *identity.key)}
+            if keys & self._taken:
                 raise ArchsplitError(
                     f"2 of the packages to write are named {identity.name}", "split the inputs one at a time"
                 )
-            self._taken.add((format.name, *identity.key))
-            if len(os.fsencode(file_name := format.file_name(identity, True))) > _LONGEST_FILE_NAME:
+            self._taken |= keys
+            if len(os.fsencode(file_name)) > _LONGEST_FILE_NAME:
                 raise ArchsplitError(f"{file_name} is too long for a file's name")
 
     def _put(
@@ -159,7 +197,6 @@ class Delivery:
             replace(
                 _foreseen(output),
                 path=path,
-                download_size=path.stat().st_size if path.is_file() else None,
                 installed_size=format.installed_size(output.package),
             )
             for output, path in zip(outputs, paths, strict=True)
@@ -170,8 +207,10 @@ class Delivery:
         if not staged or not directory:
             return delivered.row
         name = delivered.format.file_name(delivered.identity, ambiguous)
+        size, limit = staged.stat().st_size if staged.is_file() else None, delivered.format.size_limit
         staged.rename(staged.with_name(name))
-        return replace(delivered.row, path=directory / name)
+        over = limit.name if limit and size and size > limit.most else None
+        return replace(delivered.row, path=directory / name, download_size=size, over_limit=over)
 
 
 def checked_loader(loader: bytes, machine: Machine) -> bytes:
@@ -215,6 +254,7 @@ def _original(plan: PackagePlan) -> Original:
         merged=division.merged,
         split_files=tuple(library.path for library in division.libraries),
         leftovers=division.leftovers,
+        is_copied=format_of(package).passes_on and not division.families,
         warnings=division.warnings,
         package_warnings=plan.warnings,
     )

@@ -17,6 +17,7 @@ from splitter.store.layout import Layout
 
 # Leaves room for the identity within the 255 bytes of a file name.
 _LONGEST_NAME = 60
+_SPECIAL_IN_RUN_PATH = str.maketrans(":$", "__")
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def plan_library(
     if not any(container.code for container in merged or found.containers):
         raise UnsplittableError(Reason.EMPTY_CONTAINERS)
     # The identity does not change the layout, so a trial without it meets every obstacle.
-    trial, _ = hollow(found, describe(path, found, layout, bytes(16)))
+    trial, _ = hollow(found, describe(path, found, layout, bytes(16)), layout.has_own_loaders)
     unknown: list[Recipe | None] = [None] * len(found.containers)
     return LibraryPlan(path, found, layout, unknown, sum(stretch.size for stretch in trial.stretches()), merged)
 
@@ -66,7 +67,9 @@ def plan_library(
 def describe(path: str, found: Survey, layout: Layout, identity: bytes) -> Descriptor:
     """What tells the loader where the packs of the library at `path` are."""
     name = f"{posixpath.basename(path)[:_LONGEST_NAME]}-{identity.hex()[:8]}"
-    installed = f"/{layout.pack_directory(found.machine, name)}"
+    if layout.has_own_loaders:
+        name = name.translate(_SPECIAL_IN_RUN_PATH)
+    directory = layout.pack_directory(found.machine, path, name)
     start = min((section.sh_addr for section in found.wrapper_sections), default=0)
     return Descriptor(
         identity,
@@ -74,8 +77,8 @@ def describe(path: str, found: Survey, layout: Layout, identity: bytes) -> Descr
         max((section.end_address for section in found.wrapper_sections), default=0) - start,
         tuple((address, shape_of(container)) for address, container in found.wrapped.items()),
         name,
-        posixpath.relpath(installed, posixpath.dirname(f"/{path}")),
-        installed,
+        layout.way_from(path, directory),
+        f"/{directory}",
         (found.table.address, found.table.count) if found.table else (0, 0),
         tuple((blob.address, blob.span.size) for blob in found.blobs),
     )

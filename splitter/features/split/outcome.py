@@ -24,6 +24,8 @@ class OutputPackage:
     gpus: tuple[str, ...]
     targets: tuple[str, ...]
     data_files: tuple[str, ...]
+    # The limit that its file is too large for, such as PyPI's.
+    over_limit: str | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Original:
     merged: bool
     split_files: tuple[str, ...]
     leftovers: tuple[Leftover, ...]
+    is_copied: bool
     # About its files, and then about its packages.
     warnings: tuple[str, ...]
     package_warnings: tuple[str, ...]
@@ -59,6 +62,8 @@ class Outcome:
     packages: tuple[tuple[Original | None, OutputPackage], ...]
     warnings: tuple[str, ...]
     dry_run: bool
+    # The directories from which an installer takes only one GPU's families.
+    places: tuple[Path, ...] = ()
 
     @property
     def originals(self) -> list[Original]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from splitter.base.errors import BadInputError
 from splitter.features.split.division import Division, nothing_to_split, too_little, undivided
+from splitter.formats.registry import format_of
 
 
 class Sieve:
@@ -17,7 +18,7 @@ class Sieve:
     def worth_splitting(self, source: Sequence[Division]) -> list[Division]:
         """All of them if any is, because the others must follow it to its new version. Otherwise none."""
         sifted = list(map(self._sifted, source))
-        if any(division.families for division in sifted):
+        if any(division.families for division in sifted) or format_of(source[0].package).passes_on:
             return sifted
         for refusal in (nothing_to_split(division) for division in source if not division.families):
             self._refusals.append(refusal)
@@ -25,9 +26,11 @@ class Sieve:
         return []
 
     def require_some_code(self) -> None:
-        """Raises if no input at all had anything to move, however little."""
-        if not self._met_code:
+        """Raises if no input at all had anything to move, however little, unless all were passed on."""
+        if not self._met_code and self._refusals:
             raise self._refusals[0]
+        if not self._met_code:
+            self._warnings.append("no input has GPU code that can be moved, so all are passed on as they are")
 
     def _sifted(self, division: Division) -> Division:
         if not division.families:

@@ -54,7 +54,7 @@ class SplitPlan:
 
 def plan_split(source: Sequence[Division], options: SplitOptions) -> SplitPlan:
     """Raises whatever the input or the options could make the writer raise."""
-    if not any(division.families for division in source):
+    if not any(division.families for division in source) and not format_of(source[0].package).passes_on:
         raise nothing_to_split(source[0])
     format = output_format(source[0].package, options.format)
     for division in source[1:]:
@@ -113,7 +113,8 @@ def _shared_out(division: Division, blueprints: Sequence[Blueprint], linked: Lin
 
     # The writer's files get their directories now, which is where a clash with the original's paths shows.
     for library in division.libraries:
-        directory = library.layout.pack_directory(library.survey.machine, posixpath.basename(library.path))
+        name = posixpath.basename(library.path)
+        directory = library.layout.pack_directory(library.survey.machine, library.path, name)
         for tree in (common, *(own.get(f.name, common) for f in division.families if library.path in f.picks)):
             tree.add_parents(directory, mtime, like=original)
     common.add_parents(manifest_path(division.package), mtime, like=original)
@@ -121,7 +122,7 @@ def _shared_out(division: Division, blueprints: Sequence[Blueprint], linked: Lin
 
 
 def manifest_path(original: Package) -> str:
-    return format_of(original).layout.manifest_path(original.name, original.architecture)
+    return format_of(original).layout.manifest_of(original)
 
 
 def _estimated_size(division: Division, blueprint: Blueprint) -> int:

@@ -1,5 +1,6 @@
 """What `split` and `merge` print."""
 
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ def split_json(outcome: Outcome) -> dict[str, Any]:
         "dry_run": outcome.dry_run,
         "originals": list(map(_original_json, outcome.originals)),
         "packages": [_package_json(original, package) for original, package in outcome.packages],
+        "find_links": [place.name for place in outcome.places],
         "warnings": list(outcome.warnings),
     }
 
@@ -49,6 +51,7 @@ def _package_json(original: Original | None, package: OutputPackage) -> dict[str
         "gpus": list(package.gpus),
         "targets": list(package.targets),
         "data_files": len(package.data_files),
+        "over_limit": package.over_limit,
     }
 
 
@@ -63,12 +66,21 @@ def split_lines(outcome: Outcome) -> Iterator[str]:
     for original, package in outcome.packages:
         # Merged builds were never one package, so there is nothing to take a share of.
         whole = original if original and not original.merged else None
-        if whole and package.role in FIRST_ROLES:
+        is_copy = original and original.is_copied
+        if whole and package.role in FIRST_ROLES and not is_copy:
             rows.append([f"{package.name} (original)", *_sizes(whole), "100.0%", ""])
         share = percent(package.installed_size, whole.installed_size) if whole else ""
         gpus = package.gpus if len(package.gpus) <= 10 else (*package.gpus[:8], f"and {len(package.gpus) - 8} more")
-        rows.append([package.name, *_sizes(package), share, " ".join(gpus)])
+        marks = [*(["unchanged"] if is_copy else []), *([f"above {package.over_limit}"] if package.over_limit else [])]
+        name = f"{package.name} ({', '.join(marks)})" if marks else package.name
+        rows.append([name, *_sizes(package), share, " ".join(gpus)])
     yield from format_table(["Package", "Download", "Installed", "Share", "GPUs"], rows, "lrrrl")
+    if outcome.places:
+        yield ""
+        yield f"For one GPU, give pip or uv --find-links {outcome.places[0].with_name('GPU')}, where GPU is one of:"
+        yield from textwrap.wrap(
+            " ".join(place.name for place in outcome.places), 110, initial_indent="  ", subsequent_indent="  "
+        )
 
 
 def _sizes(package: Original | OutputPackage) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from splitter.base.checksum import checksum_of
 from splitter.base.session import Session
 from splitter.base.span import Span
+from splitter.elf.machines import LOADER_SONAME, Machine
 from splitter.features.split.plan import PackagePlan, PlannedPackage, SplitPlan, manifest_path
 from splitter.features.split.write_library import HollowedLibrary, split_library
 from splitter.formats.registry import format_of
@@ -25,12 +26,14 @@ class Filled:
     debug_files: Mapping[str, Span]
 
 
-def fill_source(plan: SplitPlan, session: Session) -> list[PlannedPackage]:
+def fill_source(plan: SplitPlan, loaders: Mapping[Machine, bytes], session: Session) -> list[PlannedPackage]:
     """`plan.outputs`, complete. A sibling may hold the debug files of another package's libraries."""
     siblings = (each.division.package.tree for each in plan.packages if not each.division.families)
     debug_files = {member.path: content for tree in siblings for member, content in tree.files()}
     filled = {
-        n: fill_package(each, debug_files, session) for n, each in enumerate(plan.packages) if each.division.families
+        n: fill_package(each, debug_files, loaders, session)
+        for n, each in enumerate(plan.packages)
+        if each.division.families
     }
     mended = {path: file for each in filled.values() for path, file in each.debug_files.items()}
     outputs = []
@@ -39,10 +42,13 @@ def fill_source(plan: SplitPlan, session: Session) -> list[PlannedPackage]:
     return outputs
 
 
-def fill_package(plan: PackagePlan, debug_files: Mapping[str, Span], session: Session) -> Filled:
-    """`debug_files` are the files, by path, among which those of its libraries may be."""
+def fill_package(
+    plan: PackagePlan, debug_files: Mapping[str, Span], loaders: Mapping[Machine, bytes], session: Session
+) -> Filled:
+    """`debug_files` are the files, by path, among which those of its libraries may be. `loaders` go among the packs."""
     division = plan.division
     original, mtime = division.package, division.package.tree.newest_time
+    format = format_of(original)
     libraries = {each.path: split_library(each, division.families, debug_files, session) for each in division.libraries}
     hollowed = {path: library.content for path, library in libraries.items()}
     outputs = [_with_contents(output, hollowed) for output in plan.outputs]
@@ -55,10 +61,17 @@ def fill_package(plan: PackagePlan, debug_files: Mapping[str, Span], session: Se
             home = plan.home_of(family).package.name
             trees[home].add(new_file(pack_path(library.directory, family.name), library.packs[family.name], mtime))
             served.append((home, library.gpus[family.name]))
-        table = hints.encode_hints(format_of(original).metapackage(original.name), served)
+        table = hints.encode_hints(format.metapackage(original.name), served, format.installer(original))
         common.add(new_file(f"{library.directory}/{hints.FILE_NAME}", table, mtime))
         common.add(new_file(f"{library.directory}/{record.FILE_NAME}", library.record, mtime))
-    common.add(new_file(manifest_path(original), _manifest(plan, libraries, session).encode(), mtime))
+    own_loaders = {
+        f"{libraries[each.path].directory}/{LOADER_SONAME}": loaders[each.survey.machine]
+        for each in division.libraries
+        if each.survey.machine in loaders
+    }
+    for path, loader in own_loaders.items():
+        common.add(new_file(path, loader, mtime, 0o755))
+    common.add(new_file(manifest_path(original), _manifest(plan, libraries, own_loaders, session).encode(), mtime))
     return Filled(outputs, {path: file for each in libraries.values() for path, file in each.debug_files.items()})
 
 
@@ -67,7 +80,9 @@ def _with_contents(output: PlannedPackage, contents: Mapping[str, Span]) -> Plan
     return replace(output, package=replace(output.package, tree=output.package.tree.with_contents(contents)))
 
 
-def _manifest(plan: PackagePlan, libraries: Mapping[str, HollowedLibrary], session: Session) -> Manifest:
+def _manifest(
+    plan: PackagePlan, libraries: Mapping[str, HollowedLibrary], loaders: Mapping[str, bytes], session: Session
+) -> Manifest:
     division, package = plan.division, plan.division.package
     # Times are clamped and names ordered as in the output, so that the manifest is as reproducible as that is.
     ordered = in_archive_order(package.tree.members.values())
@@ -78,6 +93,7 @@ def _manifest(plan: PackagePlan, libraries: Mapping[str, HollowedLibrary], sessi
     whole = {member.path: content for member, content in package.tree.files() if member.path not in libraries}
     found = session.workers.map("Checking files", lambda f: checksum_of(f.windows()), whole.values(), lambda f: f.size)
     checksums = dict(zip(whole, found, strict=True)) | {path: library.checksum for path, library in libraries.items()}
+    by_first_name = {first_names[path]: value for path, value in checksums.items() if first_names[path] in recorded}
 
     def row(family: Family) -> FamilyRow:
         packs = (pack_path(each.directory, family.name) for each in libraries.values() if family.name in each.packs)
@@ -90,7 +106,7 @@ def _manifest(plan: PackagePlan, libraries: Mapping[str, HollowedLibrary], sessi
         name=package.name,
         original=FileTree(package.origin, recorded),
         metadata_files={member.path: member for member in metadata_files},
-        checksums={first_names[path]: value for path, value in checksums.items() if first_names[path] in recorded},
+        checksums=by_first_name | {path: checksum_of([loader]) for path, loader in loaders.items()},
         pack_directories={first_names[path]: library.directory for path, library in libraries.items()},
         families=list(map(row, division.families)),
         data_files={path: [gpu.name for gpu in file.gpus] for path, file in sorted(division.data_files.items())},

@@ -69,7 +69,7 @@ def split_library(
     identity = hashlib.sha256(os.fsencode("\0".join(parts))).digest()[:16]
 
     descriptor = describe(plan.path, plan.survey, plan.layout, identity)
-    editor, segments = hollow(plan.survey, descriptor)
+    editor, segments = hollow(plan.survey, descriptor, plan.layout.has_own_loaders)
     elf, mended = plan.survey.elf, {}
     first_size = next(segment.p_memsz for segment in segments if segment.p_type == "PT_LOAD")
     if (debug_path := debug_file_path(elf) or "") in debug_files and first_size != elf.loads[0].p_memsz:

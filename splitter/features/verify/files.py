@@ -9,6 +9,7 @@ from splitter.base.session import Session
 from splitter.base.span import Span, same_bytes
 from splitter.base.workers import Workers
 from splitter.elf.debug_file import with_first_segment_size
+from splitter.elf.machines import LOADER_SONAME
 from splitter.elf.reader import MAGIC, Elf
 from splitter.features.verify.claims import claim_findings
 from splitter.formats.registry import format_of
@@ -25,6 +26,7 @@ def package_findings(original: Package, split: SplitPackage, session: Session) -
     parts = [replace(part, tree=tree) for part, tree in split.trees.items()]
     yield from member_findings(original, parts, hollowed, session.workers)
     yield from _stray_findings(original, split)
+    yield from _loader_findings(split)
     yield from claim_findings(split)
     if split.is_packaged:
         given = {package.name for package in split.parts}
@@ -33,6 +35,21 @@ def package_findings(original: Package, split: SplitPackage, session: Session) -
                 yield Finding(FindingKind.MISSING, name, "the package is not among the inputs")
         yield from format.relation_findings(split)
     yield from format.metadata_findings(original, split, session)
+
+
+def sibling_findings(original: Package, sibling: Package, workers: Workers) -> Iterator[Finding]:
+    """For a package that had nothing to move."""
+    yield from member_findings(original, [sibling], set(), workers)
+    before, after = original.archive, sibling.archive
+    if format_of(original).passes_on and before and after and not same_bytes(before, after):
+        yield Finding(FindingKind.DAMAGE, sibling.origin, "it is not a copy of the original")
+
+
+def _loader_findings(split: SplitPackage) -> Iterator[Finding]:
+    for path in (f"{directory}/{LOADER_SONAME}" for directory in split.manifest.pack_directories.values()):
+        checksum, file = split.manifest.checksums.get(path), split.index.files.get(path)
+        if checksum != (file and checksum_of(file.windows())):
+            yield Finding(FindingKind.DAMAGE, file.name if file else path, "it is not the loader that was shipped")
 
 
 def member_findings(original: Package, parts: Sequence[Package], hollowed: set[str], workers: Workers) -> list[Finding]:

@@ -14,7 +14,12 @@ _SLIDING = (".interp", ".note", ".hash", ".gnu.hash", ".gnu.version")
 
 
 def host_findings(
-    original: Host, changed: Span, after: View | None, added_needs: Sequence[str], excepted: Iterable[range]
+    original: Host,
+    changed: Span,
+    after: View | None,
+    added_needs: Sequence[str],
+    excepted: Iterable[range],
+    added_run_path: str = "",
 ) -> Iterator[Finding]:
     """`excepted` are the addresses that the caller proves in another way."""
     if not after:
@@ -48,7 +53,17 @@ def host_findings(
     if after.needed != [*before.needed, *added_needs]:
         then = "".join(f", and then {name}" for name in added_needs)
         yield Finding(FindingKind.HOST, changed.name, f"it must need the original's libraries{then}")
+    if after.run_paths != _with_directory(before.run_paths, added_run_path):
+        then = f", and then {added_run_path}" if added_run_path else ""
+        yield Finding(FindingKind.HOST, changed.name, f"its run path must be the original's{then}")
     yield from _export_findings(original, changed, before.exports ^ after.exports, is_split=bool(added_needs))
+
+
+def _with_directory(run_paths: dict[str, str], directory: str) -> dict[str, str]:
+    """Where there are both, the dynamic linker reads only DT_RUNPATH."""
+    tag = "DT_RUNPATH" if "DT_RUNPATH" in run_paths else "DT_RPATH"
+    extended = f"{run_paths[tag]}:{directory}" if run_paths.get(tag) else directory
+    return {**run_paths, tag: extended} if directory else run_paths
 
 
 def _export_findings(

@@ -205,12 +205,15 @@ def _same_when_decompressed(original: Span, joined: Span, bundles: list[range]) 
     return list(checksums(original)) == list(checksums(joined))
 
 
-def split_host_findings(original: Host, split: Span, library: SplitLibrary, after: View | None) -> Iterator[Finding]:
+def split_host_findings(
+    original: Host, split: Span, library: SplitLibrary, after: View | None, with_run_path: bool
+) -> Iterator[Finding]:
     """The host code is the same. What has left it is proved by joining."""
     table, _ = library.descriptor.image_table
     excepted = [range(address, address + size) for address, size in library.descriptor.blobs]
     excepted += [range(table, table + COUNT.size)] if table else []
-    yield from host_findings(original, split, after, [LOADER_SONAME], excepted)
+    run_path = library.descriptor.run_path if with_run_path else ""
+    yield from host_findings(original, split, after, [LOADER_SONAME], excepted, run_path)
     for place in excepted:
         if after and in_memory(split, after, place) is None:
             yield Finding(FindingKind.HOST, split.name, f"the loader has no place for the code at {place.start:#x}")

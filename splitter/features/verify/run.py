@@ -15,7 +15,7 @@ from splitter.config.load import load_config
 from splitter.elf.host import Host
 from splitter.elf.second_opinion import reader_name, second_views
 from splitter.features.verify import library as library_checks
-from splitter.features.verify.files import member_findings, package_findings
+from splitter.features.verify.files import package_findings, sibling_findings
 from splitter.formats import bare
 from splitter.formats.inputs import by_split, find_inputs, read_input, read_inputs, read_labels, stray_warnings
 from splitter.formats.registry import format_of
@@ -107,7 +107,7 @@ def _verify_original(
     if split := given.made_from(original) if original.identity else _likeliest(original, given.splits):
         verify_package(_placed(original, split), split, session, tally)
     elif may_be_sibling and (sibling := given.successor_of(original)):
-        tally.findings += member_findings(original, [sibling], set(), session.workers)
+        tally.findings += sibling_findings(original, sibling, session.workers)
     elif may_be_sibling and not _needs_successor(original, written_sources()):
         tally.notes.append(f"{original.origin} has no GPU code, and nothing was made from it")
     else:
@@ -148,6 +148,7 @@ def verify_package(original: Package, split: SplitPackage, session: Session, tal
         for path in split.manifest.pack_directories
         if (member := original.tree.members.get(path)) and member.content and path in split.index.files
     }
+    own_loader = format_of(split.common).layout.has_own_loaders
     to_view = [] if split.has_other_builds else [after for _, after in libraries.values()]
     with workers.meanwhile(lambda: second_views(to_view)) as views:
         findings += package_findings(original, split, session)
@@ -160,7 +161,7 @@ def verify_package(original: Package, split: SplitPackage, session: Session, tal
                     continue
                 with noting_damage(findings):
                     _verify_code(path, host, after, library, split, session, tally)
-                findings += library_checks.split_host_findings(host, after, library, views()[after])
+                findings += library_checks.split_host_findings(host, after, library, views()[after], own_loader)
 
 
 def _read_library(
@@ -187,7 +188,8 @@ def _verify_code(
     rows = [row for row in split.manifest.families if row.name in library.packs]
     table = split.index.files.get(table_path := f"{split.manifest.pack_directories[path]}/{hints.FILE_NAME}")
     served = [(row.package, library.packs[row.name][0].index.gpus) for row in rows]
-    expected = hints.encode_hints(format_of(split.common).metapackage(split.name), served)
+    format = format_of(split.common)
+    expected = hints.encode_hints(format.metapackage(split.name), served, format.installer(split.common))
     if library.record and set(library.record.packs) <= set(library.packs):
         if not table or table.head(len(expected) + 1) != expected:
             findings.append(

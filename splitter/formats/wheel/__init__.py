@@ -1,0 +1,1 @@
+"""Python wheels. docs/wheels.md says what they become."""

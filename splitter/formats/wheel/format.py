@@ -1,0 +1,123 @@
+"""The wheel. The packaging libraries take a tenth of a second to import, so the modules that use them come late."""
+
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from splitter.base.findings import Finding
+from splitter.base.limits import MIB
+from splitter.base.session import Session
+from splitter.base.span import Span
+from splitter.formats.protocol import Blueprint, Outline, PackageFormat, Parcel, SizeLimit
+from splitter.formats.wheel import names, zip_file
+from splitter.gpu.families import Family
+from splitter.package import Identity, Package
+from splitter.store.layout import SITE_PACKAGES, dist_info_of
+from splitter.store.split_set import SplitPackage
+from splitter.tree import FileTree, Member
+
+
+class WheelFormat(PackageFormat):
+    name = default_output = names.FORMAT
+    layout = SITE_PACKAGES
+    loader_name = ""
+    passes_on = True
+    size_limit = SizeLimit(100 * MIB, "PyPI's 100 MB")
+
+    def recognises(self, path: Path) -> bool:
+        """A .zip of installed projects is none. A .whl that was cut short is one, so that `read` says so."""
+        if not path.is_file() or path.suffix == ".zip" or Span.of_file(path).head(4) != zip_file.MAGIC:
+            return False
+        try:
+            with zipfile.ZipFile(path) as archive:
+                return any(map(names.LABEL_PATH.fullmatch, archive.namelist()))
+        except zip_file.DAMAGE:
+            return path.suffix == ".whl"
+
+    def read(self, path: Path, session: Session) -> Package:
+        from splitter.formats.wheel.reading import read_wheel
+
+        return read_wheel(path, session)
+
+    def read_label(self, path: Path, session: Session) -> Package:
+        from splitter.formats.wheel.reading import read_label
+
+        return read_label(path)
+
+    def plan(self, source: Sequence[Outline], templates: Path | None) -> list[list[Blueprint]]:
+        from splitter.formats.wheel.planning import plan_wheel
+
+        return list(map(plan_wheel, source))
+
+    def plan_addition(self, published: Outline, new: Sequence[Family], templates: Path | None) -> list[Blueprint]:
+        from splitter.formats.wheel.planning import family_blueprint
+
+        return [family_blueprint(published.package, family) for family in new]
+
+    def file_name(self, identity: Identity, ambiguous: bool) -> str:
+        return identity.file_name
+
+    def write(self, parcels: Sequence[Parcel], session: Session) -> None:
+        from splitter.formats.wheel.writing import write_wheel
+
+        for parcel in parcels:
+            write_wheel(parcel, session)
+
+    def write_places(self, packages: Sequence[Path], directory: Path, session: Session) -> None:
+        from splitter.formats.wheel.places import write_places
+
+        write_places(packages, directory, session)
+
+    def places(self, gpus: Iterable[str]) -> list[str]:
+        return [names.place_of(gpu) for gpu in names.processors(gpus)]
+
+    def is_place(self, directory: Path) -> bool:
+        is_named = names.PLACE.fullmatch(directory.name) and (directory / names.PAGE).is_file()
+        return bool(is_named) and all(each.name == names.PAGE or each.suffix == ".whl" for each in directory.iterdir())
+
+    def installer(self, common: Package) -> str:
+        return f"pip {common.name} {common.version}"
+
+    def require_fit(self, common: Package, loader: bytes) -> None:
+        from splitter.formats.wheel.tags import require_fit
+
+        require_fit(common, loader)
+
+    def unpacked(self, tree: FileTree, metadata_files: Mapping[str, Member]) -> FileTree:
+        whole, directory = FileTree(tree.origin, dict(tree.members)), dist_info_of(tree)
+        for name, member in metadata_files.items():
+            whole.add(replace(member, path=f"{directory}/{name}"))
+        return whole
+
+    def pinned_files(self, package: Package) -> set[str]:
+        directory = f"{dist_info_of(package.tree)}/"
+        return {path for path in package.tree.members if path.startswith(directory)}
+
+    def rewriting_warnings(self, package: Package, path: Path) -> list[str]:
+        from splitter.formats.wheel.writing import rewriting_warnings
+
+        return list(rewriting_warnings(package, path.name))
+
+    def united(self, builds: Sequence[Package]) -> tuple[Package, list[str]]:
+        def differ(name: str) -> bool:
+            return len({names.metadata_bytes(build, name) for build in builds}) > 1
+
+        model = replace(builds[0], archive=None) if differ(names.RECORD) else builds[0]
+        return model, list(filter(differ, (names.METADATA, names.WHEEL)))
+
+    def metapackage(self, common: str) -> str:
+        return names.metapackage(common)
+
+    def added_paths(self, package: Package) -> tuple[str, ...]:
+        return (f"{dist_info_of(package.tree)}/",) if package.membership else ()
+
+    def relation_findings(self, split: SplitPackage) -> Iterable[Finding]:
+        from splitter.formats.wheel.checks import relation_findings
+
+        return relation_findings(split)
+
+    def metadata_findings(self, original: Package, split: SplitPackage, session: Session) -> Iterable[Finding]:
+        from splitter.formats.wheel.checks import metadata_findings
+
+        return metadata_findings(original, split)

@@ -1,0 +1,75 @@
+"""Writing a wheel, with a new RECORD."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from splitter.base.choices import Compression
+from splitter.base.files import concatenate
+from splitter.base.session import Session
+from splitter.formats.protocol import Parcel
+from splitter.formats.wheel import zip_file
+from splitter.formats.wheel.label import DATA_FIELD, is_named_for, stem, wheel_fields
+from splitter.formats.wheel.names import METADATA, RECORD, SIGNATURES, WHEEL
+from splitter.formats.wheel.record import Digest, encode_record, new_entry
+from splitter.package import Package
+from splitter.store.layout import dist_info_of
+from splitter.tree import Member, in_archive_order, new_file
+
+# That of zip, and of the tools that build wheels.
+_USUAL_LEVEL = 6
+
+
+def write_wheel(parcel: Parcel, session: Session) -> None:
+    package = parcel.package
+    if package.unopened:
+        concatenate(parcel.path, [package.unopened])
+        return
+    level = 0 if parcel.compression is Compression.NONE else _USUAL_LEVEL
+    members, rows = _in_order(package), []
+    with zip_file.writing(parcel.path, session.workers) as writer:
+        for done, member in enumerate(members):
+            session.workers.progress(f"Writing {package.name}", done, len(members))
+            if member.content:
+                rows.append(new_entry(member.path, _add_file(writer, member, level), member.content.size))
+            else:
+                writer.add_directory(member)
+        path = f"{dist_info_of(package.tree)}/{RECORD}"
+        _add_file(writer, new_file(path, encode_record([*rows, new_entry(path)]), members[-1].mtime), level)
+
+
+def rewriting_warnings(wheel: Package, file_name: str = "") -> Iterator[str]:
+    assert wheel.identity
+    if wheel.metadata_files.keys() & set(SIGNATURES):
+        yield f"{wheel.name} loses the signature of its RECORD, which has changed"
+    if file_name and not is_named_for(wheel, file_name):
+        yield f"installers refuse a wheel named {file_name}; name it {wheel.identity.file_name}"
+
+
+def _in_order(package: Package) -> list[Member]:
+    """All but RECORD. The metadata comes last, so that installers can fetch it with one short request."""
+    dist_info = dist_info_of(package.tree)
+    members = [member for member in package.tree.leaves() if member.path != dist_info]
+    members += (replace(package.metadata_files[name], path=f"{dist_info}/{name}") for name in (METADATA, WHEEL))
+    if shared_data := wheel_fields(package).get(DATA_FIELD):
+        own_data = f"{stem(package.name, package.version)}.data"
+        members = [_moved(member, shared_data, own_data) for member in members]
+    return sorted(in_archive_order(members), key=lambda member: member.path.startswith(f"{dist_info}/"))
+
+
+def _moved(member: Member, old_top: str, new_top: str) -> Member:
+    top, _, rest = member.path.partition("/")
+    return replace(member, path=f"{new_top}/{rest}") if top == old_top else member
+
+
+def _add_file(writer: zip_file.ZipWriter, member: Member, level: int) -> str:
+    """Returns its hash, as RECORD spells it."""
+    assert member.content
+    if member.packing and member.packing.plain == member.content:
+        writer.copy(member, member.packing)
+        return member.packing.digest
+    digest, crc = Digest(), 0
+    for window in digest.watch(member.content.windows()):
+        crc = zlib.crc32(window, crc)
+    writer.compress(member, member.content, crc, level)
+    return digest.text
