@@ -38,7 +38,7 @@ class Membership:
 
     # The name of the common package.
     common: str
-    # None for the metapackage.
+    # None for the metapackage, and for a package that only `join` needs.
     family: str | None = None
     # The GPUs that the family claims, as they are written.
     gpus: str = ""

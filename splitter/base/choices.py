@@ -31,6 +31,8 @@ class Role(StrEnum):
     # Of the same source but with nothing to move, so that it only gets the new version. Or passed on as it is.
     SIBLING = "sibling"
     LOADER = "loader"
+    # Holds the compressed bundles that cannot be made again. Nothing needs it but `join`.
+    FOR_JOIN = "join"
 
 
 class Verdict(StrEnum):

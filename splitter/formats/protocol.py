@@ -42,6 +42,8 @@ class Outline:
     descriptor_version: int
     # It was united from several builds.
     merged: bool = False
+    # Some of its bundles cannot be compressed to the same bytes again.
+    irreproducible: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,8 @@ class PackageFormat(Protocol):
     loader_name: str
     # Whether a package with nothing to move is copied to the output, where an installer looks for a whole stack.
     passes_on: bool = False
+    # Whether `plan` adds a package in the role FOR_JOIN where the outline calls for one.
+    keeps_bundles: bool = False
     # The largest file that its usual archive takes.
     size_limit: SizeLimit | None = None
 

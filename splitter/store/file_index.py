@@ -11,6 +11,7 @@ from splitter.base.span import Span
 from splitter.elf.descriptor import Descriptor
 from splitter.package import Package
 from splitter.store import pack_format, record
+from splitter.store.layout import BUNDLE_SUFFIX
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class PackDirectory:
     # By family.
     packs: Mapping[str, Span]
     record: Span | None
+    # By checksum, the compressed bundles that were kept because they cannot be made again.
+    bundles: Mapping[str, Span]
 
 
 class FileIndex:
@@ -53,6 +56,7 @@ class FileIndex:
 
 
 def _pack_directory(files: Mapping[str, Span]) -> PackDirectory:
-    suffix = pack_format.SUFFIX
-    packs = {name.removesuffix(suffix): span for name, span in sorted(files.items()) if name.endswith(suffix)}
-    return PackDirectory(packs, files.get(record.FILE_NAME))
+    def ending_in(suffix: str) -> dict[str, Span]:
+        return {name.removesuffix(suffix): span for name, span in sorted(files.items()) if name.endswith(suffix)}
+
+    return PackDirectory(ending_in(pack_format.SUFFIX), files.get(record.FILE_NAME), ending_in(BUNDLE_SUFFIX))

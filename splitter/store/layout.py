@@ -13,7 +13,7 @@ from splitter.tree import FileTree
 # The same in every layout, which is how split output is recognised wherever it lies.
 _OWN_DIRECTORY = "archsplit"
 _MANIFEST_SUFFIX = ".manifest"
-DIST_INFO = ".dist-info"
+DIST_INFO, BUNDLE_SUFFIX = ".dist-info", ".original"
 _WHEEL_PART = re.compile(r"([^/]+\.data)/([^/]+)/")
 
 
@@ -92,6 +92,11 @@ def dist_info_of(wheel: FileTree) -> str:
 
 def pack_path(directory: str, family: str) -> str:
     return f"{directory}/{family}{PACK_SUFFIX}"
+
+
+def bundle_path(directory: str, checksum: str) -> str:
+    """Where a compressed bundle that cannot be made again is kept."""
+    return f"{directory}/{checksum}{BUNDLE_SUFFIX}"
 
 
 def is_pack(path: str) -> bool:

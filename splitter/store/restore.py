@@ -1,7 +1,7 @@
 """Putting a split file together again, and proving the result against the record's checksums."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +16,7 @@ from splitter.base.stream import Stream
 from splitter.base.workers import Workers
 from splitter.containers import ccob, recompress
 from splitter.containers.model import EntryKey
+from splitter.store.file_index import PackDirectory
 from splitter.store.pack_format import PackEntry, Piece
 from splitter.store.pack_reader import Pack
 from splitter.store.record import RECORD, Step
@@ -36,10 +37,11 @@ class Part:
 
 
 class Restoration:
-    """The original of a split file, made from that file, its record and its packs by family."""
+    """The original of a split file, made from that file and its pack directory."""
 
-    def __init__(self, split: Span, record: Span, packs: Mapping[str, Span], scratch: Scratch) -> None:
-        self._split, self._record, self._packs, self._scratch = split, record, packs, scratch
+    def __init__(self, split: Span, directory: PackDirectory, scratch: Scratch) -> None:
+        assert directory.record
+        self._split, self._record, self._directory, self._scratch = split, directory.record, directory, scratch
         # The ranges of the bundles that hold the same code as before in other compressed bytes.
         self.recompressed: list[range] = []
 
@@ -65,7 +67,7 @@ class Restoration:
                 )
             literals = self._scratch.new_path()
             room = Span(literals, 0, limits.PACKAGE_SIZE.most, record.name)
-            steps = _Steps(split, fields, room, list(map(Pack, self._packs.values())), self._scratch)
+            steps = _Steps(split, fields, room, self._directory, self._scratch)
             parts = steps.parts(fields["layout"])
             if sum(part.size for part in parts) != fields["size"]:
                 raise record.error("damaged record: its layout does not add up to the original's size")
@@ -80,7 +82,7 @@ class Restoration:
 class _Steps:
     """Turns the record's steps into parts that do not depend on each other."""
 
-    def __init__(self, split: Span, fields: Any, literals: Span, packs: list[Pack], scratch: Scratch) -> None:
+    def __init__(self, split: Span, fields: Any, literals: Span, directory: PackDirectory, scratch: Scratch) -> None:
         self._split = split
         self._fields = fields
         self._literals = literals
@@ -88,7 +90,8 @@ class _Steps:
         self._found: dict[tuple[int, EntryKey], tuple[Pack, Piece, PackEntry]] = {}
         self.literals_size = 0
         self.recompressed: list[range] = []
-        for pack in packs:
+        self._bundles = directory.bundles
+        for pack in map(Pack, directory.packs.values()):
             if pack.index.identity.hex() != fields["identity"]:
                 raise pack.span.error(f"the pack belongs to another build than {split.name}")
             for piece in pack.index.pieces:
@@ -151,6 +154,11 @@ class _Steps:
         with self._scratch.holding(checksum.watch(chunks), self._split.name) as plain:
             if checksum.hex != wanted["plain_checksum"]:
                 raise self._split.error("damaged record: a joined bundle does not match its checksum")
+            if kept := self._bundles.get(wanted["checksum"]):
+                if checksum_of(kept.windows()) != wanted["checksum"]:
+                    raise kept.error("damaged bundle: it does not match its checksum")
+                yield from itertools.chain(kept.windows(), zeros(room - kept.size))
+                return
             for encoding in (
                 recompress.encodings(plain, recompress.Recipe(**wanted["recipe"])) if wanted["recipe"] else ()
             ):

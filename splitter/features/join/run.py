@@ -104,7 +104,7 @@ def _restore(hollowed: Span, directory: PackDirectory, session: Session) -> tupl
     """The original, and the number of its bundles that are now in other compressed bytes."""
     if not directory.record:
         raise hollowed.error("its record is missing, so it cannot be joined", "give the whole common package")
-    restoration = Restoration(hollowed, directory.record, directory.packs, session.scratch)
+    restoration = Restoration(hollowed, directory, session.scratch)
     return restoration.store(session.workers), len(restoration.recompressed)
 
 

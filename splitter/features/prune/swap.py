@@ -29,6 +29,12 @@ def locked(directory: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
+def _discard(staged: Path) -> None:
+    # On a read-only file system, even removing nothing is an error.
+    if os.path.lexists(staged):
+        staged.unlink()
+
+
 class Swap:
     """Each new file first waits beside its place, so that what can fail does so before anything has changed."""
 
@@ -61,7 +67,7 @@ class Swap:
     @contextmanager
     def _staging(self, place: Path) -> Iterator[Path]:
         staged = place.with_name(f"{STAGED_PREFIX}{os.getpid()}-{len(self._steps)}")
-        self._cleanup.callback(lambda: os.path.lexists(staged) and staged.unlink())
+        self._cleanup.callback(_discard, staged)
         try:
             yield staged
         except OSError as error:

@@ -59,6 +59,10 @@ class Division:
         """The newest that its libraries need the loader to read. 0 if it needs no loader."""
         return max((library.descriptor_version for library in self.libraries), default=0)
 
+    @property
+    def irreproducible(self) -> list[Span]:
+        return [bundle for library in self.libraries for bundle in library.irreproducible]
+
     def common_size(self) -> int:
         """An estimate of the installed bytes."""
         cut = sum(library.survey.elf.span.size - library.hollowed_size for library in self.libraries)
@@ -258,9 +262,9 @@ class _Divider:
         library = plan_library(path, host, self._format.layout, united, blobs)
         if self._session and not united:
             library = with_recipes(library, self._session)
-        if self._session and library.irreproducible:
+        if self._session and library.irreproducible and not self._format.keeps_bundles:
             self._warnings.append(
-                f"{path}: the compression of {plural(library.irreproducible, 'bundle')} cannot be reproduced; "
+                f"{path}: the compression of {plural(len(library.irreproducible), 'bundle')} cannot be reproduced; "
                 "join will restore the same code objects, but not the same compressed bytes"
             )
         return library

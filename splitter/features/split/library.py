@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from splitter.base.reasons import Reason, UnsplittableError
+from splitter.base.span import Span
 from splitter.containers.model import Container
 from splitter.containers.recompress import Recipe
 from splitter.elf.blobs import Blob
@@ -44,11 +45,11 @@ class LibraryPlan:
         return describe(self.path, self.survey, self.layout, bytes(16)).version
 
     @property
-    def irreproducible(self) -> int:
-        """The number of bundles that `join` will compress to other bytes."""
+    def irreproducible(self) -> list[Span]:
+        """The bundles that `join` would compress to other bytes."""
         if self.merged:
-            return 0
-        return sum(bool(c.compression and not recipe) for c, recipe in zip(self.containers, self.recipes, strict=True))
+            return []
+        return [c.span for c, recipe in zip(self.containers, self.recipes, strict=True) if c.compression and not recipe]
 
 
 def plan_library(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from splitter.base.choices import Compression, Role
+from splitter.base.span import total_size
 from splitter.features.split.division import Division, nothing_to_split
 from splitter.features.split.options import SplitOptions
 from splitter.formats.protocol import Blueprint, Outline, PackageFormat
@@ -60,7 +61,10 @@ def plan_split(source: Sequence[Division], options: SplitOptions) -> SplitPlan:
     for division in source[1:]:
         output_format(division.package, format.name)
     source_date_epoch()
-    outlines = [Outline(d.package, d.settings, d.families, d.descriptor_version, d.merged) for d in source]
+    outlines = [
+        Outline(d.package, d.settings, d.families, d.descriptor_version, d.merged, bool(d.irreproducible))
+        for d in source
+    ]
     return SplitPlan(format, tuple(map(plan_package, source, format.plan(outlines, options.templates))))
 
 
@@ -128,4 +132,6 @@ def manifest_path(original: Package) -> str:
 def _estimated_size(division: Division, blueprint: Blueprint) -> int:
     if blueprint.family:
         return division.family_size(blueprint.family)
+    if blueprint.role is Role.FOR_JOIN:
+        return total_size(division.irreproducible)
     return 0 if blueprint.role is Role.METAPACKAGE else division.common_size()

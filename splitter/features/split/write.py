@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from splitter.base.checksum import checksum_of
+from splitter.base.choices import Role
 from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.elf.machines import LOADER_SONAME, Machine
@@ -12,7 +13,7 @@ from splitter.features.split.write_library import HollowedLibrary, split_library
 from splitter.formats.registry import format_of
 from splitter.gpu.families import Family
 from splitter.store import hints, record
-from splitter.store.layout import pack_path
+from splitter.store.layout import bundle_path, pack_path
 from splitter.store.manifest import FamilyRow, Manifest
 from splitter.tree import FileTree, in_archive_order, new_file
 
@@ -64,6 +65,13 @@ def fill_package(
         table = hints.encode_hints(format.metapackage(original.name), served, format.installer(original))
         common.add(new_file(f"{library.directory}/{hints.FILE_NAME}", table, mtime))
         common.add(new_file(f"{library.directory}/{record.FILE_NAME}", library.record, mtime))
+    for tree in (output.package.tree for output in outputs if output.role is Role.FOR_JOIN):
+        for each in division.libraries:
+            by_path = {
+                bundle_path(libraries[each.path].directory, checksum_of(b.windows())): b for b in each.irreproducible
+            }
+            for path, bundle in by_path.items():
+                tree.add(new_file(path, bundle, mtime))
     own_loaders = {
         f"{libraries[each.path].directory}/{LOADER_SONAME}": loaders[each.survey.machine]
         for each in division.libraries

@@ -177,8 +177,7 @@ def join_findings(
             known.note(there.part(0, part.size), part.stored[1])
         return same
 
-    assert directory.record
-    restoration = Restoration(split, directory.record, directory.packs, scratch)
+    restoration = Restoration(split, directory, scratch)
     with restoration.parts() as parts:
         same = all(workers.map("Joining", matches, parts, lambda part: part.size))
         same &= sum(part.size for part in parts) == original.size

@@ -26,7 +26,7 @@ def relation_findings(split: SplitPackage) -> Iterator[Finding]:
     for part in split.companions:
         if (part.version, _is_pure(part)) != (common.version, _is_pure(common)):
             yield _relation(part, f"its version or Root-Is-Purelib differs from that of {split.name}")
-        if part.membership and not part.membership.family:
+        if part.membership and part.name == chooser:
             yield from _metapackage_findings(part, names.processors([part.membership.gpus]), served, split)
 
 

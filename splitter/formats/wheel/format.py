@@ -23,6 +23,8 @@ class WheelFormat(PackageFormat):
     layout = SITE_PACKAGES
     loader_name = ""
     passes_on = True
+    # Wheels are built on old systems, whose zstd gives other bytes than any that can be installed today.
+    keeps_bundles = True
     size_limit = SizeLimit(100 * MIB, "PyPI's 100 MB")
 
     def recognises(self, path: Path) -> bool:

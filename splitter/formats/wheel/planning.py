@@ -37,11 +37,15 @@ def plan_wheel(outline: Outline) -> list[Blueprint]:
         return [Blueprint(Role.SIBLING, copy)]
     common = _common(original, outline.families)
     with_licences = replace(common, tree=original.tree)
-    return [
+    blueprints = [
         Blueprint(Role.COMMON, common, warnings=list(_warnings(outline))),
         *(family_blueprint(with_licences, family) for family in outline.families),
         Blueprint(Role.METAPACKAGE, metapackage(with_licences, outline.families)),
     ]
+    if outline.irreproducible:
+        summary = f"What only archsplit join needs to give back {original.name}"
+        blueprints.append(Blueprint(Role.FOR_JOIN, _with_code(with_licences, "join", summary, [], [])))
+    return blueprints
 
 
 def _warnings(outline: Outline) -> Iterator[str]:
@@ -104,17 +108,22 @@ def _metadata_files(metadata: bytes, wheel: bytes, mtime: int) -> dict[str, Memb
 def family_blueprint(common: Package, family: Family) -> Blueprint:
     gpus = " ".join(gpu.name for gpu in family.gpus)
     own = [(label.FAMILY_FIELD, family.name), (label.GPUS_FIELD, gpus)]
-    if data := next((path for path in common.tree.members if path.endswith(".data") and "/" not in path), None):
-        own.append((label.DATA_FIELD, data))
     needs = [("Requires-Dist", _requirement(common, name)) for name in family.needs]
     summary = f"The code of {common.name} for {gpus or 'later GPUs'}"
-    package = _companion(common, _project(common, family.name), summary, needs, own, common.metadata["build"])
+    return Blueprint(Role.FAMILY, _with_code(common, family.name, summary, needs, own), family)
 
+
+def _with_code(common: Package, suffix: str, summary: str, relations: Fields, own: Fields) -> Package:
+    """A companion that will hold some of the original's code, and so has its licence files."""
+    data = [(label.DATA_FIELD, path) for path in common.tree.members if path.endswith(".data") and "/" not in path]
+    package = _companion(
+        common, _project(common, suffix), summary, relations, [*own, *data[:1]], common.metadata["build"]
+    )
     old, new = f"{dist_info_of(common.tree)}/", f"{dist_info_of(package.tree)}/"
     for member, _ in common.tree.files():
         if member.path.startswith(old) and _LICENCE_FILE.fullmatch(name := member.path.removeprefix(old)):
             package.tree.add(replace(member, path=new + name))
-    return Blueprint(Role.FAMILY, package, family)
+    return package
 
 
 def metapackage(
