@@ -26,7 +26,7 @@ FUNCTIONS = {
     "join": ("paths output", ""),
     "verify": ("original split", "gpus config"),
     "check": ("paths", "gpus allow exact profile config baseline only_regressions write_baseline junit markdown html"),
-    "prune": ("source output", "gpus config compression embedded"),
+    "prune": ("source output", "gpus config compression embedded in_place"),
     "merge": ("builds output", PACKAGING),
 }
 ATTRIBUTES = {
@@ -38,7 +38,8 @@ ATTRIBUTES = {
     "CheckResult": "passed failing_gpus findings warnings",
     "PruneResult": "path size_before size_after warnings",
     "Finding": "kind file message",
-    "OutputPackage": "name version architecture role path download_size installed_size family gpus targets data_files",
+    "OutputPackage": "name version architecture role path download_size installed_size"
+    " family gpus targets data_files over_limit",
 }
 
 

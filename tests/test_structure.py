@@ -109,6 +109,8 @@ def test_only_the_debian_parts_know_debian():
         texts = (n.value for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Constant) and type(n.value) is str)
         # In these reports "Package" heads a column.
         allowed = {"Package"} if module in ("features.split.report", "features.check.page") else set()
+        # A wheel's METADATA has these too.
+        allowed |= {"Version", "Provides-Extra"} if module == "formats.wheel.planning" else set()
         assert set(filter(CONTROL_FIELD.match, texts)) <= allowed, module
 
 

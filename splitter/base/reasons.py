@@ -22,6 +22,7 @@ class Reason(Enum):
     OTHER_MACHINE = auto()
     STATICALLY_LINKED = auto()
     OTHER_LIBC = auto()
+    NO_WAY_TO_LOADER = auto()
 
     # How its code is reached.
     NO_GPU_SECTION = auto()

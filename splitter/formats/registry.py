@@ -9,7 +9,7 @@ from splitter.package import Package
 
 # It also reads whatever no format recognises: a plain directory, or a lone file.
 DIRECTORY = DirectoryFormat()
-FORMATS: list[PackageFormat] = [DebFormat(), WheelFormat(), DIRECTORY]
+FORMATS: list[PackageFormat] = [DebFormat(), DIRECTORY, WheelFormat()]
 
 
 def format_named(name: str) -> PackageFormat:

@@ -20,6 +20,7 @@ SENTENCES = {
     Reason.OTHER_MACHINE: "it is built for {machine}, and only amd64 and arm64 files can be split",
     Reason.STATICALLY_LINKED: "it is not dynamically linked",
     Reason.OTHER_LIBC: "it needs {libc}, which is not glibc, and the loader works only with glibc",
+    Reason.NO_WAY_TO_LOADER: "it is among a wheel's scripts, from where no run path surely leads to the loader",
     Reason.NO_GPU_SECTION: "its GPU code is not in .hip_fatbin or .nv_fatbin",
     Reason.NO_WRAPPERS: "it has no {wrappers} section, so nothing can be pointed at a pack",
     Reason.STRAY_WRAPPER: "a wrapper outside {wrappers} points into {section}",

@@ -11,6 +11,7 @@ from splitter.gpu.devices import FUTURE_NVIDIA, KNOWN_GPUS, Gpu, NvidiaGpu, gpus
 from splitter.gpu.picks import Fit, candidates, fits
 from splitter.gpu.targets import Target, parse_target
 from splitter.scan.inventory import Inventory
+from splitter.tree import Member, paths_under
 
 _CODE_NAME = re.compile(r"\.(?:co|hsaco|cubin|fatbin|ptx)(?:\.(?:gz|xz|bz2|zst))?$")
 
@@ -44,6 +45,21 @@ def by_name(path: str, rules: Sequence[DataRule], holds_code: bool = False) -> D
                 gpus = () if rule.shared else rule.gpus or named
                 return DataFile(rule, gpus, label) if gpus else None
     return None
+
+
+def reached_through(link: Member, ordered: Sequence[str], rules: Sequence[DataRule]) -> list[str]:
+    """What a symlink leads to, and those of the sorted data files below that which it offers to other GPUs.
+
+    A link such as lib64, above the part of a path that names the GPU, gives a file no other user.
+    """
+
+    def gpus(path: str) -> tuple[Gpu, ...]:
+        named = by_name(path, rules, holds_code=True)
+        return named.gpus if named else ()
+
+    target = link.link_target
+    below = paths_under(ordered, target)
+    return [target, *(path for path in below if gpus(path) != gpus(link.path + path.removeprefix(target)))]
 
 
 def by_content(named: DataFile, inventory: Inventory | None) -> DataFile:

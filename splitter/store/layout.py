@@ -14,7 +14,7 @@ from splitter.tree import FileTree
 _OWN_DIRECTORY = "archsplit"
 _MANIFEST_SUFFIX = ".manifest"
 DIST_INFO, BUNDLE_SUFFIX = ".dist-info", ".original"
-_WHEEL_PART = re.compile(r"([^/]+\.data)/([^/]+)/")
+_WHEEL_PART = re.compile(r"[^/]+\.data/[^/]+/")
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,8 @@ class Layout:
         """Where the library at that path has its packs, its record and its table of packages."""
         return f"{self.library_directory(machine)}/{_OWN_DIRECTORY}/{name}"
 
-    def way_from(self, library: str, directory: str) -> str:
-        """The relative path from a library to a directory, once both are installed."""
-        return posixpath.relpath(f"/{directory}", posixpath.dirname(f"/{library}"))
+    def reaches_loader(self, path: str) -> bool:
+        return True
 
     def linked_data_path(self, identity: Identity, path: str) -> str:
         """Where a family keeps the data file that belongs at `path`. No other version of it has a file there."""
@@ -69,14 +68,17 @@ class WheelLayout(Layout):
     def pack_directory(self, machine: Machine, library: str, name: str) -> str:
         """An installer may put each part of a wheel anywhere, so they are in the library's own."""
         found = _WHEEL_PART.match(library)
-        part = f"{found[1]}/data/lib/" if found and found[2] in ("scripts", "data") else found[0] if found else ""
-        return f"{part}{_OWN_DIRECTORY}/{name}"
+        part = found[0] if found else ""
+        return f"{part}{'lib/' if part.endswith('/data/') else ''}{_OWN_DIRECTORY}/{name}"
 
-    def way_from(self, library: str, directory: str) -> str:
-        found = _WHEEL_PART.match(library)
-        if found and found[2] == "scripts":
-            library = f"{found[1]}/data/bin/{library.removeprefix(found[0])}"
-        return super().way_from(library, directory)
+    def reaches_loader(self, path: str) -> bool:
+        """A program's $ORIGIN is that of the file itself, which uv may leave in its cache."""
+        found = _WHEEL_PART.match(path)
+        return not found or not found[0].endswith("/scripts/")
+
+    def note_path(self, project: str) -> str:
+        """pip removes an emptied directory only if the project has a file right in it."""
+        return f"{_OWN_DIRECTORY}/{project}.txt"
 
     def manifest_of(self, original: Package) -> str:
         return f"{dist_info_of(original.tree)}/{_OWN_DIRECTORY}/{original.name}{_MANIFEST_SUFFIX}"

@@ -11,6 +11,7 @@ from tests.bench.measure import ARCHSPLIT, MIB, OUT, Row, cost_of, costs_of, rat
 from tests.support import build, mirror
 from tests.support.packages import control_of
 from tests.support.shell import CACHE, made_once, run
+from tests.support.wheels import torch_stack, wheel_named
 
 
 def library():
@@ -64,6 +65,14 @@ def packages():
         ours = cost_of([ARCHSPLIT, "split", deb, "-o", OUT])
         yield ratio_row(f"{package}, `.deb` to `.deb`s", "`dpkg-deb -R`, then `-Zxz -b`", ours, theirs, 1, 2048)
         yield _size_row(deb)
+
+
+def wheel():
+    fat = wheel_named(torch_stack(), "torch")
+    repack = 'unzip -q "$1" -d "$2"/files; cd "$2"/files; zip -qr ../again.whl .'
+    pruning = [ARCHSPLIT, "prune", fat, "--gpu", "sm_90", "-o", OUT]
+    ours, theirs = costs_of(pruning, ["sh", "-ec", repack, "sh", fat, OUT], rounds=1)
+    yield ratio_row("`prune` of the wheel of torch 2.14 to sm_90", "`unzip`, then `zip`", ours, theirs, 0.5, 500)
 
 
 def _size_row(deb):

@@ -17,6 +17,7 @@ GROUPS = {
     for group in (
         commands.library,
         commands.packages,
+        commands.wheel,
         commands.inspect,
         commands.start,
         loading.dlopen,

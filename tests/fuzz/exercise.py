@@ -11,6 +11,7 @@ from splitter.base.scratch import scratch_space
 from splitter.base.span import Span
 from splitter.base.workers import ONE_THREAD
 from splitter.config.load import load_config
+from splitter.store.file_index import PackDirectory
 from splitter.store.manifest import read_manifest
 from splitter.store.restore import Restoration
 
@@ -65,7 +66,7 @@ def _read_documents(span):
     with refusal_allowed():
         read_manifest(span)
     with refusal_allowed(), scratch_space() as scratch:
-        Restoration(span, span, {}, scratch).store(ONE_THREAD)
+        Restoration(span, PackDirectory({}, span, {}), scratch).store(ONE_THREAD)
 
 
 def _check_join(directory, data, result):

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from splitter.base.findings import Finding, FindingKind, damage_from, noting_damage
 from splitter.base.scratch import Scratch
+from splitter.base.span import Span
 from splitter.config.settings import Config, Settings
 from splitter.features.check.data_entries import DataEntry, DataNeed, data_entry, data_need, lending
 from splitter.features.check.file_units import SplitView, units_of
@@ -153,10 +154,14 @@ class _Reader:
             return
         library = view = None
         if descriptor := inventory.descriptor:
-            if file.holder:
+            alone = inventory.span if package.bare else None
+            # As uv installs them. The loader looks beside the link.
+            if file.holder == file.path and package.root:
+                alone = Span.of_file(package.root / file.path)
+            elif file.holder:
                 subject.unread.append(Unread(path, "it is split, and its packs can be found only once it is an input"))
                 return
-            directory = self._given.index.pack_directory_of(descriptor, inventory.span if package.bare else None)
+            directory = self._given.index.pack_directory_of(descriptor, alone)
             library = read_split_library(inventory.span, descriptor, directory, self._findings)
             view = SplitView(library, f"{subject.name}-" if subject.split else "the family ")
         code = CodeFile(path, units_of(inventory, view, self._scratch), inventory, library, file.holder)

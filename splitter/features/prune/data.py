@@ -12,7 +12,8 @@ from splitter.features.check.subjects import Subject
 from splitter.formats.registry import format_of
 from splitter.gpu.devices import Gpu
 from splitter.gpu.picks import fits
-from splitter.tree import MemberType, paths_under
+from splitter.scan.data_files import reached_through
+from splitter.tree import MemberType
 
 
 def own_data(subject: Subject) -> list[DataEntry]:
@@ -31,11 +32,9 @@ def unwanted_data(subject: Subject, gpus: Sequence[Gpu], warnings: list[str]) ->
                 warnings.append(f"{witness} stays, so that `check` still sees that {gpu.name} lacks its like")
     # What a remaining symlink leads to remains too.
     pending = [member for path, member in members.items() if member.type is MemberType.SYMLINK and path not in removed]
-    ordered, followed = sorted(removed), set()
+    ordered = sorted(removed)
     while pending:
-        target = pending.pop().link_target
-        needed = set() if target in followed else removed.intersection([target, *paths_under(ordered, target)])
-        followed.add(target)
+        needed = removed.intersection(reached_through(pending.pop(), ordered, subject.settings.data))
         removed -= needed
         pending += [members[path] for path in needed if members[path].type is MemberType.SYMLINK]
     return removed

@@ -24,10 +24,10 @@ from splitter.gpu.families import Family
 from splitter.package import Package
 from splitter.report.reasons import sentence, why
 from splitter.scan.classify import ClassifiedFile, FileKind, classify
-from splitter.scan.data_files import DataFile, by_content, with_borrowers
+from splitter.scan.data_files import DataFile, by_content, reached_through, with_borrowers
 from splitter.scan.inventory import Carrier, Inventory
 from splitter.store.split_set import require_unsplit
-from splitter.tree import MemberType, paths_under
+from splitter.tree import MemberType
 
 _MOST_NAMED = 3
 _LIBRARY_NAME = re.compile(r".*/lib[^/]*\.so\.[^/]*")
@@ -311,7 +311,7 @@ class _Divider:
         ordered = sorted(self._movable)
         for path, member in self._members.items():
             if member.type is MemberType.SYMLINK:
-                tied[path] += [member.link_target, *paths_under(ordered, member.link_target)]
+                tied[path] += reached_through(member, ordered, self._settings.data)
             elif member.inode != path:
                 tied[path].append(member.inode)
                 tied[member.inode].append(path)

@@ -57,6 +57,8 @@ def plan_library(
 ) -> LibraryPlan:
     """Raises UnsplittableError if the file must stay whole."""
     found = survey(host, blobs)
+    if not layout.reaches_loader(path):
+        raise UnsplittableError(Reason.NO_WAY_TO_LOADER)
     if not any(container.code for container in merged or found.containers):
         raise UnsplittableError(Reason.EMPTY_CONTAINERS)
     # The identity does not change the layout, so a trial without it meets every obstacle.
@@ -78,7 +80,7 @@ def describe(path: str, found: Survey, layout: Layout, identity: bytes) -> Descr
         max((section.end_address for section in found.wrapper_sections), default=0) - start,
         tuple((address, shape_of(container)) for address, container in found.wrapped.items()),
         name,
-        layout.way_from(path, directory),
+        posixpath.relpath(f"/{directory}", posixpath.dirname(f"/{path}")),
         f"/{directory}",
         (found.table.address, found.table.count) if found.table else (0, 0),
         tuple((blob.address, blob.span.size) for blob in found.blobs),

@@ -112,7 +112,8 @@ class WheelFormat(PackageFormat):
         return names.metapackage(common)
 
     def added_paths(self, package: Package) -> tuple[str, ...]:
-        return (f"{dist_info_of(package.tree)}/",) if package.membership else ()
+        note = SITE_PACKAGES.note_path(package.name)
+        return (note, f"{dist_info_of(package.tree)}/") if package.membership else (note,)
 
     def relation_findings(self, split: SplitPackage) -> Iterable[Finding]:
         from splitter.formats.wheel.checks import relation_findings

@@ -19,7 +19,7 @@ from splitter.formats.wheel.writing import rewriting_warnings
 from splitter.gpu.devices import Gpu
 from splitter.gpu.families import Family
 from splitter.package import Package
-from splitter.store.layout import DIST_INFO, dist_info_of
+from splitter.store.layout import DIST_INFO, SITE_PACKAGES, dist_info_of
 from splitter.tree import FileTree, Member, new_directory, new_file
 
 _LICENCE_FILE = re.compile(r"licenses/.*|(LICEN[CS]E|COPYING|NOTICE|AUTHORS)[^/]*", re.IGNORECASE)
@@ -69,7 +69,8 @@ def gpus_by_extra(families: Sequence[Family]) -> dict[str, list[Gpu]]:
     for family in families:
         extras[canonicalize_name(family.name)] = names.processors(gpu.name for gpu in family.gpus)
     for gpu in gpus:
-        extras[gpu.tag] = extras[canonicalize_name(gpu.name)] = [gpu]
+        # sm_90 is not normalised to sm-90, which pip before 23.3 would take for another extra.
+        extras[gpu.tag] = extras[gpu.name] = [gpu]
     return {**extras, names.EVERY_GPU: gpus}
 
 
@@ -78,7 +79,7 @@ def _common(original: Package, families: Sequence[Family]) -> Package:
     chooser, pin = names.metapackage(original.name), f"=={original.version}"
     added = [("Requires-Dist", chooser + pin)]
     for extra in gpus_by_extra(families):
-        if extra not in declared:
+        if canonicalize_name(extra) not in declared:
             added.append(("Provides-Extra", extra))
         added.append(("Requires-Dist", f'{chooser}[{extra}]{pin}; extra == "{extra}"'))
 
@@ -94,7 +95,15 @@ def _common(original: Package, families: Sequence[Family]) -> Package:
     lines = names.metadata_bytes(original, names.WHEEL).splitlines()
     kept = b"".join(line + b"\n" for line in lines if line.strip() and not _NAMING_LINE.match(line))
     files = _metadata_files(metadata, kept + label.encode_fields(_naming(original, build)), original.tree.newest_time)
-    return label.labelled(FileTree(original.origin), files)
+    return _with_note(
+        label.labelled(FileTree(original.origin), files), f"The loader and the records of {original.name}"
+    )
+
+
+def _with_note(wheel: Package, summary: str) -> Package:
+    mtime = wheel.metadata_files[names.METADATA].mtime
+    wheel.tree.add(new_file(SITE_PACKAGES.note_path(wheel.name), f"{summary}.\n".encode(), mtime))
+    return wheel
 
 
 def _naming(wheel: Package, build: str) -> Fields:
@@ -123,7 +132,7 @@ def _with_code(common: Package, suffix: str, summary: str, relations: Fields, ow
     for member, _ in common.tree.files():
         if member.path.startswith(old) and _LICENCE_FILE.fullmatch(name := member.path.removeprefix(old)):
             package.tree.add(replace(member, path=new + name))
-    return package
+    return _with_note(package, summary)
 
 
 def metapackage(
