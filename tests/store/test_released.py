@@ -3,8 +3,11 @@
 An archive holds `original/`, `split/`, `baseline.json` and `archsplit.toml`. Its library is assembled by
 tests/support/hosts.py with one container of each shape, and without the C library's start files. From 0.2.0 it
 also holds `repo/`, and the index of the `distribution/` that it was made from. The one with `embedded`
-in its name has descriptors of version 2: two more libraries, with blobs and with OpenMP's images.
+in its name has descriptors of version 2: two more libraries, with blobs and with OpenMP's images. The one with `wheels`
+has only a wheel and what it became, without the loader.
 """
+
+import shutil
 
 import pytest
 
@@ -13,6 +16,7 @@ from tests.support.embedded import reached
 from tests.support.loading import install, load
 from tests.support.packages import snapshot
 from tests.support.shell import LIBDIR, ROOT, archsplit, archsplit_json, run
+from tests.support.wheels import Environment, wheel_named
 
 
 def contents(library):
@@ -20,7 +24,10 @@ def contents(library):
     return [c if c.startswith(b"\x50\xed") else formats.bundle_entries(c) for c in containers]
 
 
-@pytest.mark.parametrize("archive", sorted((ROOT / "tests/released").glob("*.tar.xz")), ids=lambda path: path.name)
+WHEELS = ROOT / "tests/released/0.2.0-wheels.tar.xz"
+
+
+@pytest.mark.parametrize("archive", sorted({*WHEELS.parent.glob("*.tar.xz")} - {WHEELS}), ids=lambda path: path.name)
 def test_stored_files_still_open(tmp_path, archive):
     run("tar", "-xpf", archive, "--no-same-owner")
     install(tmp_path / "split", tmp_path / "root")
@@ -38,6 +45,16 @@ def test_stored_blobs_and_images_still_load(tmp_path):
     split, original = (tmp_path / top / LIBDIR for top in ("root", "original"))
     assert reached(split / "libreach.so.1").blobs == reached(original / "libreach.so.1").blobs
     assert load(split / "libimages.so").containers == load(original / "libimages.so").containers != []
+
+
+def test_stored_wheels_still_open(tmp_path):
+    run("tar", "-xpf", WHEELS, "--no-same-owner")
+    archsplit("verify", "original", "split")
+    archsplit("join", "split", "-o", "back")
+    shutil.unpack_archive(wheel_named("original", "made"), "unzipped", "zip")
+    assert run("diff", "-r", "back", "unzipped").stdout == ""
+    library = Environment("env", "uv-hardlink").install("-f", "split", "made").site / "made/libmade.so.1"
+    assert contents(library) == contents(tmp_path / "unzipped/made/libmade.so.1") != []
 
 
 def test_a_stored_repository_is_carried_on(tmp_path):

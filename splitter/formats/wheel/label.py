@@ -66,7 +66,7 @@ def labelled(tree: FileTree, metadata_files: Mapping[str, Member], file_name: st
     if (version_text := str(fields.get("Wheel-Version", "none")).strip()).partition(".")[0] != "1":
         raise UnreadError(tree.origin, f"unknown Wheel-Version {version_text}")
     try:
-        name, version = canonicalize_name(core.get("name", ""), validate=True), Version(core.get("version", ""))
+        name, version = canonicalize_name(core.get("name", "").strip(), validate=True), Version(core.get("version", ""))
     except (InvalidName, InvalidVersion) as error:
         raise BadInputError(tree.origin, f"wrong METADATA: {error}") from error
     try:

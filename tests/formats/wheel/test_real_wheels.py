@@ -116,7 +116,7 @@ def assert_small_and_sound(environment, fat_size):
 
 def test_jax_s_bundles_are_joined_exactly():
     """Its zstd is older than any that Python can have."""
-    fat = wheel_named(jax(), "jax_rocm7_plugin")
+    fat = wheel_named(jax("0.10.2"), "jax_rocm7_plugin")
     report = archsplit_json("split", fat, "-o", "out")
     assert report["warnings"] == []
     assert "other compressed bytes" not in archsplit("verify", fat, "out").stdout
@@ -125,14 +125,18 @@ def test_jax_s_bundles_are_joined_exactly():
     assert "in other compressed bytes" in archsplit("join", "out", "-o", "inexact").stdout
 
 
-def jax():
-    return downloaded("jax-rocm7-plugin==0.12.1", "--no-deps", "--python-version=3.12")
+def jax(version="0.12.1"):
+    return downloaded(f"jax-rocm7-plugin=={version}", "--no-deps", "--python-version=3.12")
 
 
 def stand_in_for_needs(library):
     """For Python and ROCm's other libraries, which loading the code objects does not call."""
     undefined = [line.split() for line in run("nm", "-D", "--undefined-only", library).stdout.splitlines()]
-    names = [name for kind, name in undefined if kind == "U" and "@" not in name]
+    names = [
+        name
+        for kind, name in undefined
+        if kind == "U" and "@" not in name and not name.startswith(("__hip", "archsplit"))
+    ]
     run("gcc", "-shared", "-xc", "-", "-o", "stubs.so", input="".join(f"void {name}(void) {{}}\n" for name in names))
     (directory := library.parent.parent / "rocm/lib").mkdir(parents=True, exist_ok=True)
     for name in re.findall(r"library: \[(lib(?:roc|hip|MIOpen).*)\]", run("readelf", "-d", library).stdout):
