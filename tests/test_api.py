@@ -17,7 +17,9 @@ from tests.support.packages import make_deb, make_tree, snapshot
 from tests.support.shell import LIBDIR, ROOT, archsplit, run, validated
 
 PAGE = ROOT / "docs/api.md"
-PACKAGING = "format by config compression loader exclude version_suffix templates name package_version maintainer"
+PACKAGING = (
+    "format layout by config compression loader exclude version_suffix templates name package_version maintainer"
+)
 # The positional parameters, and the keywords besides `jobs` and `progress`.
 FUNCTIONS = {
     "inspect": ("paths", "kernels html config"),

@@ -1,7 +1,8 @@
 """The ar format, as static libraries and .deb files use it."""
 
+import itertools
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from splitter.base import limits
 from splitter.base.span import Span
@@ -9,6 +10,9 @@ from splitter.base.span import Span
 MAGIC = b"!<arch>\n"
 _HEADER = struct.Struct("16s32x10s2s")
 _SYMBOL_TABLES = {b"/": struct.Struct(">I"), b"/SYM64/": struct.Struct(">Q")}
+
+# A name, the content, and the symbols for the index.
+NewMember = tuple[str, Span, Sequence[bytes]]
 
 
 def _raw_members(archive: Span) -> Iterator[tuple[int, bytes, Span]]:
@@ -54,6 +58,47 @@ def index(archive: Span) -> list[tuple[bytes, int | None]]:
             names = content.after((count + 1) * word.size).read().split(b"\0")
             found += ((symbol, numbers.get(offset)) for symbol, (offset,) in zip(names, offsets, strict=False))
     return found
+
+
+def symbols_by_member(archive: Span) -> list[list[bytes]]:
+    """For each of `members`, the symbols that the index gives it. Empty if there is no index."""
+    names = [name for _, name, _ in _raw_members(archive)]
+    own: dict[int | None, list[bytes]] = {n: [] for n, name in enumerate(names) if name not in (b"//", *_SYMBOL_TABLES)}
+    for symbol, number in index(archive):
+        if number not in own:
+            raise archive.error("damaged archive: its index leads to no member")
+        own[number].append(symbol)
+    return list(own.values()) if _SYMBOL_TABLES.keys() & set(names) else []
+
+
+def assembled(members: Sequence[NewMember]) -> Iterator[Span]:
+    """A new archive with an index, as GNU ar writes it: without times or owners."""
+    long_names, stored_names = bytearray(), []
+    for text, _, _ in members:
+        name = text.encode(errors="surrogateescape") + b"/"
+        is_short = len(name) <= 16 and name.count(b"/") == 1
+        stored_names.append(name if is_short else b"/%d" % len(long_names))
+        long_names += b"" if is_short else name + b"\n"
+    rows = [(b"//", Span.of_bytes(bytes(long_names)))] if long_names else []
+    rows += zip(stored_names, (content for _, content, _ in members), strict=True)
+    starts = list(itertools.accumulate((_room_for(content.size) for _, content in rows), initial=0))
+    starts = starts[1:] if long_names else starts
+    symbols = [(symbol, start) for (_, _, own), start in zip(members, starts, strict=False) for symbol in own]
+    text_of_symbols = b"".join(symbol + b"\0" for symbol, _ in symbols)
+    for kind, word in _SYMBOL_TABLES.items():
+        first = len(MAGIC) + _room_for(word.size * (len(symbols) + 1) + len(text_of_symbols))
+        if not (first + starts[-1]) >> 8 * word.size:
+            offsets = b"".join(word.pack(first + start) for _, start in symbols)
+            rows.insert(0, (kind, Span.of_bytes(word.pack(len(symbols)) + offsets + text_of_symbols)))
+            break
+    yield Span.of_bytes(MAGIC)
+    for name, content in rows:
+        yield Span.of_bytes(b"%-16s%-12d%-6d%-6d%-8d%-10d`\n" % (name, 0, 0, 0, 644, content.size))
+        yield from (content, Span.of_bytes(b"\n" * (content.size % 2)))
+
+
+def _room_for(size: int) -> int:
+    return _HEADER.size + size + size % 2
 
 
 def with_contents(archive: Span, contents: Mapping[int, Span]) -> Iterator[Span]:

@@ -22,6 +22,13 @@ class OutputFormat(StrEnum):
     WHEEL = "wheel"
 
 
+class LayoutName(StrEnum):
+    """Where a split of directories puts its packs."""
+
+    DEBIAN = "debian"
+    PREFIX = "prefix"
+
+
 class Role(StrEnum):
     """What a package is to the split that it comes from."""
 

@@ -11,9 +11,12 @@ def compile_(
         list[str], typer.Argument(metavar="-- COMPILER ARG...", help="The command to run.", show_default=False)
     ],
     gpu: Gpus,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Build device code for only the Ith of N shares of the sources.")
+    ] = None,
 ) -> None:
     """Run a compiler or linker for some GPUs only. Such builds can be merged."""
     from splitter.features.compile.run import run_compiler
 
     with console.if_interrupted("the compiler's output may be unfinished"):
-        raise typer.Exit(run_compiler(command, gpu))
+        raise typer.Exit(run_compiler(command, gpu, shard))

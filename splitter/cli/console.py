@@ -95,8 +95,10 @@ def show(text: str) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
-    """A listener that shows progress, or None if stderr is no terminal."""
-    if not sys.stderr.isatty():
+    """A listener that shows progress, or None if nobody is watching stderr."""
+    # Nix gives its builders a terminal, and writes what they print into a log.
+    is_log = "NIX_LOG_FD" in os.environ and "IN_NIX_SHELL" not in os.environ
+    if not sys.stderr.isatty() or is_log or os.environ.get("TERM") == "dumb":
         yield None
         return
     from rich.console import Console

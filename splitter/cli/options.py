@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from splitter.base.choices import By, Compression, OutputFormat
+from splitter.base.choices import By, Compression, LayoutName, OutputFormat
 
 Paths = Annotated[
     list[Path],
@@ -53,6 +53,10 @@ Gpus = Annotated[
 FormatName = Annotated[
     OutputFormat | None,
     typer.Option("--format", help="What to write. Default: wheels of wheels, and .deb files of the rest."),
+]
+PackLayout = Annotated[
+    LayoutName | None,
+    typer.Option("--layout", help="prefix: for a tree of lib/ and bin/, with packs in lib/archsplit/."),
 ]
 DebCompression = Annotated[Compression | None, typer.Option("--compression", help="For .deb files. Default: xz.")]
 NoLoader = Annotated[bool, typer.Option("--no-loader", help="Do not build the loader.")]

@@ -21,6 +21,8 @@ HEADER = struct.Struct("<4sHHQ")
 _ENTRY = struct.Struct("<H2xIQIIHHIIIQ8xQ")
 _PAIR = struct.Struct("<II")
 _CUBIN, _CONCATENATED = 2, 256
+# archsplit's own kind of entry, whose payload is its ID.
+PLACEHOLDER = 0x5341
 _KINDS = {1: (Kind.PTX, "compute"), _CUBIN: (Kind.CUBIN, "sm"), 8: (Kind.LTO_IR, "lto"), 128: (Kind.TILE_IR, "tile")}
 _ARCH_SPECIFIC = b"\x00\x02\x09\x01"
 _LZ4, _ZSTD, _OBFUSCATED, _SUFFIX_A, _SUFFIX_F = 0x2000, 0x8000, 0x10000, 0x100000, 0x200000
@@ -75,6 +77,9 @@ def _read_entry(span: Span, position: int) -> Entry:
         limits.DECOMPRESSED_SIZE.check(row.plain_size, span.name)
     details = FatbinHeader(row.kind, row.header_size, codec, row.compressed_size, row.plain_size)
     head = stored.part(0, row.header_size)
+    if row.kind == PLACEHOLDER:
+        text = stored.after(row.header_size).head(limits.ID_LENGTH.most).rstrip(b"\0").decode(errors="replace")
+        return Entry(text, Kind.HOST, parse_target(name), position, stored.size, None, details)
     entry = Entry(name, kind, _target(name, row, head), position, stored.size, version, details)
     if row.kind != _CONCATENATED or row.flags & _OBFUSCATED:
         return entry

@@ -1,7 +1,8 @@
-"""Putting smaller containers in the place of a file's own, for `prune`. The result needs no loader."""
+"""Putting other containers in the place of a file's own. The result needs no loader. Only in an object can they grow."""
 
 import copy
 import itertools
+import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -20,18 +21,17 @@ from splitter.elf.survey import Survey, Vacancy
 from splitter.elf.wrappers import Wrapper
 
 _SECTION_SYMBOL = 3
+_OFFSET_FIELD, _OFFSET_AND_SIZE = 24, struct.Struct("<QQ")
 
 
-def _pack_together(gpu: Mapping[int, Format], contents: Contents, section: Section) -> tuple[dict[int, int], int]:
+def _pack_together(gpu: Mapping[int, Format], contents: Contents) -> tuple[dict[int, int], int]:
     """The new address for each old one, and where the last container ends."""
     moves, end = {}, min(contents)
     for address, content in contents.items():
         wanted = fatbin.ALIGNMENT if gpu[address] is Format.FATBIN else bundle.CODE_ALIGNMENT
-        # No more than it had, so that it never moves up.
+        # No more than it had, so that a smaller one never moves up.
         moves[address] = align_up(end, min(wanted, address & -address or wanted))
         end = moves[address] + total_size(content)
-    if end > section.end_address:
-        raise UnsplittableError(Reason.REST_TOO_LARGE, section=section.name)
     return moves, end
 
 
@@ -50,7 +50,9 @@ def compact_linked(
             targets |= dict(itertools.zip_longest(survey.table.places, ranges, fillvalue=0))
         else:
             formats = {address: container.format for address, container in vacancy.containers.items()}
-            own, _ = _pack_together(formats, {address: contents[address] for address in formats}, vacancy.section)
+            own, end = _pack_together(formats, {address: contents[address] for address in formats})
+            if end > vacancy.section.end_address:
+                raise UnsplittableError(Reason.REST_TOO_LARGE, section=vacancy.section.name)
             moves |= own
             placed |= {new: contents[old] for old, new in own.items()}
     targets |= {wrapper.place: moves[wrapper.container] for wrapper in wrappers if wrapper.container in moves}
@@ -98,10 +100,21 @@ def compact_object(elf: Elf, gpu: GpuSection, contents: Contents) -> Editor:
     section, editor = gpu.section, Editor(elf.span)
     if gpu.unknown_bytes or section.sh_addr:
         raise UnsplittableError(Reason.OTHER_DATA, holder=section.name)
-    moves, end = _pack_together({address: c.format for address, c in gpu.containers.items()}, contents, section)
+    moves, end = _pack_together({address: c.format for address, c in gpu.containers.items()}, contents)
     editor.zero(section.sh_offset, section.sh_size)
+    later = [other for other in elf.sections if other.sh_offset >= section.end_offset and other is not section]
+    step = max([8, *(other.sh_addralign for other in later if other.in_file)])
+    # A section that has outgrown its place goes to the end of the file.
+    kept = end if end <= section.sh_size else 0
+    cut = section.sh_size - kept - (section.sh_size - kept) % step
+    editor.cut(section.sh_offset + kept, cut)
+    offset = new_offset = section.sh_offset
+    if not kept:
+        new_offset = align_up(elf.span.size - cut, min(max(section.sh_addralign, 1), bundle.CODE_ALIGNMENT))
+        offset = new_offset + cut
+        editor.extend_to(offset + end)
     for address, content in contents.items():
-        editor.place(section.sh_offset + moves[address], *content)
+        editor.place(offset + moves[address], *content)
 
     def moved(offset: int) -> int:
         if offset not in moves:
@@ -115,7 +128,7 @@ def compact_object(elf: Elf, gpu: GpuSection, contents: Contents) -> Editor:
                 own[table.index, index] = symbol.value
                 if symbol.info & 0xF != _SECTION_SYMBOL:
                     value = moved(symbol.value)
-                    new = symbol._replace(value=value, size=min(symbol.size, total_size(contents[symbol.value])))
+                    new = symbol._replace(value=value, size=symbol.size and total_size(contents[symbol.value]))
                     editor.write(table.sh_offset + index * SYMBOL.size, SYMBOL.pack(*new))
     for table in elf.of_type("SHT_RELA"):
         for index, (place, kind, number, addend) in enumerate(elf.content(table).rows(RELOCATION)):
@@ -123,13 +136,12 @@ def compact_object(elf: Elf, gpu: GpuSection, contents: Contents) -> Editor:
                 row = RELOCATION.pack(place, kind, number, moved(base + addend) - moves.get(base, 0))
                 editor.write(table.sh_offset + index * RELOCATION.size, row)
 
-    later = [other for other in elf.sections if other.sh_offset >= section.end_offset and other is not section]
-    unused = section.sh_size - end
-    cut = unused - unused % max(8, *(other.sh_addralign for other in later if other.in_file), 8)
-    editor.cut(section.sh_offset + end, cut)
-    changed = [replace(section, sh_size=end), *(replace(other, sh_offset=other.sh_offset - cut) for other in later)]
-    for header in changed:
-        editor.write(elf.header.e_shoff + header.index * SECTION_HEADER_SIZE, build_header(header))
+    # C++ makes thousands of sections, so only the fields that change are written.
+    headers = bytearray(elf.span.part(elf.header.e_shoff, len(elf.sections) * SECTION_HEADER_SIZE).read())
+    for header in (replace(section, sh_offset=new_offset + cut, sh_size=end), *later):
+        place = header.index * SECTION_HEADER_SIZE + _OFFSET_FIELD
+        _OFFSET_AND_SIZE.pack_into(headers, place, header.sh_offset - cut, header.sh_size)
+    editor.write(elf.header.e_shoff, bytes(headers))
     top = copy.copy(elf.header)
     top.e_shoff -= cut if top.e_shoff >= section.end_offset else 0
     editor.write(0, elf.span.head(16) + build_header(top)[16:])

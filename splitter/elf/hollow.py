@@ -36,14 +36,14 @@ _SLIDING_TAGS = {TAGS[f"DT_{name}"] for name in ("HASH", "GNU_HASH", "SYMTAB", "
 _MOST_SECTIONS = 0xFF00
 
 
-def hollow(survey: Survey, descriptor: Descriptor, with_run_path: bool) -> tuple[Editor, list[Segment]]:
+def hollow(survey: Survey, descriptor: Descriptor, with_run_path: bool, may_grow: bool) -> tuple[Editor, list[Segment]]:
     """The edits that make the split file, and its segments. Raises UnsplittableError where the recipe fails."""
     blanks = [Blank(blob) for blob in survey.blobs]
     rewrite = Rewrite(survey, {}, blanks, descriptor.encode(), descriptor.run_path if with_run_path else "")
     if survey.table:
         # Until the loader has filled the table in, the runtime finds no image, and so follows no stale pointer.
         rewrite.editor.write(survey.elf.offset_of(survey.table.address), COUNT.pack(0))
-    return rewrite.run(), rewrite.shape.segments
+    return rewrite.run(may_grow), rewrite.shape.segments
 
 
 class Rewrite:
@@ -79,13 +79,13 @@ class Rewrite:
         own = (address + total_size(parts) for address, parts in self.contents.items() if vacancy.has(address))
         return max(own, default=vacancy.start)
 
-    def run(self) -> Editor:
+    def run(self, may_grow: bool = False) -> Editor:
         self._check_layout()
         home = next(filter(self._has_room_for_tables, self.survey.vacancies), None)
         self._vacate(home)
         if home:
             self._move_tables_into(home)
-        elif self.descriptor and not self.blanks:
+        elif self.descriptor and not self.blanks and not may_grow:
             raise UnsplittableError(Reason.SECTION_TOO_SMALL, section=self.survey.vacancies[0].section.name)
         elif self.descriptor or self._holes_gain_from_moving_strings():
             self._move_tables_to_the_end()

@@ -1,11 +1,15 @@
-"""Giving a lone file a place in a package."""
+"""Giving a lone file a place in a package, and finding what an input that is no package is named after."""
 
 import posixpath
 import re
+from contextlib import suppress
 from dataclasses import replace
 
-from splitter.elf.reader import Elf
+from splitter.base.errors import BadInputError
+from splitter.containers.loose import read_loose
+from splitter.elf.reader import MAGIC, Elf
 from splitter.package import Package
+from splitter.scan.classify import classify
 from splitter.store.layout import Layout
 from splitter.tree import FIXED_TIME, FileTree, Member, MemberType, source_date_epoch
 
@@ -34,3 +38,33 @@ def placed(bare: Package, elf: Elf | None, layout: Layout) -> Package:
     if elf.soname and elf.soname != name and SONAME.fullmatch(elf.soname) and elf.soname.strip("."):
         tree.add(Member(f"{directory}/{elf.soname}", MemberType.SYMLINK, 0o777, mtime, link=name))
     return replace(bare, tree=tree)
+
+
+def named_after(package: Package) -> tuple[str, Elf | None]:
+    """The path of the file that an input is named after, and its headers if it is a library or a program."""
+    return _lone_file(package) if package.bare else _main_file(package)
+
+
+def _main_file(package: Package) -> tuple[str, Elf | None]:
+    """The host file that the package is named after: a library with GPU code before others, then the largest."""
+    ranked = []
+    # Archives can be gigabytes, and never count.
+    elves = {member.path for member, content in package.tree.files() if content.head(len(MAGIC)) == MAGIC}
+    for file in classify(replace(package, tree=package.tree.only(elves))):
+        # Damage is for the plan to report, unless the file is excluded.
+        host = file.reading.inventory and file.reading.inventory.host
+        if file.is_first_name and host and host.elf.is_linked:
+            ranked.append(((file.has_code, bool(host.elf.soname), host.elf.span.size, file.path), host.elf))
+    if not ranked:
+        return "", None
+    rank, elf = max(ranked, key=lambda pair: pair[0])
+    return rank[-1], elf
+
+
+def _lone_file(package: Package) -> tuple[str, Elf | None]:
+    """With nothing to rank, the headers are enough."""
+    ((member, content),) = package.tree.files()
+    with suppress(BadInputError):
+        if content.head(len(MAGIC)) == MAGIC and not read_loose(content) and (elf := Elf(content)).is_linked:
+            return member.path, elf
+    return member.path, None

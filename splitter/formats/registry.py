@@ -1,15 +1,21 @@
 """The list of package formats."""
 
+from dataclasses import replace
+
+from splitter.base.choices import LayoutName
 from splitter.base.errors import ArchsplitError, BadInputError
 from splitter.formats.deb.format import DebFormat
 from splitter.formats.directory import DirectoryFormat
+from splitter.formats.prefix import PrefixFormat
 from splitter.formats.protocol import PackageFormat
 from splitter.formats.wheel.format import WheelFormat
 from splitter.package import Package
+from splitter.store.split_set import SplitPackage
 
 # It also reads whatever no format recognises: a plain directory, or a lone file.
 DIRECTORY = DirectoryFormat()
-FORMATS: list[PackageFormat] = [DebFormat(), DIRECTORY, WheelFormat()]
+PREFIX = PrefixFormat()
+FORMATS: list[PackageFormat] = [DebFormat(), DIRECTORY, WheelFormat(), PREFIX]
 
 
 def format_named(name: str) -> PackageFormat:
@@ -23,8 +29,29 @@ def format_of(package: Package) -> PackageFormat:
     return format_named(package.format)
 
 
+def format_of_split(split: SplitPackage) -> PackageFormat:
+    """A prefix that has been moved is read as a plain directory."""
+    is_plain = format_of(split.common) is DIRECTORY
+    return PREFIX if is_plain and split.layout is PREFIX.layout else format_of(split.common)
+
+
+def in_layout(package: Package, layout: LayoutName | None, format: str | None) -> Package:
+    """For an input that is no package. A package's format settles its layout."""
+    if layout is LayoutName.DEBIAN and format_of(package).layout is not DIRECTORY.layout:
+        raise BadInputError(package.origin, f"a {package.format} package cannot have Debian's layout")
+    if layout is not LayoutName.PREFIX or format_of(package) is PREFIX:
+        return package
+    if package.identity or package.metadata_files:
+        raise BadInputError(package.origin, "--layout prefix is for plain directories and files, and this is a package")
+    if format not in (None, DIRECTORY.name):
+        raise ArchsplitError(f"--layout prefix writes directories, so it cannot go with --format {format}")
+    return replace(package, format=PREFIX.name)
+
+
 def output_format(package: Package, asked: str | None) -> PackageFormat:
     """What the package is split into. Metadata is not translated, so that must be a form of the same thing."""
+    if format_of(package) is PREFIX:
+        return PREFIX
     default = format_of(package).default_output
     chosen = format_named(asked or default)
     if chosen.default_output != default:

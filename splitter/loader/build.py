@@ -55,7 +55,14 @@ def _chosen_compiler() -> list[str]:
         raise ArchsplitError(f"CC is not a command: {text}: {str(error).lower()}") from error
 
 
+def ready_loader() -> Path | None:
+    """One that is built already, to use in place of a compiler."""
+    return Path(name) if (name := os.environ.get("ARCHSPLIT_LOADER")) else None
+
+
 def build_loader(machine: Machine, scratch: Scratch) -> bytes:
+    if ready := ready_loader():
+        return ready.read_bytes()
     compiler = find_compiler(machine)
     output = scratch.new_path().absolute()
     # As one unit, so that the headers are read once. Relative names keep archsplit's own place out of the result.

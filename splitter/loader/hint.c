@@ -214,6 +214,8 @@ static void tell_of_no_packs(const struct host *host, const char *name, const ch
     if (*everything.text)
         warn_user("%s: no GPU code is installed; %s %s, or your GPU's one of: %s", name, how_to_get(selected),
                   everything.text, families.text);
+    else if (*families.text)
+        warn_user("%s: no GPU code is installed; install your GPU's one of: %s", name, families.text);
     else
         warn_user("%s: no GPU code is installed; its packs belong in %s", name,
                   descriptor_text(host->descriptor, host->descriptor->installed_path));

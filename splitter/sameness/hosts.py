@@ -11,7 +11,7 @@ from splitter.report.reasons import why
 from splitter.sameness.addresses import AddressMap
 from splitter.sameness.compare import first_difference
 
-_ADVICE = (
+ADVICE = (
     "configure every build with the full list of targets and the same paths, "
     "and choose the GPUs with `archsplit compile` as compiler and linker launcher"
 )
@@ -21,14 +21,20 @@ def require_same_host(first: Host, second: Host) -> list[Container]:
     """The second's containers that can be moved, in the order of the first's."""
     names = f"{first.elf.span.name} and {second.elf.span.name}"
     if difference := first_difference(first, second):
-        raise ArchsplitError(f"the host code of {names} is not the same: {difference}", _ADVICE)
+        raise ArchsplitError(f"the host code of {names} is not the same: {difference}", ADVICE)
     moving = _counterparts(first, second) if first.descriptor else movable_containers(second)
     shapes = (
         [shape for _, shape in first.descriptor.slots]
         if first.descriptor
         else list(map(shape_of, movable_containers(first)))
     )
-    if shapes != list(map(shape_of, moving)):
+    # `compile` leaves empty containers uncompressed.
+    filled = [True] * len(shapes) if first.descriptor else [bool(each.code) for each in movable_containers(first)]
+    differing = (
+        ours != shape_of(theirs) and has_code and theirs.code
+        for ours, has_code, theirs in zip(shapes, filled, moving, strict=False)
+    )
+    if len(shapes) != len(moving) or any(differing):
         raise ArchsplitError(
             f"the containers of {names} are not of the same formats", "build with the same compression"
         )

@@ -17,7 +17,7 @@ TABLE_TYPES = (
     *("SHT_GNU_versym", "SHT_GNU_verdef", "SHT_GNU_verneed"),
 )
 # clang names these after a hash of its command line. No code looks them up.
-_PER_BUILD_NAME = re.compile(r"(__hip_(?:cuid|fatbin|gpubin_handle))_[0-9a-f]*")
+PER_BUILD_NAME = re.compile(r"(__hip_(?:cuid|fatbin|gpubin_handle))_[0-9a-f]*")
 _HOOKS = ("__gmon_start__", "archsplit_attach")
 _TAG_NAMES = {number: name for name, number in TAGS.items()}
 _STRING_TAGS = ("DT_NEEDED", "DT_SONAME", "DT_AUXILIARY", "DT_FILTER", "DT_AUDIT")
@@ -43,7 +43,7 @@ class Tables:
         name = self._name(symbol.name)
         if name in _HOOKS:
             return (_HOOKS[0],)
-        name = found[1] if (found := _PER_BUILD_NAME.fullmatch(name)) else name
+        name = found[1] if (found := PER_BUILD_NAME.fullmatch(name)) else name
         literal = symbol.section in (0, _ABSOLUTE) or symbol.info & 0xF == _THREAD_LOCAL
         place = hex(symbol.value) if literal else self._addresses.locate(symbol.value)
         size = 0 if str(place).startswith("container") else symbol.size

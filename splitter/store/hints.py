@@ -8,6 +8,6 @@ FILE_NAME = "packages"
 def encode_hints(metapackage: str, packages: Iterable[tuple[str, list[str]]], installer: str = "") -> bytes:
     """`packages` gives the GPUs that each family's package serves. Only version 2 names an `installer`."""
     lines = ["archsplit-packages 2", installer] if installer else ["archsplit-packages 1"]
-    lines.append(f"all {metapackage}")
+    lines += [f"all {metapackage}"] if metapackage else []
     lines += [f"{gpu} {package}" for package, gpus in packages for gpu in gpus or ["-"]]
     return "".join(f"{line}\n" for line in lines).encode()

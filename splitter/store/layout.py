@@ -60,6 +60,10 @@ class Layout:
         return self.manifest_path(original.name, original.architecture)
 
 
+class PrefixLayout(Layout):
+    has_own_loaders = True
+
+
 class WheelLayout(Layout):
     """Packs lie outside the project's own directory, which would otherwise outlive it and still be importable."""
 
@@ -85,6 +89,7 @@ class WheelLayout(Layout):
 
 
 MULTIARCH = Layout("usr/lib/{triplet}", "usr/bin", "usr/share")
+PREFIX = PrefixLayout("lib", "bin", "lib")
 SITE_PACKAGES = WheelLayout("", "", "")
 
 
@@ -113,6 +118,13 @@ def is_manifest(path: str) -> bool:
 
 def is_wheel_manifest(path: str) -> bool:
     return is_manifest(path) and posixpath.dirname(posixpath.dirname(path)).endswith(DIST_INFO)
+
+
+def layout_with(manifest: str) -> Layout:
+    """By a manifest's path, since trees that were moved or copied have nothing else to tell it by."""
+    if is_wheel_manifest(manifest):
+        return SITE_PACKAGES
+    return PREFIX if posixpath.dirname(manifest) == f"{PREFIX.data}/{_OWN_DIRECTORY}" else MULTIARCH
 
 
 def architecture_in(path: str) -> str:

@@ -13,7 +13,7 @@ from splitter.tree import FileTree, Member, MemberType, Owner, safe_path
 
 MANIFEST = DocumentFormat("manifest", b"ASPLMANI", 2)
 # `join` makes a directory of the name.
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9+._-]{0,150}")
+PACKAGE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9+._-]{0,150}")
 _NO_CONTENT = Span.of_bytes(b"")
 
 
@@ -78,7 +78,7 @@ def read_manifest(span: Span) -> Manifest:
         tail.read(1)  # Reaching the end is what checks the stream's checksum.
         original = FileTree(span.name)
         metadata_files = {}
-        if not _NAME.fullmatch(fields["name"]):
+        if not PACKAGE_NAME.fullmatch(fields["name"]):
             raise span.error(f"'{fields['name']}' is not a valid package name")
         for row in fields["members"]:
             member = _decode_member(row, span.name)

@@ -13,7 +13,7 @@ from splitter.elf.reader import Elf
 from splitter.gpu.devices import Gpu, parse_gpus
 from splitter.package import Package, go_together
 from splitter.store.file_index import FileIndex, PackDirectory
-from splitter.store.layout import architecture_in, is_manifest, is_wheel_manifest
+from splitter.store.layout import Layout, architecture_in, is_manifest, is_wheel_manifest, layout_with
 from splitter.store.linked_data import at_original_paths
 from splitter.store.manifest import Manifest, read_manifest
 from splitter.tree import FileTree
@@ -31,6 +31,7 @@ class SplitPackage:
     companions: Sequence[Package]
     # Of all these parts, with linked data files at their original paths.
     index: FileIndex
+    layout: Layout
 
     @property
     def name(self) -> str:
@@ -139,7 +140,9 @@ class SplitSet:
                 index = FileIndex(replace(part, tree=at_original_paths(part.tree, linked)) for part in parts)
             else:
                 index = self._index_of(parts)
-            self.splits.append(SplitPackage(manifest, architecture, common, companions, index))
+            self.splits.append(
+                SplitPackage(manifest, architecture, common, companions, index, layout_with(member.path))
+            )
 
     def _companions(self, common: Package, manifest: Manifest, architecture: str) -> list[Package]:
         """A package says where it belongs. A plain tree belongs where its files do."""

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from splitter.base.errors import BadInputError
+from splitter.base.errors import ArchsplitError, BadInputError
 from splitter.base.span import Span
 from splitter.base.text import read_text
+from splitter.containers.placeholder import Promise
 from splitter.gpu.devices import Gpu, gpus_named_by
 from splitter.gpu.picks import candidates, fits
 from splitter.gpu.targets import Target
@@ -18,14 +19,39 @@ from splitter.gpu.targets import Target
 _DEEPEST_NESTING = 16
 # Not the other options of clang and nvcc that start like it.
 _JOINED_OUTPUT = re.compile(r"-o(?!$|=|(?:bject|bject-file-name|bjtemp|dir|ptix-ir|pt-info|ptf)(?:=|$)|bjcmt-)")
+# In Nix each job has another prefix, which a macro may name.
+_STORE_HASH = re.compile(r"/[0-9a-z]{32}-")
 _NVCC_FILE_OPTIONS = ("--options-file", "-optf")
 
 
 @dataclass(frozen=True)
 class Invocation:
     arguments: list[str]
-    # An object that had to be built for a GPU that was not chosen, and is to be emptied of its code.
+    # An object whose code is not this job's, and is to be taken out of it.
     to_empty: Path | None = None
+    # What takes the place of each of its containers. None keeps them, without their entries.
+    placeholder: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """What one build makes device code for: some GPUs, and one of several shares of the sources."""
+
+    gpus: Sequence[Gpu]
+    shard: int = 1
+    shards: int = 1
+
+    def promises(self, source: str, arguments: Sequence[str], targets: Iterable[str]) -> list[Promise]:
+        """Empty if the source is this shard's."""
+        owner = int(stable_name(source, arguments), 16) % self.shards + 1
+        return [Promise(owner, self.shards, target) for target in targets if owner != self.shard]
+
+
+def parse_shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"\s*([0-9]{1,6})\s*/\s*([0-9]{1,6})\s*", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise ArchsplitError(f"--shard must be I/N, with I from 1 to N, not '{text}'")
+    return int(found[1]), int(found[2])
 
 
 def expand(arguments: Sequence[str], depth: int = 0) -> list[str]:
@@ -88,7 +114,8 @@ def stable_name(source: str, arguments: Sequence[str]) -> str:
     macros = [b if a == "-D" else a for a, b in zip(arguments, [*arguments[1:], ""], strict=True) if a.startswith("-D")]
     place = path.resolve()
     name = place.relative_to(Path.cwd()) if place.is_relative_to(Path.cwd()) else Path(*place.parts[-2:])
-    return hashlib.sha256(os.fsencode("\0".join([str(name), content, *macros]))).hexdigest()[:16]
+    text = _STORE_HASH.sub("/", "\0".join([str(name), content, *macros]))
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
 
 
 def object_of(source: str, arguments: Sequence[str]) -> Path:

@@ -1,24 +1,24 @@
 """Commands of nvcc."""
 
 import re
-from collections.abc import Sequence
 
 from splitter.base.errors import ArchsplitError
 from splitter.base.resources import shipped
-from splitter.features.compile.command import Invocation, chosen_targets, object_of, stable_name, take
-from splitter.gpu.devices import Gpu
+from splitter.containers.placeholder import as_fatbin
+from splitter.features.compile.command import Invocation, Job, chosen_targets, object_of, stable_name, take
 from splitter.gpu.targets import NvidiaTarget, Target, parse_target
 
 _COMPILES = {"-c", "--compile", "-dc", "--device-c", "-dw", "--device-w"}
+_RELOCATABLE = {"-dc", "--device-c"}
 _NO_LINK = re.compile(
     r"--?(E|M|MM|ptx|cubin|fatbin|cuda|ltoir|optix-ir|lib|dlink|device-link|preprocess|r|V|version|h|help)"
 )
 
 
-def rewrite(arguments: list[str], gpus: Sequence[Gpu], has_random_seed: bool) -> list[Invocation]:
-    """The commands that build only those GPUs' code, with the host code of a build for all."""
+def rewrite(arguments: list[str], job: Job, usage: str) -> list[Invocation]:
+    """The commands that build only the job's device code. `usage` says which options this nvcc has."""
     pairs, rest = _code_pairs(arguments)
-    chosen = chosen_targets((code for _, code in pairs), gpus)
+    chosen = chosen_targets((code for _, code in pairs), job.gpus)
     kept = [pair for pair in pairs if pair[1] in chosen] or pairs[:1]
     added = [f"-gencode=arch={virtual.id},code={code.id}" for virtual, code in kept]
 
@@ -35,13 +35,23 @@ def rewrite(arguments: list[str], gpus: Sequence[Gpu], has_random_seed: bool) ->
             str(shipped("features/compile/arch_list.h")),
             "-DARCHSPLIT_ARCH_LIST=" + "\\,".join(map(str, numbers)),
         ]
-    if sources and has_random_seed and not take(rest, ["-frandom-seed", "--frandom-seed"])[0]:
+    if sources and "--frandom-seed" in usage and not take(rest, ["-frandom-seed", "--frandom-seed"])[0]:
         added.append(f"-frandom-seed=0x{stable_name(sources[0], rest)[:7]}")
     compiles = bool(_COMPILES.intersection(rest))
     if not compiles and not any(map(_NO_LINK.fullmatch, rest)):
         added += ["-Xlinker", f"--script={shipped('features/compile/last.ld')}"]
-    unwanted = pairs and not chosen and compiles and len(sources) == 1
-    return [Invocation(rest + added, object_of(sources[0], rest) if unwanted else None)]
+    if not pairs or not compiles or len(sources) != 1:
+        return [Invocation(rest + added)]
+    output = object_of(sources[0], rest)
+    # Relocatable code is linked with that of the other sources, so every shard needs it.
+    if _RELOCATABLE.intersection(rest) or take(rest, ["-rdc", "--relocatable-device-code"])[0][-1:] == ["true"]:
+        return [Invocation(rest + added, None if chosen else output)]
+    promises = job.promises(sources[0], rest, sorted(target.id for target in chosen))
+    if chosen and not promises:
+        return [Invocation(rest + added)]
+    # The device's front end must run, because it writes the host's stubs.
+    added += ["-fdevice-syntax-only"] if "--fdevice-syntax-only" in usage else []
+    return [Invocation(rest + added, output, as_fatbin(promises))]
 
 
 def _code_pairs(arguments: list[str]) -> tuple[list[tuple[NvidiaTarget, Target]], list[str]]:

@@ -124,7 +124,7 @@ class _Split:
     def _divide(self, builds: Sequence[Package]) -> Division:
         package, united = builds[0], None
         if len(builds) > 1:
-            package, united = merge_builds(builds, self._session.scratch, keep_first=True)
+            package, united = merge_builds(builds, self._session, keep_first=True)
         return replace(divide(package, self._settings, self._session, united), unrecorded=_COMPRESSED_LATER)
 
     def _warn_of_leftovers(self, division: Division) -> None:

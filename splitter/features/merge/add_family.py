@@ -9,6 +9,7 @@ from splitter.base.errors import ArchsplitError, BadInputError
 from splitter.base.session import Session
 from splitter.base.span import same_bytes
 from splitter.config.settings import Settings
+from splitter.containers.placeholder import require_kept
 from splitter.elf.descriptor import Descriptor
 from splitter.features.merge.published import COVERED, Slot, displacing, gains, read_slots
 from splitter.features.merge.union import purposes_in, require_no_clash
@@ -84,6 +85,7 @@ class _Addition:
                     raise shipped.error("it was split with --embedded, so no GPU can be added", "split a new build")
                 if not directory.record:
                     raise shipped.error("its record is missing")
+                require_kept(([each] for gpu in new.gpu_sections for each in gpu.containers.values()), content.name)
                 self._descriptors[file.path] = old.descriptor
                 self._slots[file.path] = read_slots(directory, require_same_host(old, new))
             elif content and file.is_first_name and not (shipped and same_bytes(shipped, content)):

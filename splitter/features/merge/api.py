@@ -15,6 +15,7 @@ def merge(
     output: PathArgument,
     *,
     format: str | None = None,
+    layout: str | None = None,
     by: str | None = None,
     config: PathArgument | None = None,
     compression: str | None = None,
@@ -35,6 +36,7 @@ def merge(
     with open_session(jobs, progress) as session:
         options = split_options(
             format=format,
+            layout=layout,
             by=by,
             config=config,
             compression=compression,

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from splitter.base.errors import ArchsplitError
+from splitter.base.choices import LayoutName
+from splitter.base.errors import ArchsplitError, BadInputError
 from splitter.base.session import Session
 from splitter.features.merge.add_family import add_families
 from splitter.features.merge.builds import merge_builds
 from splitter.features.split.delivery import Delivery, Destination, delivering
-from splitter.features.split.division import Division, divide
+from splitter.features.split.division import Division, divide, nothing_to_split
 from splitter.features.split.options import SplitOptions
 from splitter.features.split.outcome import Outcome
 from splitter.features.split.plan import plan_split
-from splitter.formats.bare import renamed
+from splitter.formats.bare import named_after, renamed
 from splitter.formats.inputs import find_inputs, identified, in_batches, read_inputs, read_labels, stray_warnings
-from splitter.formats.registry import is_loader, output_format
+from splitter.formats.registry import DIRECTORY, format_of, in_layout, is_loader, output_format
 from splitter.package import Package
-from splitter.scan.classify import inventories
 from splitter.store.split_set import SplitSet
 from splitter.tree import safe_path
 
@@ -67,17 +67,26 @@ def _by_package(packages: Sequence[Package], options: SplitOptions) -> list[list
         group, naming = groups[package.identity.key if package.identity else None], options.naming
         if group and not package.identity:
             naming = replace(naming, name=naming.name or group[0].name)
-        group.append(identified(package, naming, options.templates))
+        group.append(identified(_as_asked(package, options), naming, options.templates))
     return list(groups.values())
+
+
+def _as_asked(package: Package, options: SplitOptions) -> Package:
+    """A lone object file or archive has no place in a package, so it becomes a file again."""
+    if not package.bare or named_after(package)[1]:
+        return in_layout(package, options.layout, options.format)
+    if options.format not in (None, DIRECTORY.name):
+        raise BadInputError(package.origin, "it has no place in a package", "put each build in a tree, at its path")
+    return in_layout(package, LayoutName.PREFIX, None)
 
 
 def _under_one_name(packages: Sequence[Package]) -> Sequence[Package]:
     """Bare libraries may have been renamed to tell them apart. Then they go by their SONAME."""
-    files = [file for package in packages if package.bare for file in inventories(package)]
+    files = [named_after(package) for package in packages if package.bare]
     paths = {path for path, _ in files}
     if len(paths) < 2:
         return packages
-    sonames = (inventory.host.elf.soname for _, inventory in files if inventory.host)
+    sonames = (elf.soname for _, elf in files if elf)
     name = min((soname for soname in sonames if soname and "/" not in soname), default=min(paths))
     return [renamed(package, safe_path(name, package.origin)) if package.bare else package for package in packages]
 
@@ -94,10 +103,14 @@ def _divided_by_source(
 ) -> list[list[Division]]:
     sources = defaultdict(list)
     for builds in groups:
-        merged, united = merge_builds(builds, session.scratch)
+        merged, united = merge_builds(builds, session)
         settings = options.config.for_package(merged.name)
         division = divide(merged, settings, session, united if len(builds) > 1 else None)
         sources[merged.identity and merged.identity.source].append(division)
+    for source in sources.values():
+        has_code = any(each.families or each.leftovers for each in source)
+        if not has_code and not format_of(source[0].package).passes_on:
+            raise nothing_to_split(source[0])
     return list(sources.values())
 
 

@@ -40,6 +40,7 @@ def split(
     output: PathArgument | None = None,
     *,
     format: str | None = None,
+    layout: str | None = None,
     by: str | None = None,
     config: PathArgument | None = None,
     compression: str | None = None,
@@ -70,6 +71,7 @@ def split(
 
         chosen = options.split_options(
             format=format,
+            layout=layout,
             by=by,
             config=config,
             compression=compression,

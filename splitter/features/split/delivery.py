@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from splitter.base.choices import Role
-from splitter.base.errors import ArchsplitError
+from splitter.base.errors import ArchsplitError, BadInputError
 from splitter.base.output import check_output, check_writable
 from splitter.base.session import Session
 from splitter.base.span import Span
@@ -21,7 +21,7 @@ from splitter.features.split.write import fill_source
 from splitter.formats.protocol import PackageFormat, Parcel, Renewal
 from splitter.formats.registry import format_of
 from splitter.gpu.families import Family
-from splitter.loader.build import LoaderBuilder, find_compiler
+from splitter.loader.build import LoaderBuilder, find_compiler, ready_loader
 from splitter.package import Identity
 
 _LONGEST_FILE_NAME = 255
@@ -85,7 +85,8 @@ class Delivery:
         own = {}
         for each in plan.packages:
             for machine in dict.fromkeys(library.survey.machine for library in each.division.libraries):
-                find_compiler(machine)  # Before the long work.
+                if not ready_loader():
+                    find_compiler(machine)  # Before the long work.
                 if plan.format.layout.has_own_loaders:
                     own[machine] = self._loader_for(machine)
                     plan.format.require_fit(each.outputs[0].package, own[machine])
@@ -216,6 +217,8 @@ class Delivery:
 def checked_loader(loader: bytes, machine: Machine) -> bytes:
     """Not checked where it is built, which must start before the ELF reader is imported."""
     if not loader.startswith(MAGIC) or Elf(Span.of_bytes(loader, LOADER_SONAME)).machine != machine:
+        if ready := ready_loader():
+            raise BadInputError(str(ready), f"ARCHSPLIT_LOADER is no loader for {machine.debian_name}")
         compiler = find_compiler(machine)[0]
         raise ArchsplitError(f"{compiler} does not build for {machine.debian_name}", "set CC to one that does")
     return loader
@@ -254,7 +257,7 @@ def _original(plan: PackagePlan) -> Original:
         merged=division.merged,
         split_files=tuple(library.path for library in division.libraries),
         leftovers=division.leftovers,
-        is_copied=format_of(package).passes_on and not division.families,
+        is_copied=format_of(package).passes_on and bool(package.archive) and not division.families,
         warnings=division.warnings,
         package_warnings=plan.warnings,
     )

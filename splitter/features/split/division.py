@@ -12,6 +12,7 @@ from splitter.base.span import Span
 from splitter.base.text import human_size, plural
 from splitter.config.settings import Settings
 from splitter.containers.model import Container
+from splitter.containers.placeholder import require_kept
 from splitter.elf.blobs import Blob, movable_blobs
 from splitter.elf.host import Host
 from splitter.features.split.embedded import common_code, largest_saving
@@ -219,6 +220,8 @@ class _Divider:
 
     def _sort_code(self, path: str, inventory: Inventory) -> None:
         host, united = inventory.host, self._united.get(path)
+        if self._session and not united:
+            require_kept(([container] for container in inventory.containers), inventory.span.name)
         if not inventory.has_code and not united:
             if host and host.is_debug_file and self._package.bare:
                 self._leave(path, Reason.DEBUG_FILE, 0)

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from splitter.base.reasons import Reason, UnsplittableError
 from splitter.base.span import Span
@@ -10,8 +10,10 @@ from splitter.containers.model import Container
 from splitter.containers.recompress import Recipe
 from splitter.elf.blobs import Blob
 from splitter.elf.descriptor import Descriptor, shape_of
+from splitter.elf.editor import Editor
 from splitter.elf.hollow import hollow
 from splitter.elf.host import Host
+from splitter.elf.reader import Segment
 from splitter.elf.survey import Survey, survey
 from splitter.gpu.targets import Target
 from splitter.store.layout import Layout
@@ -40,9 +42,16 @@ class LibraryPlan:
     def containers(self) -> list[Container]:
         return self.merged or self.survey.containers
 
+    def descriptor(self, identity: bytes) -> Descriptor:
+        return _describe(self.path, self.survey, self.containers, self.layout, identity)
+
+    def hollowed(self, identity: bytes) -> tuple[Editor, list[Segment]]:
+        """One shard's GPU section may be tiny, though there is much to save."""
+        return hollow(self.survey, self.descriptor(identity), self.layout.has_own_loaders, may_grow=bool(self.merged))
+
     @property
     def descriptor_version(self) -> int:
-        return describe(self.path, self.survey, self.layout, bytes(16)).version
+        return self.descriptor(bytes(16)).version
 
     @property
     def irreproducible(self) -> list[Span]:
@@ -62,12 +71,12 @@ def plan_library(
     if not any(container.code for container in merged or found.containers):
         raise UnsplittableError(Reason.EMPTY_CONTAINERS)
     # The identity does not change the layout, so a trial without it meets every obstacle.
-    trial, _ = hollow(found, describe(path, found, layout, bytes(16)), layout.has_own_loaders)
-    unknown: list[Recipe | None] = [None] * len(found.containers)
-    return LibraryPlan(path, found, layout, unknown, sum(stretch.size for stretch in trial.stretches()), merged)
+    plan = LibraryPlan(path, found, layout, [None] * len(found.containers), 0, merged)
+    trial, _ = plan.hollowed(bytes(16))
+    return replace(plan, hollowed_size=sum(stretch.size for stretch in trial.stretches()))
 
 
-def describe(path: str, found: Survey, layout: Layout, identity: bytes) -> Descriptor:
+def _describe(path: str, found: Survey, containers: Sequence[Container], layout: Layout, identity: bytes) -> Descriptor:
     """What tells the loader where the packs of the library at `path` are."""
     name = f"{posixpath.basename(path)[:_LONGEST_NAME]}-{identity.hex()[:8]}"
     if layout.has_own_loaders:
@@ -78,7 +87,7 @@ def describe(path: str, found: Survey, layout: Layout, identity: bytes) -> Descr
         identity,
         start,
         max((section.end_address for section in found.wrapper_sections), default=0) - start,
-        tuple((address, shape_of(container)) for address, container in found.wrapped.items()),
+        tuple(zip(found.wrapped, map(shape_of, containers), strict=False)),
         name,
         posixpath.relpath(f"/{directory}", posixpath.dirname(f"/{path}")),
         f"/{directory}",

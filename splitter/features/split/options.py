@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from splitter.base.arguments import PathArgument, WordsArgument, as_choice, as_size, as_words, optional_path
-from splitter.base.choices import By, Compression
+from splitter.base.choices import By, Compression, LayoutName
 from splitter.config.load import load_config
 from splitter.config.settings import Config, Settings
 from splitter.formats.protocol import Naming
@@ -19,11 +19,13 @@ class SplitOptions:
     naming: Naming = field(default_factory=Naming)
     # In bytes. A package that would save less is not split.
     min_saving: int = 0
+    layout: LayoutName | None = None
 
 
 def split_options(
     *,
     format: str | None,
+    layout: str | None,
     by: str | None,
     config: PathArgument | None,
     compression: str | None,
@@ -46,4 +48,6 @@ def split_options(
     )
     naming = Naming(name, package_version, maintainer)
     loaded = load_config(optional_path(config), flags)
-    return SplitOptions(loaded, format, optional_path(templates), naming, as_size(min_saving))
+    return SplitOptions(
+        loaded, format, optional_path(templates), naming, as_size(min_saving), as_choice(layout, LayoutName, "layout")
+    )

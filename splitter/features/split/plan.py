@@ -55,7 +55,7 @@ class SplitPlan:
 
 def plan_split(source: Sequence[Division], options: SplitOptions) -> SplitPlan:
     """Raises whatever the input or the options could make the writer raise."""
-    if not any(division.families for division in source) and not format_of(source[0].package).passes_on:
+    if not any(each.families or each.merged for each in source) and not format_of(source[0].package).passes_on:
         raise nothing_to_split(source[0])
     format = output_format(source[0].package, options.format)
     for division in source[1:]:
@@ -74,7 +74,10 @@ def plan_package(division: Division, blueprints: Sequence[Blueprint]) -> Package
     trees = _shared_out(division, blueprints, linked)
     outputs = tuple(
         PlannedPackage(
-            blueprint.role,
+            # Merged archives have no families, and are no mere sibling.
+            Role.COMMON
+            if blueprint.role is Role.SIBLING and division.merged and division.leftovers
+            else blueprint.role,
             with_files(blueprint, tree),
             blueprint.family,
             division.settings.compression,

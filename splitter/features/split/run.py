@@ -12,6 +12,7 @@ from splitter.features.split.outcome import Outcome
 from splitter.features.split.passing_over import Sieve
 from splitter.features.split.plan import plan_split
 from splitter.formats.inputs import by_source, find_inputs, identified, read_inputs, stray_warnings
+from splitter.formats.registry import in_layout
 
 
 def split(inputs: Sequence[Path], destination: Destination, options: SplitOptions, session: Session) -> Outcome:
@@ -26,7 +27,8 @@ def split(inputs: Sequence[Path], destination: Destination, options: SplitOption
             # Each source is unpacked, split and removed before the next, so scratch space follows the largest.
             with session.scratch_space():
                 packages = [
-                    identified(each, options.naming, options.templates) for each in read_inputs(source, session)
+                    identified(in_layout(each, options.layout, options.format), options.naming, options.templates)
+                    for each in read_inputs(source, session)
                 ]
                 names += (each.name for each in packages)
                 divisions = [divide(each, options.config.for_package(each.name), session) for each in packages]

@@ -10,8 +10,7 @@ from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.containers.model import Container
 from splitter.elf.debug_file import debug_file_path, renew_debuglink, with_first_segment_size
-from splitter.elf.hollow import hollow
-from splitter.features.split.library import LibraryPlan, describe
+from splitter.features.split.library import LibraryPlan
 from splitter.gpu.families import Family
 from splitter.gpu.picks import fits
 from splitter.gpu.targets import Target
@@ -68,8 +67,7 @@ def split_library(
     parts = [plan.path, *host, *(checksum for row in packs.checksums for checksum in row)]
     identity = hashlib.sha256(os.fsencode("\0".join(parts))).digest()[:16]
 
-    descriptor = describe(plan.path, plan.survey, plan.layout, identity)
-    editor, segments = hollow(plan.survey, descriptor, plan.layout.has_own_loaders)
+    editor, segments = plan.hollowed(identity)
     elf, mended = plan.survey.elf, {}
     first_size = next(segment.p_memsz for segment in segments if segment.p_type == "PT_LOAD")
     if (debug_path := debug_file_path(elf) or "") in debug_files and first_size != elf.loads[0].p_memsz:
@@ -86,7 +84,7 @@ def split_library(
     return HollowedLibrary(
         hollowed,
         checksum.hex,
-        descriptor.installed_path.lstrip("/"),
+        plan.descriptor(identity).installed_path.lstrip("/"),
         scratch.store(document),
         packs.seal(identity),
         {family: pack.gpus for family, pack in plans.items()},

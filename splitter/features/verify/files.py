@@ -1,10 +1,11 @@
 """Proving that split packages hold the original's files and metadata, and nothing else."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from splitter.base.checksum import checksum_of
-from splitter.base.findings import Finding, FindingKind
+from splitter.base.errors import BadInputError
+from splitter.base.findings import Finding, FindingKind, damage_from
 from splitter.base.session import Session
 from splitter.base.span import Span, same_bytes
 from splitter.base.workers import Workers
@@ -12,6 +13,7 @@ from splitter.elf.debug_file import with_first_segment_size
 from splitter.elf.machines import LOADER_SONAME
 from splitter.elf.reader import MAGIC, Elf
 from splitter.features.verify.claims import claim_findings
+from splitter.features.verify.objects import is_mergeable, lost_in_merge
 from splitter.formats.registry import format_of
 from splitter.package import Package
 from splitter.store.layout import is_manifest
@@ -24,25 +26,46 @@ def package_findings(original: Package, split: SplitPackage, session: Session) -
     format, members = format_of(split.common), original.tree.members
     hollowed = {members[path].inode for path in split.manifest.pack_directories if path in members}
     parts = [replace(part, tree=tree) for part, tree in split.trees.items()]
-    yield from member_findings(original, parts, hollowed, session.workers)
+    merged = _merged_files(original, parts) if split.has_other_builds else {}
+    yield from member_findings(original, parts, hollowed | set(merged), session.workers)
+    yield from _merged_findings(merged, session.workers)
     yield from _stray_findings(original, split)
     yield from _loader_findings(split)
     yield from claim_findings(split)
     if split.is_packaged:
         given = {package.name for package in split.parts}
         for name in (*(row.package for row in split.manifest.families), format.metapackage(split.name)):
-            if name not in given:
+            if name and name not in given:
                 yield Finding(FindingKind.MISSING, name, "the package is not among the inputs")
         yield from format.relation_findings(split)
     yield from format.metadata_findings(original, split, session)
 
 
 def sibling_findings(original: Package, sibling: Package, workers: Workers) -> Iterator[Finding]:
-    """For a package that had nothing to move."""
-    yield from member_findings(original, [sibling], set(), workers)
+    """For a package that had nothing to move, though its archives may have been merged."""
+    merged = _merged_files(original, [sibling])
+    yield from member_findings(original, [sibling], set(merged), workers)
+    yield from _merged_findings(merged, workers)
     before, after = original.archive, sibling.archive
-    if format_of(original).passes_on and before and after and not same_bytes(before, after):
+    if format_of(original).passes_on and before and after and not merged and not same_bytes(before, after):
         yield Finding(FindingKind.DAMAGE, sibling.origin, "it is not a copy of the original")
+
+
+def _merged_files(build: Package, parts: Sequence[Package]) -> dict[str, tuple[Span, Span]]:
+    """The object files and archives that differ, as the build has them and as they were shipped."""
+    shipped = {path: member.content for part in parts for path, member in part.tree.members.items()}
+    pairs = ((member.path, old, shipped.get(member.path)) for member, old in build.tree.files() if is_mergeable(old))
+    return {path: (old, new) for path, old, new in pairs if new and not same_bytes(old, new)}
+
+
+def _merged_findings(merged: Mapping[str, tuple[Span, Span]], workers: Workers) -> Iterator[Finding]:
+    def compare(pair: tuple[Span, Span]) -> Finding | None:
+        try:
+            return Finding(FindingKind.DAMAGE, pair[1].name, lost) if (lost := lost_in_merge(*pair)) else None
+        except BadInputError as error:
+            return damage_from(error)
+
+    return filter(None, workers.map("Comparing members", compare, merged.values(), lambda pair: pair[0].size))
 
 
 def _loader_findings(split: SplitPackage) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -16,9 +16,10 @@ from splitter.elf.host import Host
 from splitter.elf.second_opinion import reader_name, second_views
 from splitter.features.verify import library as library_checks
 from splitter.features.verify.files import package_findings, sibling_findings
+from splitter.features.verify.objects import is_mergeable
 from splitter.formats import bare
 from splitter.formats.inputs import by_split, find_inputs, read_input, read_inputs, read_labels, stray_warnings
-from splitter.formats.registry import format_of
+from splitter.formats.registry import format_of_split
 from splitter.package import Package
 from splitter.scan.classify import classify, classify_bytes
 from splitter.store import hints
@@ -108,11 +109,31 @@ def _verify_original(
         verify_package(_placed(original, split), split, session, tally)
     elif may_be_sibling and (sibling := given.successor_of(original)):
         tally.findings += sibling_findings(original, sibling, session.workers)
+    elif merged := _with_merged_archives(original, given):
+        tally.packages.append(merged.name or merged.origin)
+        tally.files += len(list(original.tree.files()))
+        tally.findings += sibling_findings(original, merged, session.workers)
     elif may_be_sibling and not _needs_successor(original, written_sources()):
         tally.notes.append(f"{original.origin} has no GPU code, and nothing was made from it")
     else:
         tally.findings.append(Finding(FindingKind.MISSING, original.origin, "no common package was made from it"))
         tally.notes += [] if given.splits else ["To verify what prune made, give its GPUs with --gpu."]
+
+
+def _with_merged_archives(build: Package, given: SplitSet) -> Package | None:
+    """What `merge` made of builds whose GPU code is all in object files and archives. That has no manifest."""
+    merged = given.successor_of(build) if build.identity else next(iter(given.packages), None)
+    if not merged or not any(is_mergeable(content) for _, content in build.tree.files()):
+        return None
+    holders = (file for file in classify(build) if file.has_code and file.member.content)
+    if not all(file.member.content and is_mergeable(file.member.content) for file in holders):
+        return None
+    files = list(merged.tree.files())
+    if build.bare and len(files) == 1:
+        return bare.renamed(
+            replace(merged, tree=merged.tree.only({files[0][0].path})), next(build.tree.files())[0].path
+        )
+    return merged
 
 
 def _likeliest(original: Package, splits: Sequence[SplitPackage]) -> SplitPackage | None:
@@ -134,7 +155,7 @@ def _placed(original: Package, split: SplitPackage) -> Package:
     if split.has_other_builds:
         return split.in_place(original)
     name = os.path.basename(next(iter(split.manifest.pack_directories), member.path))
-    return bare.placed(bare.renamed(original, name), inventory.host.elf, format_of(original).layout)
+    return bare.placed(bare.renamed(original, name), inventory.host.elf, format_of_split(split).layout)
 
 
 def verify_package(original: Package, split: SplitPackage, session: Session, tally: Tally) -> None:
@@ -148,7 +169,7 @@ def verify_package(original: Package, split: SplitPackage, session: Session, tal
         for path in split.manifest.pack_directories
         if (member := original.tree.members.get(path)) and member.content and path in split.index.files
     }
-    own_loader = format_of(split.common).layout.has_own_loaders
+    own_loader = split.layout.has_own_loaders
     to_view = [] if split.has_other_builds else [after for _, after in libraries.values()]
     with workers.meanwhile(lambda: second_views(to_view)) as views:
         findings += package_findings(original, split, session)
@@ -188,7 +209,7 @@ def _verify_code(
     rows = [row for row in split.manifest.families if row.name in library.packs]
     table = split.index.files.get(table_path := f"{split.manifest.pack_directories[path]}/{hints.FILE_NAME}")
     served = [(row.package, library.packs[row.name][0].index.gpus) for row in rows]
-    format = format_of(split.common)
+    format = format_of_split(split)
     expected = hints.encode_hints(format.metapackage(split.name), served, format.installer(split.common))
     if library.record and set(library.record.packs) <= set(library.packs):
         if not table or table.head(len(expected) + 1) != expected:

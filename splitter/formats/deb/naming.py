@@ -2,28 +2,24 @@
 
 import posixpath
 import re
-from contextlib import suppress
 from dataclasses import replace
 
 from splitter.base.errors import BadInputError
-from splitter.containers.loose import read_loose
-from splitter.elf.reader import MAGIC, Elf
 from splitter.formats import bare
 from splitter.formats.deb.control import MAINTAINER, PACKAGE_NAME, check_identity, check_name, check_version
 from splitter.formats.deb.metadata import LDCONFIG_TRIGGER, new_control_files, with_fields
 from splitter.formats.deb.templates import Templates
 from splitter.formats.protocol import Naming
 from splitter.package import ANY_ARCHITECTURE, Package
-from splitter.scan.classify import classify
 from splitter.store.layout import Layout
 
 
 def adopted(package: Package, naming: Naming, templates: Templates, layout: Layout) -> Package:
     """What `naming` leaves open follows from the main library, or else from the directory's name."""
-    path, elf = _lone_file(package) if package.bare else _main_file(package)
+    path, elf = bare.named_after(package)
     if package.bare:
         package = bare.placed(package, elf, layout)
-    file_name = posixpath.basename(path)
+    file_name = posixpath.basename(path) if elf else ""
     name = naming.name or (_library_name(elf.soname or file_name, package.origin) if elf else _directory_name(package))
     values = {
         "package": check_name(name, package.origin),
@@ -36,29 +32,6 @@ def adopted(package: Package, naming: Naming, templates: Templates, layout: Layo
     files = {**new_control_files(texts, package.tree.newest_time), **package.metadata_files}
     made_up = frozenset(texts).difference(package.metadata_files)
     return with_fields(replace(package, metadata_files=files, adopted=True, made_up=made_up), fields)
-
-
-def _main_file(package: Package) -> tuple[str, Elf | None]:
-    """The host file that the package is named after: a library with GPU code before others, then the largest."""
-    ranked = []
-    for file in classify(package):
-        # Damage is for the plan to report, unless the file is excluded.
-        host = file.reading.inventory and file.reading.inventory.host
-        if file.is_first_name and host and host.elf.is_linked:
-            ranked.append(((file.has_code, bool(host.elf.soname), host.elf.span.size, file.path), host.elf))
-    if not ranked:
-        return "", None
-    rank, elf = max(ranked, key=lambda pair: pair[0])
-    return rank[-1], elf
-
-
-def _lone_file(package: Package) -> tuple[str, Elf | None]:
-    """With nothing to rank, the headers are enough."""
-    ((member, content),) = package.tree.files()
-    with suppress(BadInputError):
-        if content.head(len(MAGIC)) == MAGIC and not read_loose(content) and (elf := Elf(content)).is_linked:
-            return member.path, elf
-    return "", None
 
 
 def _library_name(soname: str, origin: str) -> str:

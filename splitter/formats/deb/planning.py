@@ -37,6 +37,7 @@ def plan_addition(published: Outline, new: Sequence[Family], templates: Template
 
 def _version_suffix(source: Sequence[Outline]) -> str:
     chosen = {outline.settings.version_suffix for outline in source if outline.families}
+    chosen = chosen or {source[0].settings.version_suffix}
     if len(chosen) > 1:
         raise BadInputError(source[0].package.origin, "packages of one source need the same version-suffix")
     (suffix,) = chosen

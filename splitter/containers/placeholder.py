@@ -1,0 +1,61 @@
+"""What `compile` leaves in the place of a container whose code this job does not build. See docs/formats.md."""
+
+import re
+import struct
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from splitter.base.errors import BadInputError
+from splitter.base.span import align_up
+from splitter.containers import bundle, fatbin
+from splitter.containers.model import Container, Entry, Kind
+
+# As a host's entry, which no runtime or tool takes for code.
+_ID = re.compile(r"host-archsplit1-shard-([0-9]{1,9})-of-([0-9]{1,9})-(.+)")
+_FATBIN_ENTRY = struct.Struct("<HHIQ48x")
+
+
+@dataclass(frozen=True, order=True)
+class Promise:
+    """Another shard builds this container's code for that target."""
+
+    shard: int
+    shards: int
+    target: str
+
+    @property
+    def id(self) -> str:
+        return f"host-archsplit1-shard-{self.shard}-of-{self.shards}-{self.target}"
+
+
+def promise_in(entry: Entry) -> Promise | None:
+    found = _ID.fullmatch(entry.id) if entry.kind is Kind.HOST else None
+    return Promise(int(found[1]), int(found[2]), found[3]) if found else None
+
+
+def as_bundle(promises: Sequence[Promise]) -> bytes:
+    return bundle.table([(0, bundle.make_entry(promise.id, 0, 0, b"")) for promise in promises])
+
+
+def as_fatbin(promises: Sequence[Promise]) -> bytes:
+    entries = b""
+    for promise in promises:
+        text = promise.id.encode().ljust(align_up(len(promise.id) + 1, fatbin.ALIGNMENT), b"\0")
+        entries += _FATBIN_ENTRY.pack(fatbin.PLACEHOLDER, 0x101, _FATBIN_ENTRY.size, len(text)) + text
+    return fatbin.header(len(entries)) + entries
+
+
+def require_kept(versions: Iterable[Sequence[Container]], name: str) -> None:
+    """Raises if a shard is missing. Each of `versions` has one container as the builds have it."""
+    broken: set[Promise] = set()
+    for containers in versions:
+        promises = [promise for each in containers for entry in each.entries if (promise := promise_in(entry))]
+        present = {target.id for each in containers for target in each.targets} if promises else set()
+        broken.update(promise for promise in promises if promise.target not in present)
+    if broken:
+        named = ", ".join(f"{each.shard}/{each.shards} for {each.target}" for each in sorted(broken))
+        raise BadInputError(
+            name,
+            f"the shard {named} is missing" if len(broken) == 1 else f"the shards {named} are missing",
+            "give `archsplit merge` the result of every job",
+        )

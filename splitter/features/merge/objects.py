@@ -1,0 +1,131 @@
+"""Merging builds of an object file, and static archives member by member."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from splitter.base import archive
+from splitter.base.checksum import checksum_of
+from splitter.base.errors import ArchsplitError
+from splitter.base.reasons import UnsplittableError
+from splitter.base.scratch import Scratch
+from splitter.base.session import Session
+from splitter.base.span import Span, same_bytes
+from splitter.elf.compact import compact_object
+from splitter.elf.host import Host, read_host
+from splitter.features.merge.containers import united_container
+from splitter.report.reasons import why
+from splitter.sameness.hosts import ADVICE
+from splitter.sameness.objects import fingerprint, look_like_one_source, offered_symbols
+from splitter.scan.objects import identity_of, object_in
+
+
+def merged_object(builds: Sequence[Span], scratch: Scratch) -> Span:
+    """They must be object files. The first gives the host code."""
+    hosts = list(map(read_host, builds))
+    first = fingerprint(hosts[0])
+    for other in hosts[1:]:
+        if (theirs := fingerprint(other)) != first:
+            raise _not_the_same(hosts[0], other, first.first_difference(theirs))
+    return _with_all_code(hosts, scratch)
+
+
+def _not_the_same(first: Host, second: Host, difference: str) -> ArchsplitError:
+    names = f"{first.elf.span.name} and {second.elf.span.name}"
+    return ArchsplitError(f"the host code of {names} is not the same: {difference}", ADVICE)
+
+
+def _with_all_code(hosts: Sequence[Host], scratch: Scratch) -> Span:
+    host = hosts[0]
+    name, span = host.elf.span.name, host.elf.span
+    for number in range(len(host.gpu_sections)):
+        host = read_host(span) if number else host
+        gpu, columns = host.gpu_sections[number], [each.gpu_sections[number].containers.values() for each in hosts]
+        rows = enumerate(zip(*columns, strict=True))
+        united = [united_container(row, f"container {n} of {name}", scratch).span for n, row in rows]
+        try:
+            editor = compact_object(host.elf, gpu, {at: [new] for at, new in zip(gpu.containers, united, strict=True)})
+        except UnsplittableError as refusal:
+            raise span.error(f"cannot be merged, because {why(refusal)}") from refusal
+        span = scratch.concatenate(editor.spans(), name)
+        for each in united:
+            scratch.discard(each)
+    return span
+
+
+@dataclass(frozen=True)
+class _Member:
+    name: str
+    content: Span
+    # The same for builds of one source.
+    identity: str
+    # Its symbols, if its archive has an index. Only that knows those of LTO's objects.
+    symbols: Sequence[bytes] | None
+
+
+# A name, an identity, and how many members with both came before in the archive.
+_Key = tuple[str, str, int]
+
+
+def merged_archive(builds: Sequence[Span], session: Session) -> Span:
+    """With every member of any build. The result does not depend on their order."""
+    tables = sorted((_members_of(build, session) for build in builds), key=_rank)
+    versions: dict[_Key, list[_Member]] = defaultdict(list)
+    for table in tables:
+        for key, member in table.items():
+            versions[key].append(member)
+    _require_no_rivals(tables)
+    scratch = session.scratch
+    merged = session.workers.map(
+        "Merging members", lambda own: _merged_member(own, scratch), versions.values(), lambda own: own[0].content.size
+    )
+    whole = scratch.concatenate(archive.assembled(merged), builds[0].name)
+    for _, content, _ in merged:
+        scratch.discard(content)
+    return whole
+
+
+def _members_of(build: Span, session: Session) -> dict[_Key, _Member]:
+    members, listed = list(archive.members(build)), archive.symbols_by_member(build)
+    identities = session.workers.map("Comparing members", lambda member: identity_of(member[1]), members)
+    seen: Counter[tuple[str, str]] = Counter()
+    table = {}
+    for number, ((name, content), identity) in enumerate(zip(members, identities, strict=True)):
+        table[name, identity, seen[name, identity]] = _Member(
+            name, content, identity, listed[number] if listed else None
+        )
+        seen[name, identity] += 1
+    return table
+
+
+def _rank(table: dict[_Key, _Member]) -> tuple[int, str]:
+    """The fullest build sets the order of the members."""
+    return -len(table), checksum_of(chunk for member in table.values() for chunk in member.content.windows())
+
+
+def _require_no_rivals(tables: Sequence[dict[_Key, _Member]]) -> None:
+    """Two builds of one source whose host code differs must not pass for two members."""
+    by_name: dict[str, dict[_Key, _Member]] = defaultdict(dict)
+    for table in tables:
+        for key, member in table.items():
+            by_name[member.name].setdefault(key, member)
+    for namesakes in by_name.values():
+        apart = ((a, b) for a in namesakes for b in namesakes if a < b and a[1] != b[1])
+        for a, b in (pair for pair in apart if not any(pair[0] in table and pair[1] in table for table in tables)):
+            first, second = object_in(namesakes[a].content), object_in(namesakes[b].content)
+            if not first or not second:
+                names = f"{namesakes[a].content.name} and {namesakes[b].content.name}"
+                raise ArchsplitError(f"the builds conflict: {names} differ, and are not object files that can merge")
+            if look_like_one_source(first, second):
+                raise _not_the_same(first, second, fingerprint(first).first_difference(fingerprint(second)))
+
+
+def _merged_member(versions: Sequence[_Member], scratch: Scratch) -> archive.NewMember:
+    first, content = versions[0], versions[0].content
+    if not all(same_bytes(content, other.content) for other in versions[1:]):
+        content = _with_all_code([read_host(each.content) for each in versions], scratch)
+    if first.symbols is not None:
+        return first.name, content, first.symbols
+    host = object_in(content)
+    return first.name, content, [os.fsencode(name) for name, _ in offered_symbols(host)] if host else []

@@ -1,0 +1,108 @@
+"""Directories such as lib/, bin/ and share/, with no metadata: Nix's store paths, and whatever has a prefix."""
+
+import os
+import posixpath
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from splitter.base.choices import Role
+from splitter.base.errors import BadInputError
+from splitter.base.session import Session
+from splitter.base.span import Span
+from splitter.formats import bare
+from splitter.formats.disk import read_directory, write_directories
+from splitter.formats.protocol import Blueprint, Naming, Outline, PackageFormat, Parcel
+from splitter.package import ANY_ARCHITECTURE, Identity, Membership, Package
+from splitter.store.layout import PREFIX
+from splitter.store.manifest import PACKAGE_NAME, read_manifest
+from splitter.tree import FileTree
+
+
+class PrefixFormat(PackageFormat):
+    """Where `split` has put them, the directories' names say what they are. Anywhere else their files do."""
+
+    name = default_output = "prefix"
+    layout = PREFIX
+    loader_name = ""
+
+    def recognises(self, path: Path) -> bool:
+        return bool(_common_beside(path))
+
+    def read(self, path: Path, session: Session) -> Package:
+        return replace(self.read_label(path, session), tree=read_directory(path))
+
+    def read_label(self, path: Path, session: Session) -> Package:
+        common, membership = _common_beside(path), None
+        assert common
+        if common != path:
+            family, rows = path.name.removeprefix(f"{common.name}-"), []
+            # Damage to the manifest is for those who read the common directory to report.
+            with suppress(BadInputError):
+                rows = read_manifest(Span.of_file(_manifest_in(common))).families
+            gpus = (gpu for row in rows if row.name == family for gpu in row.gpus)
+            membership = Membership(common.name, family, " ".join(gpus))
+        return Package(self.name, FileTree(str(path)), _identity(path.name, common.name), membership)
+
+    def adopt(self, package: Package, naming: Naming, templates: Path | None) -> Package:
+        path, elf = bare.named_after(package)
+        if package.bare and not elf:
+            identity = replace(_identity(_plain(path), _plain(path)), file_name=path)
+            return replace(package, identity=identity, adopted=True)
+        stem = posixpath.basename(path).partition(".so")[0] or posixpath.basename(posixpath.abspath(package.origin))
+        name = naming.name or _plain(stem)
+        if not PACKAGE_NAME.fullmatch(name):
+            raise BadInputError(package.origin, f"'{name}' is not a valid name", "use letters, digits and + . _ -")
+        placed = bare.placed(package, elf, self.layout) if package.bare else package
+        return replace(placed, identity=_identity(name, name), adopted=True, bare=False)
+
+    def plan(self, source: Sequence[Outline], templates: Path | None) -> list[list[Blueprint]]:
+        return [_blueprints(outline) for outline in source]
+
+    def file_name(self, identity: Identity, ambiguous: bool) -> str:
+        return identity.file_name or identity.name
+
+    def write(self, parcels: Sequence[Parcel], session: Session) -> None:
+        """A lone file that nothing was split from is written as a file again."""
+        places = [session.scratch.new_path() if each.package.bare else each.path for each in parcels]
+        write_directories([(each.package.tree, place) for each, place in zip(parcels, places, strict=True)], session)
+        for each, place in zip(parcels, places, strict=True):
+            if each.package.bare:
+                (place / each.path.name).rename(each.path)
+
+    def metapackage(self, common: str) -> str:
+        return ""
+
+
+def _blueprints(outline: Outline) -> list[Blueprint]:
+    original = outline.package
+    common = Package(original.format, FileTree(original.origin), original.identity, bare=original.bare)
+    blueprints = [Blueprint(Role.COMMON, common)]
+    for family in outline.families:
+        identity = _identity(f"{original.name}-{family.name}", original.name)
+        membership = Membership(original.name, family.name, " ".join(gpu.name for gpu in family.gpus))
+        blueprints.append(
+            Blueprint(Role.FAMILY, Package(original.format, FileTree(original.origin), identity, membership), family)
+        )
+    return blueprints
+
+
+def _identity(name: str, common: str) -> Identity:
+    return Identity(name, "0", ANY_ARCHITECTURE, (common, "0"))
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9+._-]+", "-", text).strip("+._-")[:60] or "gpu-data"
+
+
+def _manifest_in(common: Path) -> Path:
+    return common / PREFIX.manifest_path(common.name, ANY_ARCHITECTURE)
+
+
+def _common_beside(path: Path) -> Path | None:
+    """The directory itself, or the one whose name with a family's is its own."""
+    words = path.name.split("-") if PACKAGE_NAME.fullmatch(path.name) and path.is_dir() else []
+    candidates = (path.with_name("-".join(words[:count])) for count in range(len(words), 0, -1))
+    return next((each for each in candidates if os.path.isfile(_manifest_in(each))), None)
