@@ -1,4 +1,4 @@
-"""Putting other containers in the place of a file's own. The result needs no loader. Only in an object can they grow."""
+"""Putting other containers in the place of a file's own, with no loader. Only in an object can they grow."""
 
 import copy
 import itertools

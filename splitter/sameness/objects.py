@@ -49,7 +49,7 @@ def _parts(host: Host) -> Iterator[tuple[str, str]]:
     can_shift = any(len(own) > 1 for own in numbers.values())
 
     def content(section: Section) -> Iterator[bytes]:
-        yield f"{section.sh_type} {section.sh_flags} {section.sh_addralign} {section.sh_link} {section.sh_info}".encode()
+        yield repr((section.sh_type, section.sh_flags, section.sh_addralign, section.sh_link, section.sh_info)).encode()
         if section.index in numbers:
             yield b"%d" % len(numbers[section.index])
         elif section.sh_type == "SHT_RELA" and can_shift:
