@@ -165,7 +165,9 @@ def test_packages_with_different_archives_are_united(tmp_path, kind):
 
 def test_a_library_beside_its_archive(tmp_path):
     builds = [
-        make_tree(tmp_path / t, {f"{LIBDIR}/libsample.a": hip_archive(t), f"{LIBDIR}/libsample.so.1": build.hip_library(t)})
+        make_tree(
+            tmp_path / t, {f"{LIBDIR}/libsample.a": hip_archive(t), f"{LIBDIR}/libsample.so.1": build.hip_library(t)}
+        )
         for t in TARGETS
     ]
     archsplit("merge", *builds, "-o", "out", "--format", "tree", "--no-loader")

@@ -129,4 +129,7 @@ def test_cuda_shards(tmp_path):
 @pytest.mark.fast
 @pytest.mark.parametrize("shard", ["0/2", "3/2", "1", "1/0", "a/b", "", "-1/2", "1/2/3"])
 def test_a_bad_shard(shard):
-    assert "--shard must be I/N" in archsplit("compile", "--gpu", "gfx900", f"--shard={shard}", "--", "true", status=2).stderr
+    assert (
+        "--shard must be I/N"
+        in archsplit("compile", "--gpu", "gfx900", f"--shard={shard}", "--", "true", status=2).stderr
+    )
