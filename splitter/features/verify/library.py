@@ -12,6 +12,7 @@ from splitter.base.workers import Workers
 from splitter.containers import ccob
 from splitter.containers.contents import stored_entries
 from splitter.containers.model import Container, EntryKey, Format
+from splitter.containers.placeholder import promise_in
 from splitter.elf.blobs import all_blobs
 from splitter.elf.host import Host
 from splitter.elf.images import COUNT
@@ -119,7 +120,8 @@ def _container_findings(
     path: str, number: int, original: Container, copies: list[_Copy], known: KnownChecksums, sole_build: bool
 ) -> Iterator[Finding]:
     expected = _checksums(original, known)
-    unseen = set(expected)
+    # A shard's placeholders stand for code of other builds, and are in no pack.
+    unseen = {key for key, entry in zip(original.keys(), original.entries, strict=True) if not promise_in(entry)}
     order: list[tuple[int, int]] = []
     for pack, piece, container in copies:
         if container.compression and piece.size and checksum_of(container.span.windows()) != piece.checksum:

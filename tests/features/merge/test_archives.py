@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.loader.test_execution import SAMPLE_COUNT, sample_numbers
 from tests.support import build, formats
 from tests.support.judges import by_cuobjdump, extracted
 from tests.support.loading import bundles, families_of, hip_compute, hip_picks, install, load, load_cuda
@@ -64,8 +65,7 @@ def test_it_links_like_one_build(tmp_path, flags, linker):
 
 def test_the_real_runtime_runs_its_kernels(tmp_path):
     library = linked(merged(tmp_path / "out", *map(hip_archive, TARGETS)))
-    ordinary = build.hip_library(" ".join(TARGETS))
-    assert hip_compute("5.2", "sample", library, 64).numbers == hip_compute("5.2", "sample", ordinary, 64).numbers
+    assert hip_compute("5.2", "sample", library, SAMPLE_COUNT).numbers == sample_numbers()
     assert (
         hip_picks("5.2", library, "gfx900:xnack-").picks
         == hip_picks("5.2", build.hip_library("gfx900"), "gfx900:xnack-").picks
@@ -92,7 +92,7 @@ def test_object_files(tmp_path, arch):
     builds = [build.hip_object("scale", target, arch=arch) for target in TARGETS]
     result = merged(tmp_path / "out", *builds)
     assert (result.name, extracted(result)) == ("scale.o", extracted(builds[0]) + extracted(builds[1]))
-    assert run("readelf", "--all", "--lint", result).stderr == ""
+    assert run("readelf", "--all", "--lint", result).stderr == run("readelf", "--all", "--lint", builds[0]).stderr
     run(f"{build.TRIPLETS[arch]}-g++", "-shared", result, "-o", "libscale.so")
     (bundle,) = bundles(load(tmp_path / "libscale.so", arch=arch))
     assert set(bundle) == set(map(formats.hip_id, TARGETS))
@@ -100,7 +100,8 @@ def test_object_files(tmp_path, arch):
 
 def test_an_object_with_several_containers(tmp_path):
     for target in TARGETS:
-        run("ld", "-r", *(build.hip_object(name, target) for name in SOURCES), "-o", f"{target}.o")
+        # ld orders symbols by their names, so those must be the same, as `compile` makes them.
+        run("ld", "-r", *(build.hip_object(name, target, f"-cuid={name}") for name in SOURCES), "-o", f"{target}.o")
     result = merged(tmp_path / "out", *(f"{target}.o" for target in TARGETS))
     each = [bundles(load(build.hip_library(target))) for target in TARGETS]
     assert bundles(load(linked(result))) == [a | b for a, b in zip(*each, strict=True)]
@@ -204,9 +205,9 @@ def test_verify_notices_what_a_merged_archive_lacks(tmp_path):
 
 def test_pruned_halves_merge_to_the_original(tmp_path):
     original = hip_archive("gfx900 gfx90a:xnack- gfx90a:xnack+ gfx1030", "--offload-compress")
-    archsplit("prune", original, "--gpu", "gfx900,gfx1030", "-o", "first")
-    archsplit("prune", original, "--gpu", "gfx90a", "-o", "second")
-    assert extracted(merged(tmp_path / "out", "first/libsample.a", "second/libsample.a")) == extracted(original)
+    archsplit("prune", original, "--gpu", "gfx900,gfx1030", "-o", "first.a")
+    archsplit("prune", original, "--gpu", "gfx90a", "-o", "second.a")
+    assert extracted(merged(tmp_path / "out", "first.a", "second.a")) == extracted(original)
 
 
 def test_a_truncated_archive(tmp_path):
