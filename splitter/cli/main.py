@@ -23,6 +23,7 @@ from splitter.cli import (
     extract,
     inspect,
     join,
+    nix,
     prune,
     repo,
     select,
@@ -57,6 +58,7 @@ for command in (
     app.command()(command)
 app.command("compile")(compile.compile_)
 app.command(hidden=True)(debhelper.debhelper)
+app.command(hidden=True)(nix.nix)
 
 
 def _print_version(asked: bool) -> None:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import stat
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -169,3 +170,12 @@ def _set_owner(member: Member, path: Path) -> bool:
         user_matters, group_matters = uid or bits & stat.S_ISUID, gid or bits & stat.S_ISGID
         return (status.st_uid == wanted[0] or not user_matters) and (status.st_gid == wanted[1] or not group_matters)
     return True
+
+
+def move_into(source: Path, destination: Path) -> None:
+    """The destination keeps the files that it has already."""
+    if source.is_dir() and not source.is_symlink() and destination.is_dir():
+        for child in source.iterdir():
+            move_into(child, destination / child.name)
+    else:
+        shutil.move(source, destination)

@@ -44,19 +44,19 @@ class PrefixFormat(PackageFormat):
                 rows = read_manifest(Span.of_file(_manifest_in(common))).families
             gpus = (gpu for row in rows if row.name == family for gpu in row.gpus)
             membership = Membership(common.name, family, " ".join(gpus))
-        return Package(self.name, FileTree(str(path)), _identity(path.name, common.name), membership)
+        return Package(self.name, FileTree(str(path)), identity_of(path.name, common.name), membership)
 
     def adopt(self, package: Package, naming: Naming, templates: Path | None) -> Package:
         path, elf = bare.named_after(package)
         if package.bare and not elf:
-            identity = replace(_identity(_plain(path), _plain(path)), file_name=path)
+            identity = replace(identity_of(plain_name(path), plain_name(path)), file_name=path)
             return replace(package, identity=identity, adopted=True)
         stem = posixpath.basename(path).partition(".so")[0] or posixpath.basename(posixpath.abspath(package.origin))
-        name = naming.name or _plain(stem)
+        name = naming.name or plain_name(stem)
         if not PACKAGE_NAME.fullmatch(name):
             raise BadInputError(package.origin, f"'{name}' is not a valid name", "use letters, digits and + . _ -")
         placed = bare.placed(package, elf, self.layout) if package.bare else package
-        return replace(placed, identity=_identity(name, name), adopted=True, bare=False)
+        return replace(placed, identity=identity_of(name, name), adopted=True, bare=False)
 
     def plan(self, source: Sequence[Outline], templates: Path | None) -> list[list[Blueprint]]:
         return [_blueprints(outline) for outline in source]
@@ -75,13 +75,16 @@ class PrefixFormat(PackageFormat):
     def metapackage(self, common: str) -> str:
         return ""
 
+    def installer(self, common: Package) -> str:
+        return "prefix"
+
 
 def _blueprints(outline: Outline) -> list[Blueprint]:
     original = outline.package
     common = Package(original.format, FileTree(original.origin), original.identity, bare=original.bare)
     blueprints = [Blueprint(Role.COMMON, common)]
     for family in outline.families:
-        identity = _identity(f"{original.name}-{family.name}", original.name)
+        identity = identity_of(f"{original.name}-{family.name}", original.name)
         membership = Membership(original.name, family.name, " ".join(gpu.name for gpu in family.gpus))
         blueprints.append(
             Blueprint(Role.FAMILY, Package(original.format, FileTree(original.origin), identity, membership), family)
@@ -89,11 +92,11 @@ def _blueprints(outline: Outline) -> list[Blueprint]:
     return blueprints
 
 
-def _identity(name: str, common: str) -> Identity:
+def identity_of(name: str, common: str) -> Identity:
     return Identity(name, "0", ANY_ARCHITECTURE, (common, "0"))
 
 
-def _plain(text: str) -> str:
+def plain_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9+._-]+", "-", text).strip("+._-")[:60] or "gpu-data"
 
 

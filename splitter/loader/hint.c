@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 static const char TABLE_HEADER[] = "archsplit-packages 1\n";
-/* The project and its version follow. */
-static const char PIP_TABLE_HEADER[] = "archsplit-packages 2\npip ";
+/* The next line names the installer. */
+static const char SECOND_TABLE_HEADER[] = "archsplit-packages 2\n";
 /* A selector installs this file. Its second line has what was chosen, such as "gfx1100 sm86". */
 static const char SELECTION_DIRECTORY[] = "/usr/share/archsplit", SELECTION_NAME[] = "selection";
 
@@ -52,6 +52,8 @@ static bool is(struct word word, const char *text)
 struct table {
     /* NULL if there is no table. */
     const char *rows;
+    /* Its length is 0 for apt. */
+    struct word installer;
     /* Their length is 0 unless pip installs the packages. */
     struct word project, version;
 };
@@ -59,14 +61,17 @@ struct table {
 /* The first table of packages. */
 static struct table read_table(const struct packs *packs, struct arena *arena)
 {
-    struct table table = {0};
+    struct table table = {.installer = {"", 0}};
     for (const struct path *directory = packs->directories; directory && !table.rows; directory = directory->next) {
         const char *text = read_text_file(directory->text, "packages", arena);
         if (text && !strncmp(text, TABLE_HEADER, strlen(TABLE_HEADER))) {
             table.rows = text + strlen(TABLE_HEADER);
-        } else if (text && !strncmp(text, PIP_TABLE_HEADER, strlen(PIP_TABLE_HEADER))) {
-            table.rows = text + strlen(PIP_TABLE_HEADER);
-            take_row(&table.rows, &table.project, &table.version);
+        } else if (text && !strncmp(text, SECOND_TABLE_HEADER, strlen(SECOND_TABLE_HEADER))) {
+            table.rows = text + strlen(SECOND_TABLE_HEADER);
+            take_row(&table.rows, &table.installer, &table.project);
+            const char *release = table.project.text;
+            if (table.project.length)
+                take_row(&release, &table.project, &table.version);
         }
     }
     return table;
@@ -164,8 +169,10 @@ static void add_unserved(struct shortfall *found, const char *gpu, const char *r
 }
 
 /* Installing a family that the selector forbids would remove the selector, and bring in every family. */
-static const char *how_to_get(bool forbidden)
+static const char *how_to_get(const struct table *table, bool forbidden)
 {
+    if (is(table->installer, "nix"))
+        return "call archsplitTools.withFamilies with";
     if (!forbidden)
         return "install";
     return access("/usr/bin/archsplit-select", X_OK) ? "run 'archsplit select' again and install its package, to get"
@@ -200,22 +207,23 @@ static void tell_shortfall(const char *name, const struct shortfall *found, cons
                   pip_command(table, with_commas(found->lacking).text, arena));
     else if (*found->needed.text)
         warn_user("%s: no GPU code for %s is installed; %s %s%s", name, found->lacking.text,
-                  how_to_get(found->forbidden), found->needed.text, found->forbidden ? hiding : "");
+                  how_to_get(table, found->forbidden), found->needed.text, found->forbidden ? hiding : "");
     if (*found->unbuilt.text)
         warn_user("%s has no code for %s in any package%s", name, found->unbuilt.text, hiding);
 }
 
-static void tell_of_no_packs(const struct host *host, const char *name, const char *rows, bool selected)
+static void tell_of_no_packs(const struct host *host, const char *name, const struct table *table, bool selected)
 {
     struct word_list families = {""}, everything = {""};
     struct word gpu, package;
-    while (take_row(&rows, &gpu, &package))
+    for (const char *rows = table->rows; rows && take_row(&rows, &gpu, &package);)
         add_once(is(gpu, "all") ? &everything : &families, package);
     if (*everything.text)
-        warn_user("%s: no GPU code is installed; %s %s, or your GPU's one of: %s", name, how_to_get(selected),
+        warn_user("%s: no GPU code is installed; %s %s, or your GPU's one of: %s", name, how_to_get(table, selected),
                   everything.text, families.text);
     else if (*families.text)
-        warn_user("%s: no GPU code is installed; install your GPU's one of: %s", name, families.text);
+        warn_user("%s: no GPU code is installed; %s your GPU's one of: %s", name, how_to_get(table, false),
+                  families.text);
     else
         warn_user("%s: no GPU code is installed; its packs belong in %s", name,
                   descriptor_text(host->descriptor, host->descriptor->installed_path));
@@ -276,8 +284,8 @@ void hint_missing_packages(const struct host *host, const struct packs *packs, s
 
     const struct table table = read_table(packs, arena);
     const char *rows = table.rows ? table.rows : "";
-    /* A selector has no say in what pip installs. */
-    const char *selection = table.project.length ? NULL : read_text_file(SELECTION_DIRECTORY, SELECTION_NAME, arena);
+    /* A selector has a say only in what apt installs. */
+    const char *selection = table.installer.length ? NULL : read_text_file(SELECTION_DIRECTORY, SELECTION_NAME, arena);
     const char *choice = selection ? selection + strcspn(selection, "\n") : NULL;
     for (size_t i = 0; table.rows && i < unserved; i++)
         add_unserved(&found, gpus[i].name, rows, choice);
@@ -293,5 +301,5 @@ void hint_missing_packages(const struct host *host, const struct packs *packs, s
     else if (!packs->count && table.project.length)
         tell_of_no_wheels(name, &table, arena);
     else if (!packs->count)
-        tell_of_no_packs(host, name, rows, selection);
+        tell_of_no_packs(host, name, &table, selection);
 }

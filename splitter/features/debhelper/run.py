@@ -23,12 +23,12 @@ from splitter.features.merge.builds import merge_builds
 from splitter.features.split.division import Division, divide, nothing_to_split
 from splitter.features.split.plan import PlannedPackage, plan_package
 from splitter.features.split.write import fill_package
-from splitter.features.verify.run import Tally, verify_package
+from splitter.features.verify.run import require_verified
 from splitter.formats.deb.documents import lintian_overrides, overrides_path
 from splitter.formats.deb.metadata import CONTROL_DIRECTORY
 from splitter.formats.deb.relations import Relations
 from splitter.formats.deb.templates import find_templates
-from splitter.formats.disk import write_directories
+from splitter.formats.disk import move_into, write_directories
 from splitter.formats.protocol import Blueprint
 from splitter.formats.registry import DIRECTORY
 from splitter.gpu.families import Family
@@ -43,7 +43,6 @@ from splitter.tree import FileTree, MemberType
 _VERSION = "${binary:Version}"
 # From compat 14 on, dh_compress runs after dh_archsplit.
 _COMPRESSED_LATER = tuple(f"usr/share/{name}/" for name in ("doc", "fonts", "info", "man"))
-_MOST_FINDINGS = 5
 
 
 def split_in_build(build: Build, session: Session) -> None:
@@ -86,7 +85,7 @@ class _Split:
         filled = fill_package(plan_package(division, self._blueprints(relations)), debug_files, {}, self._session)
         staged = self._stage(filled.outputs)
         if self._build.verify:
-            self._verify(builds, staged.values())
+            require_verified(builds, list(map(self._read, staged.values())), self._session)
 
         # All is proved, and only renames remain.
         with uninterrupted():
@@ -148,16 +147,6 @@ class _Split:
         write_directories([(output.package.tree, staged[output.package.name]) for output in outputs], self._session)
         return staged
 
-    def _verify(self, builds: Sequence[Package], roots: Iterable[Path]) -> None:
-        written = SplitSet(list(map(self._read, roots)))
-        tally = Tally(findings=list(map(damage_from, written.errors)))
-        for split in written.splits:
-            for original in builds:
-                verify_package(original, split, self._session, tally)
-        if tally.findings or not tally.packages:
-            details = "; ".join(f"{finding.file}: {finding.message}" for finding in tally.findings[:_MOST_FINDINGS])
-            raise ArchsplitError(f"the split of {self._name} failed its verification: {details}")
-
     def _mend_debug_files(self, mended: Mapping[str, Span], trees: Mapping[Path, FileTree], common: Path) -> None:
         for path, content in mended.items():
             for root in (root for root, tree in trees.items() if path in tree.members):
@@ -171,7 +160,7 @@ class _Split:
             shutil.move(old / CONTROL_DIRECTORY, self._root / CONTROL_DIRECTORY)
         for package, root in staged.items():
             if package != self._name:
-                _move_into(root, self._build.trees[package])
+                move_into(root, self._build.trees[package])
 
     def _write_overrides(self, families: Mapping[str, Family]) -> None:
         """`families` are those with code, by their packages."""
@@ -204,12 +193,3 @@ def _gpu_files(build: FileTree, own: Package, settings: Settings) -> Package:
             # dh_fixperms has not seen it.
             part.add(replace(member, mode=0o644) if member.content else member, like=own.tree)
     return Package(own.format, part, own.identity)
-
-
-def _move_into(source: Path, destination: Path) -> None:
-    """The family's tree already has its documents."""
-    if source.is_dir() and not source.is_symlink() and destination.is_dir():
-        for child in source.iterdir():
-            _move_into(child, destination / child.name)
-    else:
-        shutil.move(source, destination)

@@ -44,9 +44,12 @@ def fill_source(plan: SplitPlan, loaders: Mapping[Machine, bytes], session: Sess
 
 
 def fill_package(
-    plan: PackagePlan, debug_files: Mapping[str, Span], loaders: Mapping[Machine, bytes], session: Session
+    plan: PackagePlan, debug_files: Mapping[str, Span], loaders: Mapping[Machine, bytes], session: Session, installer: str = ""
 ) -> Filled:
-    """`debug_files` are the files, by path, among which those of its libraries may be. `loaders` go among the packs."""
+    """`debug_files` are the files, by path, among which those of its libraries may be. `loaders` go among the packs.
+
+    `installer` takes the place of the format's, in the loader's hints.
+    """
     division = plan.division
     original, mtime = division.package, division.package.tree.newest_time
     format = format_of(original)
@@ -62,7 +65,7 @@ def fill_package(
             home = plan.home_of(family).package.name
             trees[home].add(new_file(pack_path(library.directory, family.name), library.packs[family.name], mtime))
             served.append((home, library.gpus[family.name]))
-        table = hints.encode_hints(format.metapackage(original.name), served, format.installer(original))
+        table = hints.encode_hints(format.metapackage(original.name), served, installer or format.installer(original))
         common.add(new_file(f"{library.directory}/{hints.FILE_NAME}", table, mtime))
         common.add(new_file(f"{library.directory}/{record.FILE_NAME}", library.record, mtime))
     for tree in (output.package.tree for output in outputs if output.role is Role.FOR_JOIN):

@@ -221,3 +221,15 @@ def _verify_code(
         with noting_damage(findings):
             findings += library_checks.join_findings(before, after, directory, known, session, tally.notes)
     findings += library_checks.code_findings(path, containers, library, split.claims, known, session.workers)
+
+
+def require_verified(builds: Sequence[Package], written: Sequence[Package], session: Session) -> None:
+    """For a split inside a package's own build, which must fail if it is not right."""
+    splits = SplitSet(written)
+    tally = Tally(findings=list(map(damage_from, splits.errors)))
+    for split in splits.splits:
+        for original in builds:
+            verify_package(original, split, session, tally)
+    if tally.findings or not tally.packages:
+        details = "; ".join(f"{finding.file}: {finding.message}" for finding in tally.findings[:_MOST_FINDINGS])
+        raise ArchsplitError(f"the split of {builds[0].name} failed its verification: {details}")

@@ -1,0 +1,60 @@
+# pieces { shards = 4; } package
+#
+# One derivation for each GPU and shard. Each is configured as the whole package is, and compiles only its share of
+# the device code.
+{ lib, buildPackages }:
+
+{
+  gpus ? null,
+  shards ? 1,
+}:
+package:
+
+let
+  wanted = if gpus != null then gpus else package.gpuTargets or [ ] ++ package.cudaCapabilities or [ ];
+
+  piece =
+    gpu: shard:
+    let
+      launcher = [
+        (lib.getExe buildPackages.archsplit)
+        "compile"
+        "--gpu"
+        gpu
+        "--shard"
+        "${toString shard}/${toString shards}"
+        "--"
+      ];
+      # Not in the environment, where CMake's own trials of the compiler would use it too.
+      cmakeFlag = variable: "-DCMAKE_${variable}_LAUNCHER=${builtins.concatStringsSep ";" launcher}";
+    in
+    # The name stays, so that a piece's paths are as long as those of the merged package.
+    package.overrideAttrs (old: {
+      outputs = (import ./families.nix package).others;
+      archsplitLauncher = toString launcher;
+      cmakeFlags =
+        old.cmakeFlags or [ ]
+        ++ map cmakeFlag [
+          "CUDA_COMPILER"
+          "CUDA_LINKER"
+          "CXX_COMPILER"
+          "CXX_LINKER"
+          "HIP_COMPILER"
+          "HIP_LINKER"
+        ];
+      env = old.env or { } // {
+        NIX_OUTPATH_USED_AS_RANDOM_SEED = "archsplit0";
+      };
+      dontArchsplit = true;
+      # A piece lacks kernels.
+      doCheck = false;
+      doInstallCheck = false;
+      passthru = old.passthru or { } // {
+        archsplitPiece = { inherit gpu package; };
+      };
+    });
+in
+if wanted == [ ] then
+  throw "pieces: ${package.name} has neither gpuTargets nor cudaCapabilities, so give gpus"
+else
+  builtins.concatMap (gpu: map (piece gpu) (lib.range 1 shards)) wanted

@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# Splits a package's GPU code into the outputs that are named after families, and checks its coverage.
+
+# with-families.nix and pieces.nix tell a family's output in the same way, through families.nix.
+_archsplitIsFamily() {
+    local -a named=()
+    concatTo named archsplitFamilies
+    [[ $1 =~ ^(gfx|sm)[0-9] || " ${named[*]} " == *" $1 "* ]]
+}
+
+# The arguments are directories that have a tree for each output. Without any, the outputs themselves are split.
+archsplitOutputs() {
+    local output build gpu
+    local -a options=() config=() paths=() gpus=() checkFlags=()
+    [[ -z ${archsplitConfig-} ]] || config=(--config "$archsplitConfig")
+    for output in $(getAllOutputNames); do
+        if _archsplitIsFamily "$output"; then
+            options+=(--family "$output=${!output}")
+        else
+            options+=(--output "$output=${!output}")
+        fi
+        paths+=("${!output}")
+    done
+    for build in "$@"; do
+        options+=(--build "$build")
+    done
+    ARCHSPLIT_LOADER=@loader@ archsplit nix --name "${pname:-${name-}}" "${config[@]}" "${options[@]}"
+
+    concatTo gpus gpuTargets cudaCapabilities
+    concatTo checkFlags archsplitCheckFlags
+    for gpu in "${gpus[@]}"; do
+        checkFlags+=(--gpu "$gpu")
+    done
+    if ((${#gpus[@]})); then
+        archsplit check "${config[@]}" "${checkFlags[@]}" "${paths[@]}"
+    else
+        echo "archsplit: warning: neither gpuTargets nor cudaCapabilities is set, so coverage is not checked" >&2
+    fi
+}
+
+archsplitPhase() {
+    runHook preArchsplit
+    archsplitOutputs
+    runHook postArchsplit
+}
+
+# After fixup, because strip and patchelf would change what the split has recorded.
+if [[ -z ${dontArchsplit-} ]]; then
+    appendToVar preDistPhases archsplitPhase
+fi

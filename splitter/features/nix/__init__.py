@@ -1,0 +1,1 @@
+"""What the setup hook in nix/ runs: splitting the outputs of a derivation as it is built."""

@@ -1,0 +1,120 @@
+"""The whole job of the setup hook. Nix discards the outputs of a build that fails, so they are changed in place."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from splitter.base.choices import Role
+from splitter.base.errors import ArchsplitError
+from splitter.base.session import Session
+from splitter.base.span import Span
+from splitter.base.text import human_size
+from splitter.config.load import load_config
+from splitter.config.settings import Settings
+from splitter.features.merge.builds import merge_builds
+from splitter.features.nix.derivation import Derivation
+from splitter.features.split.delivery import checked_loader
+from splitter.features.split.division import Division, divide
+from splitter.features.split.plan import plan_package
+from splitter.features.split.write import fill_package
+from splitter.features.verify.run import require_verified
+from splitter.formats.disk import move_into, read_directory, write_directories
+from splitter.formats.prefix import identity_of, plain_name
+from splitter.formats.protocol import Blueprint
+from splitter.formats.registry import DIRECTORY, PREFIX
+from splitter.loader.build import build_loader
+from splitter.package import Package
+from splitter.report.reasons import sentence
+from splitter.tree import FileTree
+
+# In a family's output: for each other output, a file that lists the paths which left it, each ended by a zero byte.
+_LISTS = "nix-support/archsplit"
+_DEBUG_FILES = "lib/debug/.build-id"
+
+
+def split_outputs(derivation: Derivation, session: Session) -> None:
+    for family in derivation.families.values():
+        (family / _LISTS).mkdir(parents=True, exist_ok=True)
+    settings = Settings(apart=frozenset(derivation.families))
+    settings = settings.over(load_config(derivation.config, Settings()).for_package(derivation.name))
+    for output in derivation.outputs:
+        with session.scratch_space():
+            _split_output(derivation, output, settings, session)
+    for name, family in derivation.families.items():
+        if not any((family / _LISTS).iterdir()):
+            session.warnings.append(f"{derivation.name} has no code for {name}, so that output is empty")
+
+
+def _split_output(derivation: Derivation, output: str, settings: Settings, session: Session) -> None:
+    root = derivation.outputs[output]
+    if not derivation.builds and not root.is_dir():
+        return
+    # Each output has a manifest, and a profile may hold them all.
+    name = plain_name(derivation.name if output == "out" else f"{derivation.name}-{output}")
+    roots = [build / output for build in derivation.builds] or [root]
+    builds = [_package(name, name, read_directory(each)) for each in roots]
+    package, united = merge_builds(builds, session) if len(builds) > 1 else (builds[0], None)
+    division = divide(package, settings, session, united)
+    session.warnings += _warnings(division, derivation, output)
+    if not division.families:
+        if derivation.builds:
+            write_directories([(package.tree, root)], session)
+        return
+
+    staged = _stage(division, derivation, session)
+    require_verified(builds, [DIRECTORY.read(each, session) for each in staged.values()], session)
+    if root.exists():
+        shutil.rmtree(root)
+    shutil.move(staged.pop(name), root)
+    for family, files in staged.items():
+        _add_to_family(files, derivation.families[family], output)
+
+
+def _package(name: str, common: str, tree: FileTree) -> Package:
+    return Package(PREFIX.name, tree, identity_of(name, common))
+
+
+def _warnings(division: Division, derivation: Derivation, output: str) -> list[str]:
+    found = list(division.warnings)
+    for left in division.leftovers:
+        found.append(f"{left.path} ({human_size(left.size)}) stays in {output}: {sentence(left.reason, left.details)}")
+    for family in division.families:
+        if family.name not in derivation.families:
+            found.append(f'the code for {family.name} stays in {output}; to split it off, add "{family.name}" to outputs')
+    return found
+
+
+def _stage(division: Division, derivation: Derivation, session: Session) -> dict[str, Path]:
+    """The trees of the common part and of each family that has an output, by name."""
+    original = division.package
+    empty = replace(original, tree=FileTree(original.origin))
+    blueprints = [Blueprint(Role.COMMON, empty)]
+    for family in division.families:
+        if family.name in derivation.families:
+            blueprints.append(Blueprint(Role.FAMILY, _package(family.name, original.name, empty.tree), family))
+    machines = {library.survey.machine for library in division.libraries}
+    loaders = {machine: checked_loader(build_loader(machine, session.scratch), machine) for machine in machines}
+    debug_files = _debug_files(derivation.outputs)
+    spans = {path: Span.of_file(file) for path, file in debug_files.items()}
+    filled = fill_package(plan_package(division, blueprints), spans, loaders, session, installer="nix")
+    for path, mended in filled.debug_files.items():
+        shutil.copyfile(str(mended.source), debug_files[path])
+    staged = {each.package.name: session.scratch.new_path() for each in filled.outputs}
+    write_directories([(each.package.tree, staged[each.package.name]) for each in filled.outputs], session)
+    return staged
+
+
+def _debug_files(outputs: Mapping[str, Path]) -> dict[str, Path]:
+    """Those of `separateDebugInfo`, by the paths that they would have in a Debian package."""
+    root = outputs.get("debug")
+    return {f"usr/{file.relative_to(root)}": file for file in root.glob(f"{_DEBUG_FILES}/*/*.debug")} if root else {}
+
+
+def _add_to_family(files: Path, family: Path, output: str) -> None:
+    paths = [member.path for member in read_directory(files).leaves()]
+    if clash := next((path for path in paths if os.path.lexists(family / path)), None):
+        raise ArchsplitError(f"two outputs have {clash}, and a family can hold only one", "exclude it in the config")
+    move_into(files, family)
+    (family / _LISTS / output).write_bytes(b"".join(os.fsencode(path) + b"\0" for path in sorted(paths)))
