@@ -67,10 +67,7 @@ let
       {
         outputs = others;
         preferLocalBuild = true;
-        passthru = package.passthru or { } // {
-          buildInputs = [ ];
-          propagatedBuildInputs = [ ];
-        };
+        passthru = package.passthru or { };
         meta = package.meta or { };
       }
       ''

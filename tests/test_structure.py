@@ -25,6 +25,7 @@ FEATURES = [
     "merge",
     "compile",
     "debhelper",
+    "nix",
     "system",
     "repo",
 ]

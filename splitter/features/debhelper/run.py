@@ -1,13 +1,12 @@
 """The whole job of dh_archsplit: splitting a package's tree inside a build."""
 
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from splitter.base.choices import Role
 from splitter.base.errors import ArchsplitError, BadInputError
-from splitter.base.findings import damage_from
 from splitter.base.reasons import Reason
 from splitter.base.session import Session
 from splitter.base.signals import uninterrupted
@@ -36,7 +35,6 @@ from splitter.package import ANY_ARCHITECTURE, Identity, Package
 from splitter.report.reasons import sentence
 from splitter.scan.classify import inventories
 from splitter.scan.data_files import by_name
-from splitter.store.split_set import SplitSet
 from splitter.tree import FileTree, MemberType
 
 # dpkg-gencontrol fills it in.

@@ -82,7 +82,9 @@ def _warnings(division: Division, derivation: Derivation, output: str) -> list[s
         found.append(f"{left.path} ({human_size(left.size)}) stays in {output}: {sentence(left.reason, left.details)}")
     for family in division.families:
         if family.name not in derivation.families:
-            found.append(f'the code for {family.name} stays in {output}; to split it off, add "{family.name}" to outputs')
+            found.append(
+                f'the code for {family.name} stays in {output}; to split it off, add "{family.name}" to outputs'
+            )
     return found
 
 

@@ -44,7 +44,11 @@ def fill_source(plan: SplitPlan, loaders: Mapping[Machine, bytes], session: Sess
 
 
 def fill_package(
-    plan: PackagePlan, debug_files: Mapping[str, Span], loaders: Mapping[Machine, bytes], session: Session, installer: str = ""
+    plan: PackagePlan,
+    debug_files: Mapping[str, Span],
+    loaders: Mapping[Machine, bytes],
+    session: Session,
+    installer: str = "",
 ) -> Filled:
     """`debug_files` are the files, by path, among which those of its libraries may be. `loaders` go among the packs.
 

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from splitter.base.checksum import KnownChecksums, checksum_of
-from splitter.base.errors import BadInputError, already_split
+from splitter.base.errors import ArchsplitError, BadInputError, already_split
 from splitter.base.findings import Finding, FindingKind, damage_from, noting_damage
 from splitter.base.session import Session
 from splitter.base.span import Span
@@ -29,6 +29,7 @@ from splitter.store.split_set import SplitPackage, SplitSet
 
 # Each by its name and version.
 _Sources = set[tuple[str, str]]
+_MOST_FINDINGS = 5
 
 
 @dataclass
