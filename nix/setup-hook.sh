@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Splits a package's GPU code into the outputs that are named after families, and checks its coverage.
 
-# with-families.nix and pieces.nix tell a family's output in the same way, through families.nix.
+# families.nix must agree.
 _archsplitIsFamily() {
     local -a named=()
     concatTo named archsplitFamilies
@@ -9,6 +9,7 @@ _archsplitIsFamily() {
 }
 
 # The arguments are directories that have a tree for each output. Without any, the outputs themselves are split.
+# shellcheck disable=SC2120 # merge.nix gives them.
 archsplitOutputs() {
     local output build gpu
     local -a options=() config=() paths=() gpus=() checkFlags=()

@@ -139,6 +139,7 @@ def test_the_command_line_uses_the_features_by_their_doors():
         "cli",
         "__version__",
         "features.debhelper.api",
+        "features.nix.api",
         "features.system.api",
         "features.repo.api",
         "features.compile.run",

@@ -103,7 +103,7 @@ def test_an_object_with_several_containers(tmp_path):
         # ld orders symbols by their names, so those must be the same, as `compile` makes them.
         run("ld", "-r", *(build.hip_object(name, target, f"-cuid={name}") for name in SOURCES), "-o", f"{target}.o")
     result = merged(tmp_path / "out", *(f"{target}.o" for target in TARGETS))
-    each = [bundles(load(build.hip_library(target))) for target in TARGETS]
+    each = [bundles(load(linked(tmp_path / f"{target}.o"))) for target in TARGETS]
     assert bundles(load(linked(result))) == [a | b for a, b in zip(*each, strict=True)]
 
 
