@@ -13,3 +13,6 @@ set_source_files_properties(../hip/offset.hip PROPERTIES LANGUAGE CXX COMPILE_OP
 if("gfx1030" IN_LIST GPU_TARGETS)
     target_compile_definitions(sample PRIVATE ANSWER=1030)
 endif()
+
+include(GNUInstallDirs)
+install(TARGETS sample)

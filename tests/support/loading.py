@@ -100,15 +100,16 @@ def only(all_bundles, *prefixes):
     return [{key: code for key, code in bundle.items() if key.startswith(wanted)} for bundle in all_bundles]
 
 
-def _on_simulated_gpus(runtime, gpus, *command, env=None, needs=(), **options):
+def _on_simulated_gpus(runtime, gpus, *command, env=None, needs=(), with_loader=True, **options):
+    """Without `with_loader`, a split library has to find one by itself."""
     root = mirror.with_dependencies(*HIP_RUNTIMES[runtime], *needs)
     hip = next(root.glob("usr/lib/*/libamdhip64.so.?"))
-    launcher = mirror.launcher(root, build.simgpu(), build.loader().parent)
+    launcher = mirror.launcher(root, build.simgpu(), *([build.loader().parent] if with_loader else []))
     environment = {"SIMGPU": gpus, "AMD_COMGR_CACHE": "0", **NO_GPUS, **(env or {})}
     return run(*launcher, "--preload", hip, *command, env=environment, **options)
 
 
-def hip_picks(runtime, library, gpus, status=0, env=None, probe=None, needs=()):
+def hip_picks(runtime, library, gpus, status=0, env=None, probe=None, **options):
     """Asks a real HIP runtime on the simulated GPU. The result's `picks` are the code objects that it loaded.
 
     `probe` is a program that has probe.c linked in, and kernels of its own. `needs` are more packages to run with.
@@ -116,15 +117,15 @@ def hip_picks(runtime, library, gpus, status=0, env=None, probe=None, needs=()):
     with tempfile.NamedTemporaryFile("r") as log:
         environment = {"SIMGPU_LOG": log.name, **(env or {})}
         program = probe or build.simgpu() / "probe"
-        result = _on_simulated_gpus(runtime, gpus, program, library, env=environment, needs=needs, status=status)
+        result = _on_simulated_gpus(runtime, gpus, program, library, env=environment, status=status, **options)
         result.picks = sorted(log.read().splitlines())
     assert result.picks or status != 0
     return result
 
 
-def hip_compute(runtime, job, library, count, status=0):
+def hip_compute(runtime, job, library, count, **options):
     """Runs kernels on an emulated gfx1030. The result's `numbers` are what they computed."""
-    result = _on_simulated_gpus(runtime, "gfx1030", build.simgpu() / "compute", job, library, count, status=status)
+    result = _on_simulated_gpus(runtime, "gfx1030", build.simgpu() / "compute", job, library, count, **options)
     result.numbers = list(map(int, result.stdout.split()))
     return result
 

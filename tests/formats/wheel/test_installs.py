@@ -58,7 +58,7 @@ def test_one_place_installs_one_gpu_of_a_whole_stack(stack, installer):
     top, base = environment.site / "top/lib/libsample.so.1", environment.site / "base/libsample.so.1"
     fat = bundles(load(linking.host()))
     assert opened(base) == only(fat, "gfx1030")
-    assert hip_compute("5.2", "sample", top, SAMPLE_COUNT).numbers == sample_numbers()
+    assert hip_compute("5.2", "sample", top, SAMPLE_COUNT, with_loader=False).numbers == sample_numbers()
     archsplit("check", environment.root, "--gpu", "gfx1030")
     archsplit("check", environment.root, "--gpu", "gfx900", status=1)
 
@@ -231,4 +231,4 @@ def test_builds_merge_and_a_gpu_is_added():
         "b": ["-f", "first", "x", *Path("added").iterdir()],
     }.items():
         library = Environment(name, "uv-hardlink").install(*arguments).site / "x/lib.so"
-        assert hip_compute("5.2", "sample", library, SAMPLE_COUNT).numbers == sample_numbers()
+        assert hip_compute("5.2", "sample", library, SAMPLE_COUNT, with_loader=False).numbers == sample_numbers()
