@@ -7,7 +7,7 @@ copyOutput() {
     chmod -R u+w "$2"
 }
 
-# linkFamily FAMILY OUTPUT TREE: gives TREE the files that left the output of that name for FAMILY.
+# linkFamily PATH FAMILY/OUTPUT TREE: gives TREE the files that left the output for the family, which is at PATH.
 linkFamily() {
     local list=$1/nix-support/archsplit/$2 path
     [[ -e $list ]] || return 0

@@ -58,7 +58,7 @@ let
       make = output: ''
         copyOutput ${package.${output}} ${builtins.placeholder output}
         ${lib.concatMapStrings (family: ''
-          linkFamily ${package.${family}} ${output} ${builtins.placeholder output}
+          linkFamily ${package.${family}} ${family}/${output} ${builtins.placeholder output}
         '') (lib.intersectLists chosen families)}
         replaceHashes ${builtins.placeholder output} ${toString pairs}
       '';

@@ -145,11 +145,15 @@ class _Classifier:
         return replace(file, data=by_name(file.path, rules, holds_code))
 
     def _follow(self, link: ClassifiedFile) -> Iterator[ClassifiedFile]:
-        if inside := self._package.tree.resolve(link.path):
+        tree, root = self._package.tree, self._package.root if self._scratch else None
+        inside = tree.resolve(link.path)
+        outside = Path(os.path.realpath(root / link.path)) if root and not inside else None
+        if root and outside and outside.is_relative_to(root.resolve()):
+            # It names the tree's own place on this machine, as links in Nix's store do.
+            inside = tree.members.get(str(outside.relative_to(root.resolve())))
+        if inside:
             yield self._with_rule(replace(link, leads_to=self._reading_of(inside)))
             return
-        root = self._package.root if self._scratch else None
-        outside = Path(os.path.realpath(root / link.path)) if root else None
         if not outside or not os.path.isfile(outside) or not os.access(outside, os.R_OK):
             yield self._with_rule(replace(link, unfollowed=_why_unfollowed(link.member, outside)))
             return

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 
 FILE_NAME = "packages"
+# The installer of a prefix whose families are the outputs of a derivation.
+NIX = "nix"
 
 
 def encode_hints(metapackage: str, packages: Iterable[tuple[str, list[str]]], installer: str = "") -> bytes:

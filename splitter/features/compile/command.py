@@ -20,7 +20,7 @@ _DEEPEST_NESTING = 16
 # Not the other options of clang and nvcc that start like it.
 _JOINED_OUTPUT = re.compile(r"-o(?!$|=|(?:bject|bject-file-name|bjtemp|dir|ptix-ir|pt-info|ptf)(?:=|$)|bjcmt-)")
 # In Nix each job has another prefix, which a macro may name.
-_STORE_HASH = re.compile(r"/[0-9a-z]{32}-")
+_STORE_HASH = re.compile(rb"/[0-9a-z]{32}-")
 _NVCC_FILE_OPTIONS = ("--options-file", "-optf")
 
 
@@ -110,12 +110,12 @@ def chosen_targets(targets: Iterable[Target], gpus: Sequence[Gpu]) -> set[Target
 def stable_name(source: str, arguments: Sequence[str]) -> str:
     """The same in every build directory, and different for each source file and each set of macros."""
     path = Path(source)
-    content = hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
+    content = hashlib.sha256(_STORE_HASH.sub(b"/", path.read_bytes())).hexdigest() if path.is_file() else ""
     macros = [b if a == "-D" else a for a, b in zip(arguments, [*arguments[1:], ""], strict=True) if a.startswith("-D")]
     place = path.resolve()
     name = place.relative_to(Path.cwd()) if place.is_relative_to(Path.cwd()) else Path(*place.parts[-2:])
-    text = _STORE_HASH.sub("/", "\0".join([str(name), content, *macros]))
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+    text = os.fsencode("\0".join([str(name), content, *macros]))
+    return hashlib.sha256(_STORE_HASH.sub(b"/", text)).hexdigest()[:16]
 
 
 def object_of(source: str, arguments: Sequence[str]) -> Path:

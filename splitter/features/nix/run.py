@@ -27,23 +27,24 @@ from splitter.formats.registry import DIRECTORY, PREFIX
 from splitter.loader.build import build_loader
 from splitter.package import Package
 from splitter.report.reasons import sentence
+from splitter.store import hints
 from splitter.tree import FileTree
 
-# In a family's output: for each other output, a file that lists the paths which left it, each ended by a zero byte.
+# A family's output has FAMILY/OUTPUT here, which lists the paths that left that output. A zero byte ends each.
 _LISTS = "nix-support/archsplit"
 _DEBUG_FILES = "lib/debug/.build-id"
 
 
 def split_outputs(derivation: Derivation, session: Session) -> None:
-    for family in derivation.families.values():
-        (family / _LISTS).mkdir(parents=True, exist_ok=True)
+    for name, family in derivation.families.items():
+        (family / _LISTS / name).mkdir(parents=True, exist_ok=True)
     settings = Settings(apart=frozenset(derivation.families))
     settings = settings.over(load_config(derivation.config, Settings()).for_package(derivation.name))
     for output in derivation.outputs:
         with session.scratch_space():
             _split_output(derivation, output, settings, session)
     for name, family in derivation.families.items():
-        if not any((family / _LISTS).iterdir()):
+        if not any((family / _LISTS / name).iterdir()):
             session.warnings.append(f"{derivation.name} has no code for {name}, so that output is empty")
 
 
@@ -69,7 +70,7 @@ def _split_output(derivation: Derivation, output: str, settings: Settings, sessi
         shutil.rmtree(root)
     shutil.move(staged.pop(name), root)
     for family, files in staged.items():
-        _add_to_family(files, derivation.families[family], output)
+        _add_to_family(files, derivation.families[family], f"{_LISTS}/{family}/{output}")
 
 
 def _package(name: str, common: str, tree: FileTree) -> Package:
@@ -100,7 +101,7 @@ def _stage(division: Division, derivation: Derivation, session: Session) -> dict
     loaders = {machine: checked_loader(build_loader(machine, session.scratch), machine) for machine in machines}
     debug_files = _debug_files(derivation.outputs)
     spans = {path: Span.of_file(file) for path, file in debug_files.items()}
-    filled = fill_package(plan_package(division, blueprints), spans, loaders, session, installer="nix")
+    filled = fill_package(plan_package(division, blueprints), spans, loaders, session, installer=hints.NIX)
     for path, mended in filled.debug_files.items():
         shutil.copyfile(str(mended.source), debug_files[path])
     staged = {each.package.name: session.scratch.new_path() for each in filled.outputs}
@@ -114,9 +115,9 @@ def _debug_files(outputs: Mapping[str, Path]) -> dict[str, Path]:
     return {f"usr/{file.relative_to(root)}": file for file in root.glob(f"{_DEBUG_FILES}/*/*.debug")} if root else {}
 
 
-def _add_to_family(files: Path, family: Path, output: str) -> None:
+def _add_to_family(files: Path, family: Path, list_path: str) -> None:
     paths = [member.path for member in read_directory(files).leaves()]
     if clash := next((path for path in paths if os.path.lexists(family / path)), None):
         raise ArchsplitError(f"two outputs have {clash}, and a family can hold only one", "exclude it in the config")
     move_into(files, family)
-    (family / _LISTS / output).write_bytes(b"".join(os.fsencode(path) + b"\0" for path in sorted(paths)))
+    (family / list_path).write_bytes(b"".join(os.fsencode(path) + b"\0" for path in sorted(paths)))

@@ -19,7 +19,7 @@ from splitter.features.verify.files import package_findings, sibling_findings
 from splitter.features.verify.objects import is_mergeable
 from splitter.formats import bare
 from splitter.formats.inputs import by_split, find_inputs, read_input, read_inputs, read_labels, stray_warnings
-from splitter.formats.registry import format_of_split
+from splitter.formats.registry import PREFIX, format_of_split
 from splitter.package import Package
 from splitter.scan.classify import classify, classify_bytes
 from splitter.store import hints
@@ -211,9 +211,10 @@ def _verify_code(
     table = split.index.files.get(table_path := f"{split.manifest.pack_directories[path]}/{hints.FILE_NAME}")
     served = [(row.package, library.packs[row.name][0].index.gpus) for row in rows]
     format = format_of_split(split)
-    expected = hints.encode_hints(format.metapackage(split.name), served, format.installer(split.common))
+    installers = [format.installer(split.common), *([hints.NIX] if format is PREFIX else [])]
+    expected = [hints.encode_hints(format.metapackage(split.name), served, each) for each in installers]
     if library.record and set(library.record.packs) <= set(library.packs):
-        if not table or table.head(len(expected) + 1) != expected:
+        if not table or table.head(max(map(len, expected)) + 1) not in expected:
             findings.append(
                 Finding(FindingKind.DAMAGE, table.name if table else table_path, "the table of packages is wrong")
             )

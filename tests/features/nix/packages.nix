@@ -20,11 +20,11 @@ rec {
     src = samples;
     nativeBuildInputs = [ archsplitHook ];
     gpuTargets = [ "gfx900" "gfx1030" ];
-    # Its second source is for gfx900 alone.
-    archsplitCheckFlags = [ "--allow" "partial" ];
     cmakeFlags = [ "-DCMAKE_CXX_COMPILER=clang++-19" "-DCMAKE_INSTALL_LIBDIR=lib" ];
     configurePhase = ''
       echo "extern \"C\" const char *sample_data() { return \"$out/lib/rocblas/library\"; }" >> hip/scale.hip
+      # HIP 5.2 wants every source to have code for the GPU.
+      sed -i 's/;--offload-arch=gfx900"/;''${every_target}"/' cmake/CMakeLists.txt
       flags=() && concatTo flags cmakeFlags
       cmake -S cmake -B build "''${flags[@]}" -DCMAKE_CXX_FLAGS="-O2 -B/usr/lib/llvm-19/bin" -DCMAKE_INSTALL_PREFIX=$out
     '';
@@ -35,6 +35,7 @@ rec {
       mkdir -p $out/lib/rocblas/library && cd $out/lib/rocblas/library
       for gpu in gfx900 gfx1030; do echo "data for $gpu" > TensileLibrary_lazy_$gpu.dat; done
       ln -s $out/lib/libsample.so.1 $out/lib/libalias.so
+      mkdir $dev/lib && ln -s $out/lib/libsample.so.1 $dev/lib/libsample.so
     '';
   };
   changed = attrs: sample.overrideAttrs (old: attrs);

@@ -68,7 +68,7 @@ import ctypes, pathlib
 ctypes.CDLL("{build.mock_runtime()}", ctypes.RTLD_GLOBAL)
 data = ctypes.CDLL("{consumer}/lib/libconsumer.so").data
 data.restype = ctypes.c_char_p
-print(*sorted(file.read_text() for file in pathlib.Path(data().decode()).iterdir()), sep="", end="")
+print(*sorted(file.read_text() for file in pathlib.Path(data().decode()).glob("*")), sep="", end="")
 """
     return run(sys.executable, "-c", program, **options)
 
@@ -113,7 +113,7 @@ def test_the_loader_says_how_to_get_a_family(nix, tmp_path):
 
 
 def test_pieces_merge_to_the_whole(nix):
-    merged = nix.outputs("merge (pieces { shards = 2; } sample)", "out", "dev", "gfx9", "gfx10")
+    merged = nix.outputs("merge (pieces { shards = 2; } sample)", "out", "gfx9", "gfx10")
     assert counts(code_of(*merged)) == counts(extracted(nix.build(WHOLE)))
     pieces = set(map(Path, nix.run("pieces { shards = 2; } sample").stdout.split()))
     assert len(pieces) == 4
@@ -122,22 +122,36 @@ def test_pieces_merge_to_the_whole(nix):
 
 def test_the_pieces_of_one_gpu_merge(nix):
     merged = nix.outputs('merge (pieces { gpus = [ "gfx1030" ]; shards = 2; } sample)', "out", "gfx10")
-    archsplit("check", *merged, "--gpu", "gfx1030", "--allow", "partial", "--exact")
+    archsplit(
+        "check",
+        *merged,
+        "--gpu",
+        "gfx1030",
+    )
+    archsplit("check", *merged, "--gpu", "gfx900", status=1)
 
 
 @pytest.mark.parametrize(
     ("expression", "cause"),
     [
         ('changed { gpuTargets = [ "gfx900" "gfx1100" ]; }', "gfx1100"),
-        ("changed { archsplitCheckFlags = [ ]; }", "partial"),
+        ('changed { gpuTargets = [ "gfx900" ]; archsplitCheckFlags = [ "--exact" ]; }', "nobody asked for gfx1030"),
         ('withFamilies [ "gfx1030" ] (consumerOf sample)', "consumer has no family gfx1030; it has gfx9 gfx10"),
         (f'withFamilies [ "gfx10" ] ({WHOLE})', "nor any of its inputs has an output for a GPU family"),
-        ("merge (builtins.tail (pieces { shards = 2; } sample))", "1/2"),
         ("pieces { } (changed { gpuTargets = [ ]; })", "has neither gpuTargets nor cudaCapabilities"),
     ],
 )
 def test_what_fails_the_build(nix, expression, cause):
     assert cause in nix.failure(expression)
+
+
+def test_a_missing_piece(nix):
+    """Either shard may own every source, and then needs no other."""
+    logs = [
+        nix.run(f"merge [ (builtins.elemAt (pieces {{ shards = 2; }} sample) {index}) ]", status=None).stderr
+        for index in (0, 1)
+    ]
+    assert "the shard 2/2 for gfx900 is missing" in logs[0] or "the shard 1/2 for gfx900 is missing" in logs[1]
 
 
 def test_cuda_capabilities(nix):
