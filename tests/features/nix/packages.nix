@@ -45,6 +45,7 @@ rec {
     library:
     stdenv.mkDerivation {
       name = "middle";
+      dontUnpack = true;
       buildInputs = [ library.dev library ];
       installPhase = ''
         mkdir -p $out/lib
@@ -59,6 +60,7 @@ rec {
     in
     stdenv.mkDerivation {
       name = "consumer";
+      dontUnpack = true;
       buildInputs = [ middle null ];
       installPhase = ''
         mkdir -p $out/lib
@@ -72,6 +74,7 @@ rec {
     stdenv.mkDerivation (
       {
         name = "prebuilt";
+        dontUnpack = true;
         nativeBuildInputs = [ archsplitHook ];
         installPhase = "install -D ${library} \${lib-$out}/lib/libsample.so.1 && mkdir -p $out";
       }

@@ -19,7 +19,7 @@ let
           outputs = attrs.outputs or [ "out" ];
           system = builtins.currentSystem;
           builder = "/bin/bash";
-          args = [ "-c" "[[ ! -e .attrs.sh ]] || source .attrs.sh; source ${setup}; genericBuild" ];
+          args = [ "-ec" "[[ ! -e .attrs.sh ]] || source .attrs.sh; source ${setup}; genericBuild" ];
         }
       );
       extras = attrs.passthru or { } // {
