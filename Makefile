@@ -32,7 +32,7 @@ lint: test-tools
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/python scripts/generate-select | shellcheck -
-	shellcheck nix/*.sh tests/features/nix/*.sh
+	shellcheck nix/*.sh tests/features/nix/*.sh samples/farm/*-piece*
 	for cc in gcc clang-19 aarch64-linux-gnu-gcc; do \
 		$$cc -std=gnu11 -O2 -Wall -Wextra -Werror -shared -fPIC -o /dev/null splitter/loader/*.c || exit; done
 

@@ -4,7 +4,7 @@ package:
 let
   isFamily =
     output:
-    builtins.match "(gfx|sm)[0-9].*" output != null || builtins.elem output (package.archsplitFamilies or [ ]);
+    builtins.match "(gfx|sm)[0-9].*|ptx|spirv" output != null || builtins.elem output (package.archsplitFamilies or [ ]);
   sorted = builtins.partition isFamily (package.outputs or [ "out" ]);
 in
 {

@@ -5,7 +5,7 @@
 _archsplitIsFamily() {
     local -a named=()
     concatTo named archsplitFamilies
-    [[ $1 =~ ^(gfx|sm)[0-9] || " ${named[*]} " == *" $1 "* ]]
+    [[ $1 =~ ^((gfx|sm)[0-9].*|ptx|spirv)$ || " ${named[*]} " == *" $1 "* ]]
 }
 
 # The arguments are directories that have a tree for each output. Without any, the outputs themselves are split.
