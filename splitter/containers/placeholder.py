@@ -51,13 +51,14 @@ def require_kept(versions: Iterable[Sequence[Container]], name: str) -> None:
     for containers in versions:
         promises = [promise for each in containers for entry in each.entries if (promise := promise_in(entry))]
         present = {target.id for each in containers for target in each.targets} if promises else set()
-        if len({(promise.shard, promise.target) for promise in promises}) > len({each.target for each in promises}):
+        unkept = {promise for promise in promises if promise.target not in present}
+        if len(unkept) > len({promise.target for promise in unkept}):
             raise BadInputError(
                 name,
                 "the jobs disagree on which shard builds a source",
                 "each needs the same sources, macros and number of shards",
             )
-        broken.update(promise for promise in promises if promise.target not in present)
+        broken |= unkept
     if broken:
         named = ", ".join(f"{each.shard}/{each.shards} for {each.target}" for each in sorted(broken))
         raise BadInputError(

@@ -4,7 +4,8 @@ An archive holds `original/`, `split/`, `baseline.json` and `archsplit.toml`. It
 tests/support/hosts.py with one container of each shape, and without the C library's start files. From 0.2.0 it
 also holds `repo/`, and the index of the `distribution/` that it was made from. The one with `embedded`
 in its name has descriptors of version 2: two more libraries, with blobs and with OpenMP's images. The one with `wheels`
-has only a wheel and what it became, without the loader.
+has only a wheel and what it became, without the loader. The one with `pieces` has a prefix, and two shards of an
+archive.
 """
 
 import shutil
@@ -25,9 +26,12 @@ def contents(library):
 
 
 WHEELS = ROOT / "tests/released/0.2.0-wheels.tar.xz"
+PIECES = ROOT / "tests/released/0.2.0-pieces.tar.xz"
 
 
-@pytest.mark.parametrize("archive", sorted({*WHEELS.parent.glob("*.tar.xz")} - {WHEELS}), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "archive", sorted({*WHEELS.parent.glob("*.tar.xz")} - {WHEELS, PIECES}), ids=lambda path: path.name
+)
 def test_stored_files_still_open(tmp_path, archive):
     run("tar", "-xpf", archive, "--no-same-owner")
     install(tmp_path / "split", tmp_path / "root")
@@ -45,6 +49,22 @@ def test_stored_blobs_and_images_still_load(tmp_path):
     split, original = (tmp_path / top / LIBDIR for top in ("root", "original"))
     assert reached(split / "libreach.so.1").blobs == reached(original / "libreach.so.1").blobs
     assert load(split / "libimages.so").containers == load(original / "libimages.so").containers != []
+
+
+def test_a_stored_prefix_still_opens(tmp_path):
+    run("tar", "-xpf", PIECES, "--no-same-owner")
+    archsplit("verify", "original", "split")
+    run("cp", "-a", "split/made/.", "split/made-gfx9/.", "split/made-gfx10/.", tmp_path)
+    assert contents(tmp_path / "lib/libmade.so.1") == contents(tmp_path / "original/lib/libmade.so.1") != []
+
+
+def test_stored_shards_still_merge():
+    run("tar", "-xpf", PIECES, "--no-same-owner")
+    archsplit("merge", "shards/1/libone.a", "shards/2/libone.a", "-o", "merged")
+    assert archsplit("inspect", "merged", "--targets").stdout == "gfx1030\n"
+    assert (
+        "the shard 1/2 for gfx1030 is missing" in archsplit("merge", "shards/2/libone.a", "-o", "no", status=2).stderr
+    )
 
 
 def test_stored_wheels_still_open(tmp_path):

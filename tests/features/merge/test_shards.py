@@ -133,3 +133,15 @@ def test_a_bad_shard(shard):
         "--shard must be I/N"
         in archsplit("compile", "--gpu", "gfx900", f"--shard={shard}", "--", "true", status=2).stderr
     )
+
+
+def test_jobs_that_disagree_on_a_sources_shard(tmp_path):
+    """Macros count towards the choice, so with enough of them each job leaves the source to the other."""
+    write_sources(tmp_path)
+    for shard in (1, 2):
+        for value in itertools.count():
+            job = ["--gpu", "gfx1030", "--shard", f"{shard}/2", "--", *HIP, "-cuid=same", f"-DUNUSED={value}"]
+            archsplit("compile", *job, *build.offload("gfx1030"), "-c", "kernel0.hip", "-o", f"{shard}.o")
+            if not extracted(f"{shard}.o"):
+                break
+    assert "the jobs disagree on which shard" in archsplit("merge", "1.o", "2.o", "-o", "out", status=2).stderr
