@@ -1,18 +1,29 @@
 """The ar format, as static libraries and .deb files use it."""
 
 import itertools
+import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from splitter.base import limits
-from splitter.base.span import Span
+from splitter.base.span import Span, total_size
 
 MAGIC = b"!<arch>\n"
 _HEADER = struct.Struct("16s32x10s2s")
 _SYMBOL_TABLES = {b"/": struct.Struct(">I"), b"/SYM64/": struct.Struct(">Q")}
 
+
+class Symbols(NamedTuple):
+    """Neighbours in an index that are of one member. They stay in their file: C++ makes indexes of 300 MiB."""
+
+    number: int
+    # A zero byte ends each.
+    names: Span
+
+
 # A name, the content, and the symbols for the index.
-NewMember = tuple[str, Span, Sequence[bytes]]
+NewMember = tuple[str, Span, Sequence[Symbols]]
 
 
 def _raw_members(archive: Span) -> Iterator[tuple[int, bytes, Span]]:
@@ -45,29 +56,38 @@ def members(archive: Span) -> Iterator[tuple[str, Span]]:
             yield text, content.named(f"{archive.name}({text})")
 
 
-def index(archive: Span) -> list[tuple[bytes, int | None]]:
-    """Each symbol in the index, with the number of its member."""
+def index(archive: Span) -> Iterator[tuple[int | None, Symbols]]:
+    """All symbols in the index, with the number of their member, in which the tables count."""
     rows = list(_raw_members(archive))
     numbers = {position: number for number, (position, _, _) in enumerate(rows)}
-    found: list[tuple[bytes, int | None]] = []
     for _, name, content in rows:
         if word := _SYMBOL_TABLES.get(name):
-            limits.ELF_TABLE_SIZE.check(content.size, archive.name)
             (count,) = content.unpack(word, 0, "the index")
             offsets = content.part(word.size, count * word.size, "the index").rows(word)
-            names = content.after((count + 1) * word.size).read().split(b"\0")
-            found += ((symbol, numbers.get(offset)) for symbol, (offset,) in zip(names, offsets, strict=False))
-    return found
+            names, start = content.after((count + 1) * word.size), 0
+            for (offset,), own in itertools.groupby(zip(offsets, _ends(names), strict=False), key=lambda row: row[0]):
+                ends = [end for _, end in own]
+                yield numbers.get(offset), Symbols(len(ends), names.part(start, ends[-1] - start))
+                start = ends[-1]
 
 
-def symbols_by_member(archive: Span) -> list[list[bytes]]:
+def _ends(names: Span) -> Iterator[int]:
+    start = 0
+    for window in names.windows():
+        yield from (start + found.end() for found in re.finditer(b"\0", window))
+        start += len(window)
+
+
+def symbols_by_member(archive: Span) -> list[list[Symbols]]:
     """For each of `members`, the symbols that the index gives it. Empty if there is no index."""
     names = [name for _, name, _ in _raw_members(archive)]
-    own: dict[int | None, list[bytes]] = {n: [] for n, name in enumerate(names) if name not in (b"//", *_SYMBOL_TABLES)}
-    for symbol, number in index(archive):
+    own: dict[int | None, list[Symbols]] = {
+        n: [] for n, name in enumerate(names) if name not in (b"//", *_SYMBOL_TABLES)
+    }
+    for number, symbols in index(archive):
         if number not in own:
             raise archive.error("damaged archive: its index leads to no member")
-        own[number].append(symbol)
+        own[number].append(symbols)
     return list(own.values()) if _SYMBOL_TABLES.keys() & set(names) else []
 
 
@@ -79,22 +99,22 @@ def assembled(members: Sequence[NewMember]) -> Iterator[Span]:
         is_short = len(name) <= 16 and name.count(b"/") == 1
         stored_names.append(name if is_short else b"/%d" % len(long_names))
         long_names += b"" if is_short else name + b"\n"
-    rows = [(b"//", Span.of_bytes(bytes(long_names)))] if long_names else []
-    rows += zip(stored_names, (content for _, content, _ in members), strict=True)
-    starts = list(itertools.accumulate((_room_for(content.size) for _, content in rows), initial=0))
+    rows = [(b"//", [Span.of_bytes(bytes(long_names))])] if long_names else []
+    rows += zip(stored_names, ([content] for _, content, _ in members), strict=True)
+    starts = list(itertools.accumulate((_room_for(total_size(parts)) for _, parts in rows), initial=0))
     starts = starts[1:] if long_names else starts
-    symbols = [(symbol, start) for (_, _, own), start in zip(members, starts, strict=False) for symbol in own]
-    text_of_symbols = b"".join(symbol + b"\0" for symbol, _ in symbols)
+    listed = [(symbols, start) for (_, _, own), start in zip(members, starts, strict=False) for symbols in own]
+    count, names = sum(symbols.number for symbols, _ in listed), [symbols.names for symbols, _ in listed]
     for kind, word in _SYMBOL_TABLES.items():
-        first = len(MAGIC) + _room_for(word.size * (len(symbols) + 1) + len(text_of_symbols))
+        first = len(MAGIC) + _room_for(word.size * (count + 1) + total_size(names))
         if not (first + starts[-1]) >> 8 * word.size:
-            offsets = b"".join(word.pack(first + start) for _, start in symbols)
-            rows.insert(0, (kind, Span.of_bytes(word.pack(len(symbols)) + offsets + text_of_symbols)))
+            offsets = b"".join(word.pack(first + start) * symbols.number for symbols, start in listed)
+            rows.insert(0, (kind, [Span.of_bytes(word.pack(count) + offsets), *names]))
             break
     yield Span.of_bytes(MAGIC)
-    for name, content in rows:
-        yield Span.of_bytes(b"%-16s%-12d%-6d%-6d%-8d%-10d`\n" % (name, 0, 0, 0, 644, content.size))
-        yield from (content, Span.of_bytes(b"\n" * (content.size % 2)))
+    for name, parts in rows:
+        yield Span.of_bytes(b"%-16s%-12d%-6d%-6d%-8d%-10d`\n" % (name, 0, 0, 0, 644, total_size(parts)))
+        yield from (*parts, Span.of_bytes(b"\n" * (total_size(parts) % 2)))
 
 
 def _room_for(size: int) -> int:

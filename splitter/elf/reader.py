@@ -1,6 +1,6 @@
 """A checked view of a little-endian 64-bit ELF file.
 
-pyelftools reads and builds the headers. Symbols and relocations come by the hundred thousand,
+pyelftools reads and builds the headers. Symbols, relocations and an archive's sections come by the hundred thousand,
 where it is fifty times slower than `struct`, so those tables are unpacked directly.
 """
 
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.enums import ENUM_D_TAG_COMMON as TAGS
+from elftools.elf.enums import ENUM_SH_TYPE_BASE
 from elftools.elf.structs import ELFStructs
 
 from splitter.base import limits
@@ -25,6 +26,8 @@ WORD = struct.Struct("<Q")
 SYMBOL = struct.Struct("<IBBHQQ")
 DYNAMIC_ENTRY = struct.Struct("<qQ")
 RELOCATION = struct.Struct("<QIIq")
+_SECTION_HEADER = struct.Struct("<IIQQQQIIQQ")
+_SECTION_TYPES = {number: name for name, number in ENUM_SH_TYPE_BASE.items()}
 _EXTENDED_INDEX = 0xFFFF
 _DF_1_PIE = 0x08000000
 
@@ -136,7 +139,10 @@ class Elf:
     def _read_sections(self) -> list[Section]:
         def read(count: int) -> list[Section]:
             rows = self._table(self.header.e_shoff, count, SECTION_HEADER_SIZE, "sections")
-            return [Section(index, "", **_structs().Elf_Shdr.parse(row)) for index, row in enumerate(rows)]
+            return [
+                Section(index, "", name, _SECTION_TYPES.get(kind, kind), *rest)
+                for index, (name, kind, *rest) in enumerate(map(_SECTION_HEADER.unpack, rows))
+            ]
 
         if not self.header.e_shoff:
             return []

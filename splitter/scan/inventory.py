@@ -1,5 +1,6 @@
 """What GPU code one file holds, whatever kind of file it is."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -45,13 +46,18 @@ class Inventory:
     host: Host | None = None
     pack: Pack | None = None
     # Those of an archive's members that have containers, which the lists above hold too.
-    members: list["Inventory"] = field(default_factory=list)
+    # Only their places are kept, because the section headers of a large archive take gigabytes.
+    members: list[Span] = field(default_factory=list)
     # A sentence for any GPU code that it has and that could not be read.
     unread: list[str] = field(default_factory=list)
 
     @property
     def all_containers(self) -> list[Container]:
         return [*self.containers, *(container for _, container in self.embedded)]
+
+    def parts(self) -> Iterator["Inventory"]:
+        """Each member that has containers, or else the file itself."""
+        return filter(None, map(take_inventory, self.members)) if self.members else iter([self])
 
     @property
     def descriptor(self) -> Descriptor | None:
@@ -119,7 +125,7 @@ def _scan_archive(span: Span, depth: int) -> Inventory:
             continue
         if member:
             whole.unread += (f"its member {name}: {cause}" for cause in member.unread)
-            whole.members += member.members or ([member] if member.all_containers else [])
+            whole.members += member.members or ([content] if member.all_containers else [])
             whole.containers += member.containers
             whole.embedded += member.embedded
             whole.gpu_bytes += member.gpu_bytes

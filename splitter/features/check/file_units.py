@@ -30,7 +30,7 @@ def units_of(inventory: Inventory, split: SplitView | None, scratch: Scratch) ->
     numbers = itertools.count()
     pool_numbers = itertools.count(len(inventory.containers) + (len(split.library.descriptor.slots) if split else 0))
     units = []
-    for member in inventory.members or [inventory]:
+    for member in inventory.parts():
         if member.host:
             units += _HostUnits(member.host, split, scratch).needed(numbers, pool_numbers)
         else:

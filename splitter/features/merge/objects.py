@@ -61,7 +61,7 @@ class _Member:
     # The same for builds of one source.
     identity: str
     # Its symbols, if its archive has an index. Only that knows those of LTO's objects.
-    symbols: Sequence[bytes] | None
+    symbols: Sequence[archive.Symbols] | None
 
 
 # A name, an identity, and how many members with both came before in the archive.
@@ -128,4 +128,5 @@ def _merged_member(versions: Sequence[_Member], scratch: Scratch) -> archive.New
     if first.symbols is not None:
         return first.name, content, first.symbols
     host = object_in(content)
-    return first.name, content, [os.fsencode(name) for name, _ in offered_symbols(host)] if host else []
+    names = [os.fsencode(name) + b"\0" for name, _ in offered_symbols(host)] if host else []
+    return first.name, content, [archive.Symbols(len(names), scratch.store(names))]

@@ -33,7 +33,8 @@ def _holdings(span: Span) -> Counter[tuple[str, str, str, str]]:
         identity, host = identity_of(content), object_in(content)
         found[name, identity, "the host code", ""] += 1
         if listed:
-            symbols = sorted(symbol for symbol in listed[number] if not symbol.startswith(b"__hip_"))
+            names = b"".join(each.names.read() for each in listed[number]).split(b"\0")
+            symbols = sorted(symbol for symbol in names if not symbol.startswith(b"__hip_"))
             found[name, identity, "the index", checksum_of([b"\0".join(symbols)])] += 1
         containers = (each for gpu in host.gpu_sections for each in gpu.containers.values()) if host else ()
         for position, container in enumerate(containers):

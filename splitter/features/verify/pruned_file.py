@@ -54,7 +54,7 @@ class PrunedProof:
         if [name for name, _ in before] != [name for name, _ in after]:
             yield Finding(FindingKind.DAMAGE, pruned.name, "its members are not the original's")
             return
-        if archive.index(original) != archive.index(pruned):
+        if _index_of(original) != _index_of(pruned):
             yield Finding(FindingKind.DAMAGE, pruned.name, "its index of symbols is not the original's")
         for (_, old), (_, new) in zip(before, after, strict=True):
             yield from () if same_bytes(old, new) else self.file(classify_bytes(old).unless_damaged(), new)
@@ -190,3 +190,7 @@ def _object_sections(host: Host) -> Iterator[tuple[str, object]]:
 
     for section in elf.sections:
         yield section.name, (section.sh_type, section.sh_flags, meaning(section))
+
+
+def _index_of(span: Span) -> list[tuple[int | None, str]]:
+    return [(member, checksum_of(symbols.names.windows())) for member, symbols in archive.index(span)]

@@ -142,6 +142,6 @@ def test_jobs_that_disagree_on_a_sources_shard(tmp_path):
         for value in itertools.count():
             job = ["--gpu", "gfx1030", "--shard", f"{shard}/2", "--", *HIP, "-cuid=same", f"-DUNUSED={value}"]
             archsplit("compile", *job, *build.offload("gfx1030"), "-c", "kernel0.hip", "-o", f"{shard}.o")
-            if not extracted(f"{shard}.o"):
+            if not archsplit("inspect", f"{shard}.o", "--targets").stdout:
                 break
     assert "the jobs disagree on which shard" in archsplit("merge", "1.o", "2.o", "-o", "out", status=2).stderr
