@@ -9,7 +9,12 @@ copyOutput() {
 
 # linkFamily PATH FAMILY/OUTPUT TREE: gives TREE the files that left the output for the family, which is at PATH.
 linkFamily() {
-    local list=$1/nix-support/archsplit/$2 path
+    local lists=$1/nix-support/archsplit-1 path
+    local list=$lists/$2
+    if [[ ! -d $lists ]]; then
+        echo "archsplit: error: $1 was not made by archsplitHook, or by a newer one" >&2
+        return 1
+    fi
     [[ -e $list ]] || return 0
     while IFS= read -r -d '' path; do
         mkdir -p "$3/$(dirname "./$path")"

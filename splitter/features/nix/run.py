@@ -31,7 +31,7 @@ from splitter.store import hints
 from splitter.tree import FileTree
 
 # A family's output has FAMILY/OUTPUT here, which lists the paths that left that output. A zero byte ends each.
-_LISTS = "nix-support/archsplit"
+_LISTS = "nix-support/archsplit-1"
 _DEBUG_FILES = "lib/debug/.build-id"
 
 
