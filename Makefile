@@ -32,7 +32,7 @@ lint: test-tools
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/python scripts/generate-select | shellcheck -
-	shellcheck nix/*.sh tests/features/nix/*.sh samples/farm/*-piece*
+	shellcheck scripts/demo nix/*.sh tests/features/nix/*.sh samples/farm/*-piece*
 	for cc in gcc clang-19 aarch64-linux-gnu-gcc; do \
 		$$cc -std=gnu11 -O2 -Wall -Wextra -Werror -shared -fPIC -o /dev/null splitter/loader/*.c || exit; done
 
@@ -42,8 +42,8 @@ fuzz: test-tools .venv/.fuzz
 test-tools: .venv/.test
 	@scripts/install-packages $$(cat tests/packages.txt)
 
-.venv/.base: pyproject.toml
-	@scripts/install-packages ca-certificates python3-venv gcc libc6-dev
+.venv/.base: pyproject.toml hatch_build.py $(wildcard splitter/loader/*.[ch])
+	@scripts/install-packages ca-certificates python3-venv
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
 	@touch $@

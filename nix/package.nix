@@ -22,6 +22,9 @@ python3Packages.buildPythonApplication {
 
   build-system = [ python3Packages.hatchling ];
 
+  # The loader comes from its own derivation, and not from zig.
+  env.HATCH_BUILD_NO_HOOKS = "1";
+
   dependencies = with python3Packages; [
     capstone
     installer

@@ -6,8 +6,14 @@ import sys
 
 import pytest
 
+from splitter.elf.machines import BY_DEBIAN_NAME
+from splitter.loader.build import ready_loader
 from tests.support import build
+from tests.support.loading import bundles, load
 from tests.support.shell import ROOT, run
+from tests.support.wheels import make_wheel
+
+SPLITTABLE = [BY_DEBIAN_NAME["amd64"], BY_DEBIAN_NAME["arm64"]]
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
@@ -28,10 +34,34 @@ def test_it_runs_when_installed_elsewhere(tmp_path, route):
     run(sys.executable, "-m", "venv", "--without-pip", "venv")
     run(sys.executable, "-m", "pip", "--python", "venv/bin/python", "install", "--no-compile", requirement)
     shutil.rmtree(source)
-    run("venv/bin/archsplit", "split", build.two(), "-o", "out")
-    names = {path.name.partition("_")[0] for path in (tmp_path / "out").iterdir()}
     assert next(tmp_path.glob("venv/lib/*/site-packages/splitter/py.typed")).is_file()
-    assert names == {"libarchsplit1", "libsample1", "libsample1-all", "libsample1-gfx9", "libsample1-gfx10"}
+    # Built again, elsewhere and later, the loaders are the same.
+    carried = {path.name: path.read_bytes() for path in tmp_path.glob("venv/lib/*/site-packages/archsplit_loaders/*")}
+    assert carried == {path.name: path.read_bytes() for path in map(ready_loader, SPLITTABLE)}
+
+    def split_without_compiler(source, output, *options):
+        run("venv/bin/archsplit", "split", source, "-o", output, *options, env={"PATH": "/nonexistent"})
+        return {path.name.partition("_")[0] for path in (tmp_path / output).iterdir()}
+
+    for arch in ("amd64", "arm64"):
+        fat = build.two(arch=arch)
+        names = split_without_compiler(fat, arch)
+        assert names == {"libarchsplit1", "libsample1", "libsample1-all", "libsample1-gfx9", "libsample1-gfx10"}
+        for package in (tmp_path / arch).glob("*.deb"):
+            run("dpkg-deb", "-x", package, f"{arch}-root")
+        directory = next(tmp_path.glob(f"{arch}-root/usr/lib/*-linux-gnu"))
+        loaded = load(directory / "libsample.so.1", arch=arch, env={"LD_LIBRARY_PATH": directory})
+        assert bundles(loaded) == bundles(load(fat, arch=arch))
+    assert "gfx1030" in split_without_compiler(
+        make_wheel(tmp_path, "fat", {"fat/libsample.so.1": build.two()}), "wheels"
+    )
+
+
+@pytest.mark.parametrize("machine", SPLITTABLE, ids=lambda machine: machine.debian_name)
+def test_the_carried_loaders_need_only_an_old_libc(machine):
+    dynamic = run("readelf", "-dVW", ready_loader(machine)).stdout
+    assert set(re.findall(r"Shared library: \[(lib.*)\]", dynamic)) == {"libc.so.6"}
+    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", dynamic))) <= 28
 
 
 @pytest.mark.fast

@@ -1,5 +1,6 @@
-"""Compiling the loader."""
+"""Getting the loader: one that is built already, or else from a compiler."""
 
+import importlib.util
 import os
 import platform
 import shlex
@@ -12,24 +13,13 @@ from pathlib import Path
 from splitter.base.errors import ArchsplitError
 from splitter.base.scratch import Scratch, scratch_space
 from splitter.base.workers import Workers
-from splitter.elf.machines import LOADER_SONAME, MACHINES, Machine
+from splitter.elf.machines import MACHINES, Machine
+from splitter.loader import recipe
 
 LoaderBuilder = Callable[[Machine, Scratch], bytes]
 
-SOURCE_DIRECTORY = Path(__file__).resolve().parent
 # The first release whose loader reads each version of the descriptor.
 FIRST_RELEASES = {1: "0.1.0", 2: "0.2.0"}
-LIBRARY_FLAGS = ("-shared", "-fPIC", "-fvisibility=hidden", f"-Wl,-soname,{LOADER_SONAME}")
-# The loader mostly waits for the kernel, so -O2 would only make every `split` wait longer for the compiler.
-_RELEASE_FLAGS = (
-    *("-std=gnu11", "-O1", "-pipe", "-s", "-fstack-protector-strong", "-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=2"),
-    "-Wl,-z,relro,-z,now,-z,defs,-z,noexecstack,--build-id=sha1",
-)
-
-
-def sources() -> list[Path]:
-    """The loader's C files."""
-    return sorted(SOURCE_DIRECTORY.glob("*.c"))
 
 
 def find_compiler(machine: Machine) -> list[str]:
@@ -55,24 +45,36 @@ def _chosen_compiler() -> list[str]:
         raise ArchsplitError(f"CC is not a command: {text}: {str(error).lower()}") from error
 
 
-def ready_loader() -> Path | None:
-    """One that is built already, to use in place of a compiler."""
-    return Path(name) if (name := os.environ.get("ARCHSPLIT_LOADER")) else None
+def ready_loader(machine: Machine) -> Path | None:
+    """One that the user names, or else the one that the wheel carries, unless the user has chosen a compiler."""
+    if name := os.environ.get("ARCHSPLIT_LOADER"):
+        return Path(name)
+    if _is_native(machine) and any(map(shutil.which, _chosen_compiler()[:1])):
+        return None
+    carrier = importlib.util.find_spec(recipe.CARRIER)
+    places = carrier.submodule_search_locations or () if carrier else ()
+    return next(
+        (file for place in places if (file := Path(place, recipe.carried_name(machine.triplet))).exists()), None
+    )
+
+
+def require_loader(machine: Machine) -> None:
+    """Raises before any long work, if `build_loader` would lack a compiler."""
+    if not ready_loader(machine):
+        find_compiler(machine)
 
 
 def build_loader(machine: Machine, scratch: Scratch) -> bytes:
-    if ready := ready_loader():
+    if ready := ready_loader(machine):
         return ready.read_bytes()
     compiler = find_compiler(machine)
-    output = scratch.new_path().absolute()
-    # As one unit, so that the headers are read once. Relative names keep archsplit's own place out of the result.
-    unit = "".join(f'#include "{path.name}"\n' for path in sources()).encode()
-    command = [*compiler, *_RELEASE_FLAGS, *LIBRARY_FLAGS, "-xc", "-", "-o", str(output)]
+    output, unit = scratch.new_path().absolute(), recipe.as_one_unit()
+    command = [*compiler, *recipe.RELEASE_FLAGS, *recipe.LIBRARY_FLAGS, "-xc", "-", "-o", str(output)]
     environment = {**os.environ, "TMPDIR": str(output.parent), "LC_ALL": "C"}
     # The linker would write this into the loader as its run path.
     environment.pop("LD_RUN_PATH", None)
     result = subprocess.run(
-        command, input=unit, cwd=SOURCE_DIRECTORY, env=environment, capture_output=True, check=False
+        command, input=unit, cwd=recipe.SOURCE_DIRECTORY, env=environment, capture_output=True, check=False
     )
     if result.returncode:
         lines = result.stderr.decode(errors="replace").splitlines()

@@ -13,7 +13,7 @@ from tests.support import build, formats, mirror
 from tests.support.hosts import library_around
 from tests.support.loading import install
 from tests.support.packages import make_deb, make_tree
-from tests.support.shell import ARCHSPLIT, LIBDIR, archsplit, run
+from tests.support.shell import ARCHSPLIT, LIBDIR, archsplit, run, without_loader_or_compiler
 
 BUNDLE = formats.make_bundle({formats.hip_id("gfx900"): b"9" * 9000})
 
@@ -91,8 +91,10 @@ def test_interrupted(tmp_path, stop):
     assert os.listdir() == []
 
 
-def test_no_compiler(tmp_path):
-    result = archsplit("split", build.two(), "-o", "out", status=2, env={"PATH": "/nonexistent", "CC": ""})
+def test_no_compiler(tmp_path_factory):
+    result = archsplit(
+        "split", build.two(), "-o", "out", status=2, env=without_loader_or_compiler(tmp_path_factory.mktemp("site"))
+    )
     assert "--no-loader" in result.stderr
     assert os.listdir() == []
 

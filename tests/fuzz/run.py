@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from splitter.loader.build import SOURCE_DIRECTORY, sources
+from splitter.loader.recipe import SOURCE_DIRECTORY, sources
 from tests.fuzz import seeds
 from tests.support import build
 from tests.support.shell import CACHE, ROOT, run

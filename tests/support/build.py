@@ -5,7 +5,7 @@ import sysconfig
 from functools import cache
 from pathlib import Path
 
-from splitter.loader.build import LIBRARY_FLAGS, sources
+from splitter.loader.recipe import LIBRARY_FLAGS, sources
 from tests.support import mirror
 from tests.support.shell import CACHE, ROOT, made_once, run
 

@@ -72,3 +72,10 @@ def made_once(directory, make):
             make(directory)
             done.touch()
     return directory
+
+
+def without_loader_or_compiler(directory):
+    """The variables of a machine that has no compiler, and an archsplit that was built without its loaders."""
+    (directory / "archsplit_loaders").mkdir(parents=True)
+    (directory / "archsplit_loaders/__init__.py").touch()
+    return {"PATH": "/nonexistent", "PYTHONPATH": directory}

@@ -19,7 +19,7 @@ from splitter.features.repo.tools import TOOLS_SOURCE, tools_order
 from splitter.features.repo.update import Update, index_of, made_before
 from splitter.features.repo.work_order import Knowledge
 from splitter.formats.deb.repository import is_published
-from splitter.loader.build import find_compiler
+from splitter.loader.build import require_loader
 
 # Takes a line that says what is being done.
 Narrator = Callable[[str], None]
@@ -32,7 +32,7 @@ def update_repository(request: Request, directory: Path, session: Session, say: 
         hint = f"add --sign-key {earlier.signed_by}"
         raise BadInputError(str(directory), "it is signed, and its users' apt would refuse it unsigned", hint)
     key, policy = find_key(request.sign_key) if request.sign_key else None, policy_of(request)
-    find_compiler(machine)
+    require_loader(machine)
     with session.scratch_space():
         apt, catalog, found = _consult_sources(request, machine, session, say)
         with locked(directory) as place, session.scratch_space(place):

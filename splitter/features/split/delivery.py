@@ -21,7 +21,7 @@ from splitter.features.split.write import fill_source
 from splitter.formats.protocol import PackageFormat, Parcel, Renewal
 from splitter.formats.registry import format_of
 from splitter.gpu.families import Family
-from splitter.loader.build import LoaderBuilder, find_compiler, ready_loader
+from splitter.loader.build import LoaderBuilder, find_compiler, ready_loader, require_loader
 from splitter.package import Identity
 
 _LONGEST_FILE_NAME = 255
@@ -85,8 +85,7 @@ class Delivery:
         own = {}
         for each in plan.packages:
             for machine in dict.fromkeys(library.survey.machine for library in each.division.libraries):
-                if not ready_loader():
-                    find_compiler(machine)  # Before the long work.
+                require_loader(machine)
                 if plan.format.layout.has_own_loaders:
                     own[machine] = self._loader_for(machine)
                     plan.format.require_fit(each.outputs[0].package, own[machine])
@@ -217,7 +216,7 @@ class Delivery:
 def checked_loader(loader: bytes, machine: Machine) -> bytes:
     """Not checked where it is built, which must start before the ELF reader is imported."""
     if not loader.startswith(MAGIC) or Elf(Span.of_bytes(loader, LOADER_SONAME)).machine != machine:
-        if ready := ready_loader():
+        if ready := ready_loader(machine):
             raise BadInputError(str(ready), f"ARCHSPLIT_LOADER is no loader for {machine.debian_name}")
         compiler = find_compiler(machine)[0]
         raise ArchsplitError(f"{compiler} does not build for {machine.debian_name}", "set CC to one that does")

@@ -7,7 +7,7 @@ import pytest
 import splitter
 from tests.support import stored
 from tests.support.packages import make_deb, make_tree
-from tests.support.shell import LIBDIR, archsplit
+from tests.support.shell import LIBDIR, archsplit, without_loader_or_compiler
 
 pytestmark = pytest.mark.fast
 
@@ -67,10 +67,12 @@ def test_both_refuse(tmp_path, case):
     assert not (tmp_path / "out").exists()
 
 
-def test_both_refuse_a_bad_environment(fat):
+def test_both_refuse_a_bad_environment(fat, tmp_path_factory):
     assert_both_refuse([fat, "-o", "out", "--no-loader"], "SOURCE_DATE_EPOCH", env={"SOURCE_DATE_EPOCH": "today"})
     assert_both_refuse([fat, "-o", "out"], "could not build the loader", env={"CC": "false"})
-    assert_both_refuse([fat, "-o", "out"], "no C compiler", env={"PATH": "/nonexistent"})
+    assert_both_refuse(
+        [fat, "-o", "out"], "no C compiler", env=without_loader_or_compiler(tmp_path_factory.mktemp("site"))
+    )
 
 
 def test_both_refuse_an_output_that_cannot_be_made(fat, tmp_path):
