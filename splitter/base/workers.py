@@ -18,6 +18,8 @@ ProgressListener = Callable[[str, int, int], None]
 # So many xz encoders fit in 2 GiB.
 _MOST_DEFAULT_JOBS = 10
 _MEMORY_PER_JOB = 512 << 20
+# Below the first, threads cost more than they save. Above the second, no two items may be in memory at once.
+_SMALL_ITEM, _LARGE_ITEM = 4 << 20, 192 << 20
 
 
 class _Thread(threading.local):
@@ -91,6 +93,31 @@ class Workers:
                 done += weights[indexes[future]]
                 self.progress(stage, done, total)
             return [future.result() for future in sorted(indexes, key=indexes.__getitem__)]
+
+    def map_divisible(
+        self,
+        stage: str,
+        work: Callable[[Item, "Workers"], Result],
+        items: Iterable[Item],
+        size: Callable[[Item], int],
+    ) -> list[Result]:
+        """Like `map`, for work that holds `size` bytes in memory and can use threads itself.
+
+        Large items take turns, each with all the threads. That keeps the cores busy, and only one of them in memory.
+        """
+        items = list(items)
+        sizes = list(map(size, items))
+        most = min(_LARGE_ITEM, max(sum(sizes) // self.jobs, _SMALL_ITEM))
+        results: dict[int, Result] = {}
+        large = [index for index in range(len(items)) if sizes[index] > most]
+        small = [index for index in range(len(items)) if sizes[index] <= most]
+        for own, outer, inner in ((large, Workers(1, self.progress), Workers(self.jobs)), (small, self, ONE_THREAD)):
+
+            def one(index: int, inner: Workers = inner) -> Result:
+                return work(items[index], inner)
+
+            results |= zip(own, outer.map(stage, one, own, sizes.__getitem__) if own else (), strict=True)
+        return [results[index] for index in range(len(items))]
 
     @contextmanager
     def ahead(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Iterator[Result]]:

@@ -1,13 +1,15 @@
 """Compressed offload bundles: a short header, then one plain bundle in zlib or zstd."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 
 from splitter.base import limits
 from splitter.base.span import Span
 from splitter.base.stream import Inflater, Stream, decompress
-from splitter.containers import bundle
-from splitter.containers.model import BundleCompression, Container, Format
+from splitter.containers import bundle, loose
+from splitter.containers.model import BundleCompression, Container, Description, Entry, Format
 
 MAGIC = b"CCOB"
 CODECS = ("zlib", "zstd")
@@ -19,7 +21,7 @@ _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
 def read_compressed_bundle(span: Span) -> Container:
-    """Reads the bundle at the start of `span`, decompressing no further than its last entry's start."""
+    """Reads the bundle at the start of `span`, decompressing only its table."""
     _, version, method = span.unpack(_START, 0, "the compressed bundle's header")
     if version not in _SIZES:
         raise span.unread(f"unknown compressed bundle (CCOB) version {version}", "archsplit reads versions 1 to 3")
@@ -31,14 +33,26 @@ def read_compressed_bundle(span: Span) -> Container:
     if not total:
         total = [compression.header_size + _stream_size(span.after(compression.header_size), compression)]
     span = span.part(0, total[0], "the compressed bundle")
-    plain = Stream(plain_chunks(span, compression), span.name)
+    table = Stream(plain_chunks(span, compression), span.name)
+    entries, _ = bundle.read_entries(table, plain_size, lambda offset, size: b"")
+    return Container(Format.COMPRESSED_BUNDLE, span, described_later(entries, span, compression), compression)
 
-    def peek(offset: int, size: int) -> bytes:
-        plain.skip_to(offset)
-        return plain.exactly(size, "a code object")
 
-    entries, _ = bundle.read_entries(plain, plain_size, peek)
-    return Container(Format.COMPRESSED_BUNDLE, span, entries, compression)
+def described_later(entries: Sequence[Entry], span: Span, compression: BundleCompression) -> tuple[Entry, ...]:
+    """The same entries, which all learn their kinds and versions in one pass when the first is asked."""
+
+    @cache
+    def descriptions() -> dict[int, Description]:
+        plain, found = Stream(plain_chunks(span, compression), span.name), {}
+        for entry in sorted((entry for entry in entries if entry.size), key=lambda entry: entry.offset):
+            plain.skip_to(entry.offset)
+            found[entry.offset] = loose.describe(plain.exactly(min(entry.size, loose.HEAD_SIZE), "a code object"))
+        return found
+
+    def later(entry: Entry) -> Entry:
+        return replace(entry, look_inside=lambda: descriptions()[entry.offset])
+
+    return tuple(later(entry) if entry.size and not entry.is_host else entry for entry in entries)
 
 
 def plain_chunks(span: Span, compression: BundleCompression) -> Iterator[bytes]:

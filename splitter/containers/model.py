@@ -1,7 +1,8 @@
 """What every container format is read into."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
 
@@ -38,6 +39,10 @@ class Kind(Enum):
     UNKNOWN = "bin"
 
 
+# What a code object's first bytes say: its kind and its version.
+Description = tuple[Kind, str | None]
+
+
 @dataclass(frozen=True, slots=True)
 class FatbinHeader:
     kind: int
@@ -53,18 +58,34 @@ class Entry:
 
     # A bundle's ID exactly as it was read; elsewhere the target's ID.
     id: str
-    kind: Kind
+    # See `kind`.
+    plain_kind: Kind
     target: Target
     # Within the container's plain bytes. A fatbin entry's range includes its header.
     offset: int
     size: int
-    # The AMD code object version, or the PTX ISA version.
-    version: str | None = None
+    plain_version: str | None = None
     header: FatbinHeader | None = None
     # The code objects that `nvcc --concat` has compressed into this one entry. Their ranges are within its payload.
     parts: tuple["Entry", ...] = ()
     # Of such a part: where in the container its entry starts.
     within: int | None = None
+    # In a compressed bundle: gives the kind and the version. That unpacks the bundle, which few callers need.
+    look_inside: Callable[[], Description] | None = field(default=None, compare=False)
+
+    @property
+    def is_host(self) -> bool:
+        return self.plain_kind is Kind.HOST
+
+    @property
+    def kind(self) -> Kind:
+        """Raises if the entry is in a compressed bundle that is damaged."""
+        return self.look_inside()[0] if self.look_inside else self.plain_kind
+
+    @property
+    def version(self) -> str | None:
+        """The AMD code object version, or the PTX ISA version."""
+        return self.look_inside()[1] if self.look_inside else self.plain_version
 
     @property
     def targets(self) -> frozenset[Target]:
@@ -115,7 +136,13 @@ class Container:
     @property
     def code(self) -> list[Entry]:
         """One for each code object, however they are stored."""
-        return [part for entry in self.entries if entry.kind is not Kind.HOST for part in entry.parts or [entry]]
+        return [part for entry in self.entries if not entry.is_host for part in entry.parts or [entry]]
+
+    def require_readable(self) -> None:
+        """Raises now what asking for the entries' kinds would."""
+        for entry in self.entries:
+            if entry.look_inside:
+                entry.look_inside()
 
     def holder_of(self, entry: Entry) -> Entry:
         """The entry that a part is stored in, or else the entry itself."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from splitter.base.errors import BadInputError
 from splitter.base.span import align_up
 from splitter.containers import bundle, fatbin
-from splitter.containers.model import Container, Entry, Kind
+from splitter.containers.model import Container, Entry
 
 # As a host's entry, which no runtime or tool takes for code.
 _ID = re.compile(r"host-archsplit1-shard-([0-9]{1,9})-of-([0-9]{1,9})-(.+)")
@@ -29,7 +29,7 @@ class Promise:
 
 
 def promise_in(entry: Entry) -> Promise | None:
-    found = _ID.fullmatch(entry.id) if entry.kind is Kind.HOST else None
+    found = _ID.fullmatch(entry.id) if entry.is_host else None
     return Promise(int(found[1]), int(found[2]), found[3]) if found else None
 
 

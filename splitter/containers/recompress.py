@@ -16,6 +16,8 @@ from splitter.base.stream import Stream
 
 _LLVM_DEFAULT_LEVEL = {"zlib": 6, "zstd": 3}
 _ZSTD_LEVEL, _ZSTD_LONG_MATCHES, _ZSTD_END = 100, 160, 2
+# So many bytes of the first block rule out nearly every wrong recipe.
+_TELLING_START = 256
 
 
 @dataclass(frozen=True)
@@ -58,16 +60,23 @@ def all_recipes(codec: str, plain_size: int) -> list[Recipe]:
 def reproduces(plain: Span, recipe: Recipe, compressed: Span) -> bool:
     """Whether some encoder on this machine gives exactly those bytes."""
     for encoder in _encoders(recipe.codec):
-        # The first block is enough to rule out nearly every wrong recipe.
         if plain.size > WINDOW:
-            start = Stream(encoder(plain, recipe, False), plain.name).read(256)
-            if start != compressed.head(256):
+            start = Stream(encoder(plain, recipe, False), plain.name).read(_TELLING_START)
+            if start != compressed.head(_TELLING_START):
                 continue
         expected = Stream(compressed.windows(), compressed.name)
         chunks = encoder(plain, recipe, True)
         if all(expected.read(len(chunk)) == chunk for chunk in chunks) and expected.position == compressed.size:
             return True
     return False
+
+
+def begins_by_default(plain: Stream, size: int, compressed: Span) -> bool:
+    """Whether zstd with the compiler's default settings begins with the same bytes. It reads little of `plain`."""
+    encoder = _compressor(default_recipe("zstd")).compressobj(size)
+    start = b"".join(map(encoder.compress, plain.up_to(WINDOW)))
+    start += encoder.flush() if plain.position == size else b""
+    return start[:_TELLING_START] == compressed.head(_TELLING_START)
 
 
 def fitting(plain: Span, codec: str, room: int) -> Iterator[bytes] | None:
@@ -97,9 +106,13 @@ def _zlib(plain: Span, recipe: Recipe, at_once: bool) -> Iterator[bytes]:
     yield encoder.flush()
 
 
-def _bundled_zstd(plain: Span, recipe: Recipe, at_once: bool) -> Iterator[bytes]:
+def _compressor(recipe: Recipe) -> zstandard.ZstdCompressor:
     parameters = zstandard.ZstdCompressionParameters(compression_level=recipe.level, enable_ldm=recipe.long_matches)
-    compressor = zstandard.ZstdCompressor(compression_params=parameters)
+    return zstandard.ZstdCompressor(compression_params=parameters)
+
+
+def _bundled_zstd(plain: Span, recipe: Recipe, at_once: bool) -> Iterator[bytes]:
+    compressor = _compressor(recipe)
     if at_once or plain.size <= WINDOW:
         yield from Span.of_bytes(compressor.compress(plain.mapped())).windows()
         return

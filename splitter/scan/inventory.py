@@ -55,6 +55,12 @@ class Inventory:
     def all_containers(self) -> list[Container]:
         return [*self.containers, *(container for _, container in self.embedded)]
 
+    def readable(self) -> "Inventory":
+        """Itself. Raises if one of its compressed bundles is damaged before its last code object."""
+        for container in self.all_containers:
+            container.require_readable()
+        return self
+
     def parts(self) -> Iterator["Inventory"]:
         """Each member that has containers, or else the file itself."""
         return filter(None, map(take_inventory, self.members)) if self.members else iter([self])
@@ -85,10 +91,10 @@ def take_inventory(span: Span, depth: int = 0) -> Inventory | None:
     if head == pack_format.MAGIC:
         pack = Pack(span)
         containers = [each.inner or each for each in map(pack.container, pack.index.pieces)]
-        return Inventory(span, Carrier.PACK, containers, gpu_bytes=span.size, pack=pack)
+        return Inventory(span, Carrier.PACK, containers, gpu_bytes=span.size, pack=pack).readable()
     if find.read_container(span):
         containers, unknown = find.read_sequence(span)
-        return Inventory(span, Carrier.CONTAINER, containers, gpu_bytes=span.size, unknown_bytes=unknown)
+        return Inventory(span, Carrier.CONTAINER, containers, gpu_bytes=span.size, unknown_bytes=unknown).readable()
     if cause := foreign.why_unread(span):
         raise span.unread(cause)
     return None

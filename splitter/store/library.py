@@ -20,9 +20,12 @@ class SplitLibrary:
 
 
 def read_split_library(
-    span: Span, descriptor: Descriptor, directory: PackDirectory, findings: list[Finding]
+    span: Span, descriptor: Descriptor, directory: PackDirectory, findings: list[Finding], look_inside: bool = False
 ) -> SplitLibrary:
-    """A record or a pack that is damaged or foreign becomes a finding, and is left out."""
+    """A record or a pack that is damaged or foreign becomes a finding, and is left out.
+
+    Damage within compressed code shows only with `look_inside`.
+    """
     library = SplitLibrary(descriptor)
     with noting_damage(findings):
         if not directory.record:
@@ -39,5 +42,8 @@ def read_split_library(
                 raise pack_span.error(f"the pack belongs to another build than {span.name}")
             if any(shapes.get(piece.container) != piece.shape for piece in pack.index.pieces):
                 raise pack_span.error("damaged pack: its containers are not those of its library")
-            library.packs[family] = pack, {piece.container: pack.container(piece) for piece in pack.index.pieces}
+            containers = {piece.container: pack.container(piece) for piece in pack.index.pieces}
+            for container in containers.values() if look_inside else ():
+                container.require_readable()
+            library.packs[family] = pack, containers
     return library

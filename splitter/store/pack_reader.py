@@ -1,6 +1,6 @@
 """Reading code objects back out of a pack."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from splitter.base.checksum import checksum_of
 from splitter.base.span import Span
@@ -36,16 +36,11 @@ class Pack:
         if format is Format.OFFLOAD_BINARY:
             images = (offload_binary.image_at(span, each.offset, each.size, each.key[1]) for each in piece.entries)
             return Container(format, span, tuple(images))
-        compression = _compression(piece)
-        plain = Stream(ccob.plain_chunks(span, compression), span.name) if compression else None
-        entries = []
-        for entry in piece.entries:
-            head_size = min(entry.size, loose.HEAD_SIZE)
-            if plain and entry.size:
-                plain.skip_to(entry.offset)
-            head = plain.read(head_size) if plain else span.part(entry.offset, head_size).read()
-            entries.append(bundle.make_entry(entry.key[1], entry.offset, entry.size, head))
-        return Container(format, span, tuple(entries), compression)
+        if compression := _compression(piece):
+            unseen = [bundle.make_entry(each.key[1], each.offset, each.size, b"") for each in piece.entries]
+            return Container(format, span, ccob.described_later(unseen, span, compression), compression)
+        heads = ((each, span.part(each.offset, min(each.size, loose.HEAD_SIZE)).read()) for each in piece.entries)
+        return Container(format, span, tuple(bundle.make_entry(e.key[1], e.offset, e.size, head) for e, head in heads))
 
     def require_intact(self, piece: Piece, wanted: Iterable[Entry]) -> None:
         """Holds some code objects of the piece against their checksums."""
@@ -62,13 +57,14 @@ class Pack:
         """None if the piece is compressed."""
         return None if _compression(piece) else self._stored(piece).part(entry.offset, entry.size)
 
-    def entry_chunks(self, piece: Piece, entry: PackEntry) -> Iterator[bytes]:
+    def entries_in_one_pass(self, piece: Piece, entries: Sequence[PackEntry]) -> Iterator[Iterator[bytes]]:
+        """The bytes of each. They must be in the order of their offsets, and each used up before the next."""
         span, compression = self._stored(piece), _compression(piece)
-        if not compression:
-            return span.part(entry.offset, entry.size).windows()
-        plain = Stream(ccob.plain_chunks(span, compression), span.name)
-        plain.skip_to(entry.offset)
-        return plain.take(entry.size)
+        plain = Stream(ccob.plain_chunks(span, compression), span.name) if compression else None
+        for entry in entries:
+            if plain:
+                plain.skip_to(entry.offset)
+            yield plain.take(entry.size) if plain else span.part(entry.offset, entry.size).windows()
 
     def _stored(self, piece: Piece) -> Span:
         return self.span.part(piece.offset, piece.size)

@@ -2,8 +2,9 @@
 
 import itertools
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import zstandard
@@ -22,6 +23,9 @@ from splitter.store.pack_format import Label, PackEntry, PackIndex, Piece
 _PAGE = 4096
 # The loader copies anything smaller, so padding would buy nothing. See loader/region.c.
 _SMALLEST_MAPPED_RUN = 32 * KIB
+
+# From a compressed bundle's number and its plain bytes, to tasks that can run side by side.
+BundleTasks = Callable[[int, Span], Iterable[Callable[[], None]]]
 
 
 @dataclass(frozen=True)
@@ -77,18 +81,17 @@ class PackWriter:
         # Of every entry, by container number and entry index.
         self.checksums = [[""] * len(container.entries) for container in containers]
 
-    def copy_code(self, workers: Workers) -> None:
-        """Afterwards `checksums` is filled in."""
-
-        def weight(number: int) -> int:
-            return self._containers[number].span.size
-
-        numbers = range(len(self._containers))
-        compressed = [number for number in numbers if self._containers[number].compression]
-        workers.map("Compressing code objects", self._compress, compressed, weight)
+    def copy_code(self, workers: Workers, also: BundleTasks = lambda number, plain: ()) -> None:
+        """Afterwards `checksums` is filled in. `also` has more to do with each bundle, while that is unpacked."""
+        containers = self._containers
+        plain_sizes = {
+            number: each.compression.plain_size for number, each in enumerate(containers) if each.compression
+        }
+        compress = partial(self._compress, also)
+        workers.map_divisible("Compressing code objects", compress, plain_sizes, plain_sizes.__getitem__)
         for draft in self._drafts.values():
             self._place_pieces(draft)
-        workers.map("Writing packs", self._copy, numbers, weight)
+        workers.map("Writing packs", self._copy, range(len(containers)), lambda number: containers[number].span.size)
 
     def seal(self, identity: bytes) -> dict[str, Span]:
         """Writes each pack's index, and returns the packs by family."""
@@ -141,19 +144,28 @@ class PackWriter:
         write_at(places, checksum.watch(code.windows()))
         self.checksums[number][index] = checksum.hex
 
-    def _compress(self, number: int) -> None:
+    def _compress(self, also: BundleTasks, number: int, workers: Workers) -> None:
         container = self._containers[number]
-        assert container.compression
-        with self._scratch.holding(ccob.plain_chunks(container.span, container.compression), "a bundle") as plain:
+        compression = container.compression
+        assert compression
+        with self._scratch.holding(ccob.plain_chunks(container.span, compression), container.span.name) as plain:
             code = [plain.part(entry.offset, entry.size) for entry in container.entries]
-            for index, span in enumerate(code):
-                self._pass_entry(number, index, span, [])
-            for draft in self._drafts.values():
+
+            def take_checksums() -> None:
+                for index, span in enumerate(code):
+                    self._pass_entry(number, index, span, [])
+
+            def make_frame(draft: _Draft) -> None:
                 piece = draft.pieces[number]
-                if piece.plain_size:
-                    chunks = _padded(piece, [code[index] for index in draft.plan.picks[number]])
-                    draft.frames[number] = self._scratch.store(_encode(chunks, piece, container.compression.codec))
-                    piece.size = draft.frames[number].size
+                chunks = _padded(piece, [code[index] for index in draft.plan.picks[number]])
+                draft.frames[number] = self._scratch.store(_encode(chunks, piece, compression.codec))
+                piece.size = draft.frames[number].size
+
+            # The longest tasks come first.
+            drafts = sorted(self._drafts.values(), key=lambda draft: -draft.pieces[number].plain_size)
+            frames = (partial(make_frame, draft) for draft in drafts if draft.pieces[number].plain_size)
+            tasks: list[Callable[[], None]] = [*also(number, plain), *frames, take_checksums]
+            workers.map("Compressing", lambda task: task(), tasks)
 
 
 def _lay_out_piece(number: int, container: Container, labels: Sequence[Label], picks: Sequence[int]) -> Piece:

@@ -1,17 +1,14 @@
 """The record: all that `join` needs beside the split file and its packs. See docs/formats.md."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from splitter.base.checksum import Checksum, checksum_of
+from splitter.base.checksum import checksum_of
 from splitter.base.document import DocumentFormat
 from splitter.base.scratch import Scratch
 from splitter.base.span import Span
-from splitter.base.stream import Stream
-from splitter.base.workers import Workers
-from splitter.containers import ccob
-from splitter.containers.model import Container, EntryKey, Kind
+from splitter.containers.model import Container, EntryKey
 from splitter.containers.recompress import Recipe
 from splitter.elf.editor import Editor
 from splitter.elf.survey import Survey
@@ -35,7 +32,7 @@ class _Range:
 
 
 @dataclass(frozen=True)
-class _BundleNote:
+class BundleNote:
     checksum: str
     plain_checksum: str
     # The plain bytes outside the code objects.
@@ -99,7 +96,7 @@ def _describe_entries(container: Container, checksums: Sequence[str]) -> dict[st
         "entries": [
             {
                 "key": key,
-                "target": None if entry.kind is Kind.HOST else entry.target.id,
+                "target": None if entry.is_host else entry.target.id,
                 **({"parts": [part.target.id for part in entry.parts]} if entry.parts else {}),
                 "checksum": checksum,
             }
@@ -114,21 +111,19 @@ class RecordWriter:
         survey: Survey,
         checksums: Sequence[Sequence[str]],
         recipes: Sequence[Recipe | None],
-        scratch: Scratch,
-        workers: Workers,
+        notes: Mapping[int, BundleNote],
     ) -> None:
+        """`notes` are for the compressed containers, by number."""
         self._survey = survey
         self._original = original = survey.elf.span
-        self._containers = containers = survey.containers
+        self._containers = survey.containers
         self._checksums = checksums
         self._recipes = recipes
         self._code = sorted(self._code_ranges(), key=lambda code: code.offset)
         between = _gaps(self._code, original.size)
         self.host_checksum = checksum_of(chunk for gap in between for chunk in original.part(*gap).windows())
-        compressed = {number: container for number, container in enumerate(containers) if container.compression}
-        notes = workers.map("Recording", lambda container: _note(container, scratch), compressed.values())
-        self._notes = dict(zip(compressed, notes, strict=True))
-        self.compressed_checksums = [note.checksum for note in notes]
+        self._notes = notes
+        self.compressed_checksums = [notes[number].checksum for number in sorted(notes)]
 
     def encode(
         self, identity: bytes, editor: Editor, split_checksum: str, packs: dict[str, list[str]]
@@ -182,18 +177,10 @@ class RecordWriter:
         yield from self._original.after(position).windows()
 
 
-def _note(container: Container, scratch: Scratch) -> _BundleNote:
-    assert container.compression
-    checksum, plain_size = Checksum(), container.compression.plain_size
-    plain = Stream(checksum.watch(ccob.plain_chunks(container.span, container.compression)), container.span.name)
-
-    def literals() -> Iterator[bytes]:
-        for offset, size in _gaps(_entry_ranges(0, container, 0), plain_size):
-            plain.skip_to(offset)
-            yield from plain.take(size)
-
-    stored = scratch.store(literals())
-    return _BundleNote(checksum_of(container.span.windows()), checksum.hex, stored)
+def note_bundle(container: Container, plain: Span, scratch: Scratch) -> BundleNote:
+    gaps = _gaps(_entry_ranges(0, container, 0), plain.size)
+    literals = scratch.store(chunk for gap in gaps for chunk in plain.part(*gap).windows())
+    return BundleNote(checksum_of(container.span.windows()), checksum_of(plain.windows()), literals)
 
 
 def room_for(survey: Survey, container: Container) -> int:

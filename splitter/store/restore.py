@@ -1,9 +1,12 @@
 """Putting a split file together again, and proving the result against the record's checksums."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from splitter.base import limits
@@ -13,7 +16,7 @@ from splitter.base.files import create_zeroed, write_at, write_file
 from splitter.base.scratch import Scratch
 from splitter.base.span import Span, zeros
 from splitter.base.stream import Stream
-from splitter.base.workers import Workers
+from splitter.base.workers import ONE_THREAD, Result, Workers
 from splitter.containers import ccob, recompress
 from splitter.containers.model import EntryKey
 from splitter.store.file_index import PackDirectory
@@ -30,10 +33,39 @@ class Part:
 
     offset: int
     size: int
-    chunks: Callable[[], Iterator[bytes]]
+    chunks: Callable[[Workers], Iterator[bytes]]
     is_host: bool = False
     # For a code object that a pack holds as it is: its bytes there, and the checksum that its chunks are held to.
     stored: tuple[Span, str] | None = None
+    # For a compressed bundle, which is held in memory to compress it.
+    plain_size: int = 0
+
+
+def map_parts(work: Callable[[Part, Workers], Result], parts: list[Part], workers: Workers) -> list[Result]:
+    """The results are in no order."""
+    bundles, others = ([part for part in parts if bool(part.plain_size) is wanted] for wanted in (True, False))
+    return [
+        *workers.map_divisible("Compressing bundles", work, bundles, lambda part: part.plain_size),
+        *workers.map("Joining", lambda part: work(part, ONE_THREAD), others, lambda part: part.size),
+    ]
+
+
+@dataclass(frozen=True)
+class _Code:
+    """A code object in a pack, and its place in the file or the bundle that it goes back to."""
+
+    offset: int
+    pack: Pack
+    piece: Piece
+    entry: PackEntry
+    checksum: str
+
+    def proved(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        checksum = Checksum()
+        yield from checksum.watch(chunks)
+        if checksum.hex != self.checksum:
+            what = f"{self.entry.key[1]} of container {self.piece.container}"
+            raise self.pack.span.error(f"damaged pack: {what} does not match its checksum")
 
 
 class Restoration:
@@ -50,7 +82,7 @@ class Restoration:
         path = self._scratch.new_path()
         with self.parts() as parts:
             create_zeroed(path, sum(part.size for part in parts))
-            workers.map("Joining", lambda p: write_at([(path, p.offset)], p.chunks()), parts, lambda p: p.size)
+            map_parts(lambda part, own: write_at([(path, part.offset)], part.chunks(own)), parts, workers)
         return Span.of_scratch(path, self._split.name)
 
     @contextmanager
@@ -72,7 +104,8 @@ class Restoration:
             if sum(part.size for part in parts) != fields["size"]:
                 raise record.error("damaged record: its layout does not add up to the original's size")
             write_file(literals, tail.whole(steps.literals_size, "the record"))
-            if checksum_of(c for part in parts if part.is_host for c in part.chunks()) != fields["host_checksum"]:
+            host = (chunk for part in parts if part.is_host for chunk in part.chunks(ONE_THREAD))
+            if checksum_of(host) != fields["host_checksum"]:
                 raise record.error("damaged record: the joined host code does not match its checksum")
             yield parts
             literals.unlink()
@@ -108,70 +141,95 @@ class _Steps:
     def _part(self, step: Step, offset: int) -> Part:
         match step:
             case ["host", int(start), int(size)]:
-                return Part(offset, size, self._split.part(start, size).windows, is_host=True)
+                kept = self._split.part(start, size)
+                return Part(offset, size, lambda _: kept.windows(), is_host=True)
             case ["literal", int(size)]:
                 literal = self._literals.part(self.literals_size, size)
                 self.literals_size += size
-                return Part(offset, size, literal.windows, is_host=True)
+                return Part(offset, size, lambda _: literal.windows(), is_host=True)
             case ["entry", number, index]:
-                return self._entry(offset, number, self._fields["containers"][number]["entries"][index])
+                return _code_part(self._code(offset, number, index))
             case ["compressed", number]:
                 return self._compressed(offset, self._fields["containers"][number]["compressed"])
         raise ValueError(f"unknown step {step}")
 
-    def _entry(self, offset: int, number: int, wanted: Any) -> Part:
+    def _code(self, offset: int, number: int, index: int) -> _Code:
+        wanted = self._fields["containers"][number]["entries"][index]
         kind, name, occurrence = wanted["key"]
         if (number, (kind, name, occurrence)) not in self._found:
             families = [family for family, targets in self._fields["packs"].items() if wanted["target"] in targets]
             hint = f"give the package of the family {' or '.join(families)} too" if families else None
             raise BadInputError(self._split.name, f"no pack has {name} of container {number}", hint)
-        pack, piece, entry = self._found[number, (kind, name, occurrence)]
-
-        def chunks() -> Iterator[bytes]:
-            checksum = Checksum()
-            yield from checksum.watch(pack.entry_chunks(piece, entry))
-            if checksum.hex != wanted["checksum"]:
-                raise pack.span.error(f"damaged pack: {name} of container {number} does not match its checksum")
-
-        stored = pack.plain_entry(piece, entry)
-        return Part(offset, entry.size, chunks, stored=(stored, wanted["checksum"]) if stored else None)
+        return _Code(offset, *self._found[number, (kind, name, occurrence)], wanted["checksum"])
 
     def _compressed(self, offset: int, wanted: Any) -> Part:
-        place = range(offset, offset + wanted["room"])
-        inner = self.parts([step for step in wanted["layout"] if step[0] != "compressed"])
-        limits.DECOMPRESSED_SIZE.check(sum(part.size for part in inner), self._literals.name)
+        place, size = range(offset, offset + wanted["room"]), 0
+        literals: list[Part] = []
+        by_pack: dict[Pack, list[_Code]] = defaultdict(list)
+        for step in wanted["layout"]:
+            match step:
+                case ["entry", number, index]:
+                    code = self._code(size, number, index)
+                    by_pack[code.pack].append(code)
+                    size += code.entry.size
+                case ["literal", _]:
+                    literals.append(self._part(step, size))
+                    size += literals[-1].size
+                case _:
+                    raise ValueError(f"unknown step {step} in a bundle")
+        limits.DECOMPRESSED_SIZE.check(size, self._literals.name)
 
-        def chunks() -> Iterator[bytes]:
-            encoded = Stream(self._encoded(wanted, inner, place), self._literals.name)
-            return encoded.whole(len(place), "a compressed bundle")
+        def chunks(workers: Workers) -> Iterator[bytes]:
+            path = self._scratch.new_path()
+            create_zeroed(path, size)
+            for literal in literals:
+                write_at([(path, literal.offset)], literal.chunks(ONE_THREAD))
+            workers.map("Unpacking", partial(_unpack, path), by_pack.values(), lambda own: own[0].piece.plain_size)
+            encoded = Stream(self._encoded(wanted, Span.of_scratch(path, self._split.name), place), self._literals.name)
+            yield from encoded.whole(len(place), "a compressed bundle")
+            path.unlink()
 
-        return Part(offset, len(place), chunks)
+        return Part(offset, len(place), chunks, plain_size=max(size, 1))
 
-    def _encoded(self, wanted: Any, inner: list[Part], place: range) -> Iterator[bytes]:
+    def _require_plain(self, wanted: Any, plain: Span) -> None:
+        if checksum_of(plain.windows()) != wanted["plain_checksum"]:
+            raise self._split.error("damaged record: a joined bundle does not match its checksum")
+
+    def _encoded(self, wanted: Any, plain: Span, place: range) -> Iterator[bytes]:
         header, room = bytes.fromhex(wanted["header"]), len(place)
-        checksum = Checksum()
-        chunks = (chunk for part in inner for chunk in part.chunks())
-        with self._scratch.holding(checksum.watch(chunks), self._split.name) as plain:
-            if checksum.hex != wanted["plain_checksum"]:
-                raise self._split.error("damaged record: a joined bundle does not match its checksum")
-            if kept := self._bundles.get(wanted["checksum"]):
-                if checksum_of(kept.windows()) != wanted["checksum"]:
-                    raise kept.error("damaged bundle: it does not match its checksum")
-                yield from itertools.chain(kept.windows(), zeros(room - kept.size))
-                return
-            for encoding in (
-                recompress.encodings(plain, recompress.Recipe(**wanted["recipe"])) if wanted["recipe"] else ()
-            ):
-                with self._scratch.holding(itertools.chain([header], encoding), plain.name) as candidate:
-                    if checksum_of(candidate.windows()) == wanted["checksum"]:
-                        yield from itertools.chain(candidate.windows(), zeros(room - candidate.size))
-                        return
-            fitting = recompress.fitting(plain, wanted["codec"], room - len(header))
-            if fitting is None:
-                raise self._split.error("this machine's compressor cannot fit a bundle into its old place")
-            self.recompressed.append(place)
-            with self._scratch.holding(fitting, plain.name) as payload:
-                total = len(header) + payload.size
-                yield from itertools.chain(
-                    [ccob.with_total_size(header, total)], payload.windows(), zeros(room - total)
-                )
+        if kept := self._bundles.get(wanted["checksum"]):
+            self._require_plain(wanted, plain)
+            if checksum_of(kept.windows()) != wanted["checksum"]:
+                raise kept.error("damaged bundle: it does not match its checksum")
+            yield from itertools.chain(kept.windows(), zeros(room - kept.size))
+            return
+        for encoding in recompress.encodings(plain, recompress.Recipe(**wanted["recipe"])) if wanted["recipe"] else ():
+            with self._scratch.holding(itertools.chain([header], encoding), plain.name) as candidate:
+                if checksum_of(candidate.windows()) == wanted["checksum"]:
+                    yield from itertools.chain(candidate.windows(), zeros(room - candidate.size))
+                    return
+        # The compiler's very bytes would have proved that too.
+        self._require_plain(wanted, plain)
+        fitting = recompress.fitting(plain, wanted["codec"], room - len(header))
+        if fitting is None:
+            raise self._split.error("this machine's compressor cannot fit a bundle into its old place")
+        self.recompressed.append(place)
+        with self._scratch.holding(fitting, plain.name) as payload:
+            total = len(header) + payload.size
+            yield from itertools.chain([ccob.with_total_size(header, total)], payload.windows(), zeros(room - total))
+
+
+def _code_part(code: _Code) -> Part:
+    def chunks(workers: Workers) -> Iterator[bytes]:
+        return code.proved(next(code.pack.entries_in_one_pass(code.piece, [code.entry])))
+
+    stored = code.pack.plain_entry(code.piece, code.entry)
+    return Part(code.offset, code.entry.size, chunks, stored=(stored, code.checksum) if stored else None)
+
+
+def _unpack(bundle: Path, codes: list[_Code]) -> None:
+    """Those of one pack, into their places."""
+    codes = sorted(codes, key=lambda code: code.entry.offset)
+    contents = codes[0].pack.entries_in_one_pass(codes[0].piece, [code.entry for code in codes])
+    for code, chunks in zip(codes, contents, strict=True):
+        write_at([(bundle, code.offset)], code.proved(chunks))

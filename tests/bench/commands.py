@@ -3,33 +3,65 @@
 import os
 import re
 import shutil
+import statistics
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
-from tests.bench.measure import ARCHSPLIT, MIB, OUT, Row, cost_of, costs_of, ratio_row
+from tests.bench.measure import ARCHSPLIT, MIB, OUT, Cost, Row, cost_of, costs_of, ratio_row
 from tests.support import build, mirror
 from tests.support.packages import control_of
-from tests.support.shell import CACHE, made_once, run
+from tests.support.shell import CACHE, ROOT, made_once, run
 from tests.support.wheels import torch_stack, wheel_named
 
 
 def library():
-    fat = mirror.library("bookworm", "librocsparse0")
+    for suite, package in (("bookworm", "librocsparse0"), ("trixie", "librocsolver0")):
+        fat = mirror.library(suite, package)
+        _split_to_trees(fat)
+        works = [
+            (f"`split` of {package}'s library to trees", ["split", fat, "-o", OUT, "--format", "tree"], 1.3, 200),
+            ("`verify`", ["verify", fat, "split"], 2, None),
+            ("`join`", ["join", "split", "-o", OUT], 1.3, None),
+            ("`check` of it", ["check", fat], 1, None),
+            ("`check` of its trees", ["check", "split"], 1, None),
+            ("`prune` to gfx1030", ["prune", fat, "--gpu", "gfx1030", "-o", OUT], 1, None),
+        ]
+        for work, arguments, most, most_mib in works:
+            ours, copying = costs_of([ARCHSPLIT, *arguments], ["cp", "--reflink=never", fat, OUT])
+            yield ratio_row(work, "`cp --reflink=never`", ours, copying, most, most_mib)
+
+
+def _split_to_trees(fat):
+    shutil.rmtree("split", ignore_errors=True)
     run(ARCHSPLIT, "split", fat, "-o", "split", "--format", "tree")
-    to_trees = ["split", fat, "-o", OUT, "--format", "tree"]
-    works = [
-        ("`split` of librocsparse0's library to trees", to_trees, 1.5, 200),
-        ("the same with `--no-loader`", [*to_trees, "--no-loader"], 1.5, 200),
-        ("`check` of it", ["check", fat], 1, None),
-        ("`check` of its trees", ["check", "split"], 1, None),
-        ("`verify`", ["verify", fat, "split"], 3, None),
-        ("`join`", ["join", "split", "-o", OUT], 2, None),
-        ("`prune` to gfx1030", ["prune", fat, "--gpu", "gfx1030", "-o", OUT], 1, None),
-    ]
-    for work, arguments, most, most_mib in works:
-        ours, copying = costs_of([ARCHSPLIT, *arguments], ["cp", "--reflink=never", fat, OUT])
-        yield ratio_row(work, "`cp --reflink=never`", ours, copying, most, most_mib)
+
+
+def compressed():
+    """librccl1 is one bundle of a gigabyte."""
+    for package in ("librocblas5", "librocsparse1", "librccl1"):
+        fat = mirror.library("experimental", package)
+        _split_to_trees(fat)
+        trips = [run(sys.executable, "-m", "tests.bench.round_trip", fat, cwd=ROOT).stdout.split() for _ in range(3)]
+        trip = Cost(statistics.median(float(seconds) for seconds, _ in trips), 0)
+        most_mib = int(trips[0][1]) // MIB + 400
+        works = [
+            (f"`split` of {package}'s library to trees", ["split", fat, "-o", OUT, "--format", "tree"], 1.25),
+            ("`verify`", ["verify", fat, "split"], 1.5),
+            ("`join`", ["join", "split", "-o", OUT], 1),
+        ]
+        for work, arguments, most in works:
+            (ours,) = costs_of([ARCHSPLIT, *arguments], rounds=3)
+            yield ratio_row(work, "one round trip", ours, trip, most, most_mib)
+
+
+def archives():
+    fat = mirror.unpacked("experimental", "libcomposable-kernel-dev")
+    for name, gpus in (("one", "gfx90a"), ("other", "gfx1100,gfx1200")):
+        run(ARCHSPLIT, "prune", fat, "--gpu", gpus, "-o", name)
+    cost = cost_of([ARCHSPLIT, "merge", "one", "other", "-o", OUT, "--format", "tree"])
+    measured = f"{cost.peak_mib:,.0f} MiB, in {cost.seconds:.0f} s"
+    yield Row("`merge` of two halves of libcomposable-kernel-dev", "", measured, "500 MiB", cost.peak_mib <= 500)
 
 
 def _cuobjdump():
@@ -60,11 +92,23 @@ def start():
 
 def packages():
     for suite, package in (("bookworm", "librocsparse0"), ("trixie", "librocblas0")):
-        deb = mirror.deb(suite, package)
-        theirs = cost_of(["sh", "-ec", 'dpkg-deb -R "$1" "$2"; dpkg-deb -Zxz -b "$2"', "sh", deb, OUT / "tree"])
-        ours = cost_of([ARCHSPLIT, "split", deb, "-o", OUT])
-        yield ratio_row(f"{package}, `.deb` to `.deb`s", "`dpkg-deb -R`, then `-Zxz -b`", ours, theirs, 1, 2048)
-        yield _size_row(deb)
+        yield from _package_rows(suite, package, 1, 1)
+
+
+def middle():
+    """From 20 to 200 MiB installed."""
+    yield from _package_rows("bookworm", "librocrand1", 0.8, 1.3)
+    for package in ("librocrand1", "libcurand10", "libnppif12"):
+        yield from _package_rows("trixie", package, 0.8, 1.3)
+
+
+def _package_rows(suite, package, most, most_size):
+    deb = mirror.deb(suite, package)
+    theirs = cost_of(["sh", "-ec", 'dpkg-deb -R "$1" "$2"; dpkg-deb -Zxz -b "$2"', "sh", deb, OUT / "tree"])
+    ours = cost_of([ARCHSPLIT, "split", deb, "-o", OUT])
+    work = f"{suite}'s {package} ({int(control_of(deb)['Installed-Size']) >> 10:,} MiB), `.deb` to `.deb`s"
+    yield ratio_row(work, "`dpkg-deb -R`, then `-Zxz -b`", ours, theirs, most, 2048)
+    yield _size_row(deb, most_size)
 
 
 def wheel():
@@ -75,10 +119,10 @@ def wheel():
     yield ratio_row("`prune` of the wheel of torch 2.14 to sm_90", "`unzip`, then `zip`", ours, theirs, 0.5, 500)
 
 
-def _size_row(deb):
+def _size_row(deb, most=1):
     total, fat = sum(path.stat().st_size for path in OUT.iterdir()), deb.stat().st_size
     measured = f"**{total / fat:.2f}** ({total / MIB:.1f} MiB / {fat / MIB:.1f} MiB)"
-    return Row("their total size", "the fat `.deb`", measured, "1", total <= fat)
+    return Row("their total size", "the fat `.deb`", measured, f"{most:g}", total <= most * fat)
 
 
 def largest():

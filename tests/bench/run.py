@@ -16,7 +16,10 @@ GROUPS = {
     group.__name__: group
     for group in (
         commands.library,
+        commands.compressed,
+        commands.archives,
         commands.packages,
+        commands.middle,
         commands.wheel,
         commands.inspect,
         commands.start,

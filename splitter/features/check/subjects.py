@@ -148,6 +148,8 @@ class _Reader:
         subject.unread += (Unread(path, cause) for cause in file.reading.unread)
         if not inventory or (inventory.pack and file.holder):
             return
+        if not inventory.members:
+            inventory.readable()
         if inventory.host and (need := data_need(path, inventory.host.elf)):
             subject.data_needs.append(need)
         if not inventory.all_containers and not inventory.descriptor:
@@ -162,7 +164,7 @@ class _Reader:
                 subject.unread.append(Unread(path, "it is split, and its packs can be found only once it is an input"))
                 return
             directory = self._given.index.pack_directory_of(descriptor, alone)
-            library = read_split_library(inventory.span, descriptor, directory, self._findings)
+            library = read_split_library(inventory.span, descriptor, directory, self._findings, look_inside=True)
             view = SplitView(library, f"{subject.name}-" if subject.split else "the family ")
         code = CodeFile(path, units_of(inventory, view, self._scratch), inventory, library, file.holder)
         if code.units or code.split:

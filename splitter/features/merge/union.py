@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from splitter.base.errors import ArchsplitError
-from splitter.containers.model import Container, EntryKey, Kind
+from splitter.containers.model import Container, EntryKey
 from splitter.gpu.targets import AmdTarget, NvidiaTarget, Target, target_ids
 
 
@@ -47,7 +47,7 @@ class Purpose:
 def purposes_in(container: Container) -> list[Purpose]:
     """One for each entry."""
     return [
-        Purpose.of(key, frozenset() if entry.kind is Kind.HOST else entry.targets, bool(entry.parts))
+        Purpose.of(key, frozenset() if entry.is_host else entry.targets, bool(entry.parts))
         for key, entry in zip(container.keys(), container.entries, strict=True)
     ]
 

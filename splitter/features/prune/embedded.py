@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from splitter.base.scratch import Scratch
 from splitter.base.span import total_size
-from splitter.containers.model import Container, Entry, Kind
+from splitter.containers.model import Container, Entry
 from splitter.containers.write import container_parts
 from splitter.elf.blobs import Blob
 from splitter.elf.descriptor import WRAPPED_FORMATS
@@ -18,7 +18,7 @@ def usable_entries(container: Container, gpus: Sequence[Gpu]) -> list[Entry]:
     """All that one of the GPUs could run, since the host chooses. Any GPU might run a target of no known vendor."""
     targets = container.targets
     usable = frozenset(target for target in targets if not target.vendor).union(*(runnable(targets, g) for g in gpus))
-    return [entry for entry in container.entries if entry.kind is Kind.HOST or entry.targets & usable]
+    return [entry for entry in container.entries if entry.is_host or entry.targets & usable]
 
 
 def unusable_size(container: Container, gpus: Sequence[Gpu]) -> int:
@@ -31,7 +31,7 @@ def blanks_for(blobs: Sequence[Blob], gpus: Sequence[Gpu], scratch: Scratch) -> 
     blanks = []
     for blob in (blob for blob in blobs if blob.address not in witnesses):
         container, usable = blob.container, usable_entries(blob.container, gpus)
-        is_empty = all(entry.kind is Kind.HOST for entry in usable)
+        is_empty = all(entry.is_host for entry in usable)
         if len(usable) == len(container.entries):
             continue
         if container.format in WRAPPED_FORMATS:

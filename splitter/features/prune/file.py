@@ -10,7 +10,7 @@ from splitter.base.span import Span, align_up, total_size
 from splitter.base.text import human_size, plural
 from splitter.base.workers import ONE_THREAD, Workers
 from splitter.containers import bundle, fatbin
-from splitter.containers.model import Container, Entry, Format, Kind
+from splitter.containers.model import Container, Entry, Format
 from splitter.containers.write import container_parts
 from splitter.elf.blobs import Blob, movable_blobs
 from splitter.elf.compact import compact_linked, compact_object
@@ -58,7 +58,7 @@ class Pruner:
 
     def _kept(self, container: Container) -> list[Entry]:
         wanted = self._wanted(container)
-        return [entry for entry in container.entries if entry.kind is Kind.HOST or entry.targets & wanted]
+        return [entry for entry in container.entries if entry.is_host or entry.targets & wanted]
 
     def _shrinks(self, containers: Sequence[Container]) -> list[Container]:
         return [container for container in containers if len(self._kept(container)) < len(container.entries)]

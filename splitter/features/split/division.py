@@ -19,7 +19,7 @@ from splitter.features.split.embedded import common_code, largest_saving
 from splitter.features.split.families import plan_families
 from splitter.features.split.library import LibraryPlan, plan_library
 from splitter.features.split.outcome import Leftover
-from splitter.features.split.recipes import with_recipes
+from splitter.features.split.recipes import cannot_reproduce, with_recipes
 from splitter.formats.registry import format_of
 from splitter.gpu.families import Family
 from splitter.package import Package
@@ -264,12 +264,9 @@ class _Divider:
         united = self._united.get(path)
         library = plan_library(path, host, self._format.layout, united, blobs)
         if self._session and not united:
-            library = with_recipes(library, self._session)
+            library = with_recipes(library, self._session, prove_all=self._format.keeps_bundles)
         if self._session and library.irreproducible and not self._format.keeps_bundles:
-            self._warnings.append(
-                f"{path}: the compression of {plural(len(library.irreproducible), 'bundle')} cannot be reproduced; "
-                "join will restore the same code objects, but not the same compressed bytes"
-            )
+            self._warnings.append(cannot_reproduce(path, len(library.irreproducible)))
         return library
 
     def _leave_gpu_sections(self, library: LibraryPlan, host: Host, moved: set[Span]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from splitter.base.choices import By
 from splitter.config.settings import Grouping
-from splitter.containers.model import Container, Kind
+from splitter.containers.model import Container
 from splitter.gpu.devices import FUTURE_NVIDIA, KNOWN_GPUS, AmdGpu, Gpu, NvidiaGpu, gpus_named_by, in_order
 from splitter.gpu.families import OTHER_FAMILY, PTX_FAMILY, SPIRV_FAMILY, Family, major_tag
 from splitter.gpu.picks import Fit, candidates, fits, runnable
@@ -159,7 +159,7 @@ def _picks(
         wanted = [choices[_offer(container)] for container in containers]
         if any(wanted) or path in always:
             picks[path] = [
-                [n for n, entry in enumerate(container.entries) if entry.kind is Kind.HOST or entry.targets & own]
+                [n for n, entry in enumerate(container.entries) if entry.is_host or entry.targets & own]
                 for container, own in zip(containers, wanted, strict=True)
             ]
     return picks

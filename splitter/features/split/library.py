@@ -37,6 +37,8 @@ class LibraryPlan:
     merged: list[Container] | None = None
     # Of the blobs that stay because nearly every GPU needs them.
     common_targets: frozenset[Target] = frozenset()
+    # The containers whose recipe fits their first block, and is tried on the rest when the packs are written.
+    unproved: frozenset[int] = frozenset()
 
     @property
     def containers(self) -> list[Container]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from splitter.base.checksum import Checksum, checksum_of
@@ -11,11 +11,12 @@ from splitter.base.span import Span
 from splitter.containers.model import Container
 from splitter.elf.debug_file import debug_file_path, renew_debuglink, with_first_segment_size
 from splitter.features.split.library import LibraryPlan
+from splitter.features.split.recipes import cannot_reproduce, proved_recipe
 from splitter.gpu.families import Family
 from splitter.gpu.picks import fits
 from splitter.gpu.targets import Target
 from splitter.store.pack_writer import Homes, PackPlan, PackWriter
-from splitter.store.record import RecordWriter, encode_merged_record
+from splitter.store.record import BundleNote, RecordWriter, encode_merged_record, note_bundle
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,11 @@ def split_library(
     plans = pack_plans(plan.path, containers, families, plan.common_targets)
     addresses = {blob.span: blob.address for blob in plan.survey.blobs}
     packs = PackWriter(containers, plans, scratch, homes=Homes(addresses, plan.survey.machine.largest_page))
-    packs.copy_code(workers)
-    record = None if plan.merged else RecordWriter(plan.survey, packs.checksums, plan.recipes, scratch, workers)
+    record = None
+    if plan.merged:
+        packs.copy_code(workers)
+    else:
+        record = _copy_and_record(plan, packs, session)
     host = (
         [record.host_checksum, *record.compressed_checksums]
         if record
@@ -90,3 +94,23 @@ def split_library(
         {family: pack.gpus for family, pack in plans.items()},
         mended,
     )
+
+
+def _copy_and_record(plan: LibraryPlan, packs: PackWriter, session: Session) -> RecordWriter:
+    """Each compressed bundle is unpacked once, for its packs, its note and the proof of its recipe."""
+    recipes = list(plan.recipes)
+    notes: dict[int, BundleNote] = {}
+
+    def tasks(number: int, plain: Span) -> list[Callable[[], None]]:
+        def prove() -> None:
+            recipes[number] = proved_recipe(plan, number, plain)
+
+        def note() -> None:
+            notes[number] = note_bundle(plan.containers[number], plain, session.scratch)
+
+        return [prove, note] if number in plan.unproved else [note]
+
+    packs.copy_code(session.workers, tasks)
+    if failed := sum(not recipes[number] for number in plan.unproved):
+        session.warnings.append(cannot_reproduce(plan.path, failed))
+    return RecordWriter(plan.survey, packs.checksums, recipes, notes)

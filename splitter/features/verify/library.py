@@ -6,7 +6,7 @@ from splitter.base.checksum import KnownChecksums, checksum_of
 from splitter.base.errors import ArchsplitError
 from splitter.base.findings import Finding, FindingKind
 from splitter.base.session import Session
-from splitter.base.span import Span
+from splitter.base.span import WINDOW, Span
 from splitter.base.stream import Stream
 from splitter.base.workers import Workers
 from splitter.containers import ccob
@@ -27,7 +27,7 @@ from splitter.store.file_index import PackDirectory
 from splitter.store.library import SplitLibrary
 from splitter.store.pack_format import Piece
 from splitter.store.pack_reader import Pack
-from splitter.store.restore import Part, Restoration
+from splitter.store.restore import Part, Restoration, map_parts
 
 Checksums = dict[EntryKey, tuple[int, str]]
 # A pack's share of one container, by its index and as it was read.
@@ -98,10 +98,14 @@ def _copy_findings(
         for piece in pack.index.pieces:
             copies[piece.container].append((pack, piece, own[piece.container]))
 
-    def examine(number: int) -> list[Finding]:
-        return list(_container_findings(path, number, containers[number], copies[number], known, sole_build))
+    def examine(number: int, own: Workers) -> list[Finding]:
+        return list(_container_findings(path, number, containers[number], copies[number], known, sole_build, own))
 
-    for findings in workers.map("Comparing code", examine, range(len(containers)), lambda n: containers[n].span.size):
+    def size(number: int) -> int:
+        compression = containers[number].compression
+        return compression.plain_size if compression else min(containers[number].span.size, WINDOW)
+
+    for findings in workers.map_divisible("Comparing code", examine, range(len(containers)), size):
         yield from findings
     for pack, own in library.packs.values():
         yield from _padding_findings(pack, own)
@@ -117,17 +121,27 @@ def _checksums(container: Container, known: KnownChecksums) -> Checksums:
 
 
 def _container_findings(
-    path: str, number: int, original: Container, copies: list[_Copy], known: KnownChecksums, sole_build: bool
+    path: str,
+    number: int,
+    original: Container,
+    copies: list[_Copy],
+    known: KnownChecksums,
+    sole_build: bool,
+    workers: Workers,
 ) -> Iterator[Finding]:
-    expected = _checksums(original, known)
-    # A shard's placeholders stand for code of other builds, and are in no pack.
-    unseen = {key for key, entry in zip(original.keys(), original.entries, strict=True) if not promise_in(entry)}
-    order: list[tuple[int, int]] = []
+    intact = []
     for pack, piece, container in copies:
         if container.compression and piece.size and checksum_of(container.span.windows()) != piece.checksum:
             yield Finding(FindingKind.DAMAGE, pack.span.name, f"container {number} does not match its checksum")
-            continue
-        actual = sorted(_checksums(container, known).values())
+        else:
+            intact.append((pack, piece, container))
+    everything = [original, *(container for _, _, container in intact)]
+    expected, *found = workers.map("Comparing", lambda each: _checksums(each, known), everything)
+    # A shard's placeholders stand for code of other builds, and are in no pack.
+    unseen = {key for key, entry in zip(original.keys(), original.entries, strict=True) if not promise_in(entry)}
+    order: list[tuple[int, int]] = []
+    for (pack, piece, _), checksums in zip(intact, found, strict=True):
+        actual = sorted(checksums.values())
         for entry, (_, checksum) in zip(piece.entries, actual, strict=True):
             position, wanted = expected.get(entry.key, (None, None if sole_build else checksum))
             unseen.discard(entry.key)
@@ -169,11 +183,11 @@ def join_findings(
     """`join` would give back the original. What is learnt on the way goes into `known` and `notes`."""
     scratch, workers = session.scratch, session.workers
 
-    def matches(part: Part) -> bool:
+    def matches(part: Part, own: Workers) -> bool:
         there = original.after(min(part.offset, original.size))
         expected = Stream(there.part(0, min(part.size, there.size)).windows(), original.name)
         # To the end even after a difference, which is where a damaged pack gets named.
-        same = not sum(expected.read(len(chunk)) != chunk for chunk in part.chunks())
+        same = not sum(expected.read(len(chunk)) != chunk for chunk in part.chunks(own))
         if same and part.stored:
             known.note(*part.stored)
             known.note(there.part(0, part.size), part.stored[1])
@@ -181,7 +195,7 @@ def join_findings(
 
     restoration = Restoration(split, directory, scratch)
     with restoration.parts() as parts:
-        same = all(workers.map("Joining", matches, parts, lambda part: part.size))
+        same = all(map_parts(matches, parts, workers))
         same &= sum(part.size for part in parts) == original.size
     if not same and restoration.recompressed:
         joined = restoration.store(workers)

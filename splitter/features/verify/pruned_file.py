@@ -10,7 +10,7 @@ from splitter.base.findings import Finding, FindingKind
 from splitter.base.span import Span, same_bytes
 from splitter.containers import find
 from splitter.containers.contents import stored_entries
-from splitter.containers.model import Container, Entry, Format, Kind
+from splitter.containers.model import Container, Entry, Format
 from splitter.elf.blobs import Blob, all_blobs
 from splitter.elf.descriptor import shape_of
 from splitter.elf.host import Host
@@ -140,7 +140,7 @@ def _kind_of(container: Container) -> object:
 
 
 def _fingerprints(container: Container) -> list[tuple[str, str]]:
-    wanted: list[Entry] = [entry for entry in container.entries if entry.kind is not Kind.HOST]
+    wanted: list[Entry] = [entry for entry in container.entries if not entry.is_host]
     sums = {entry: checksum_of(chunks) for entry, chunks in stored_entries(container, wanted)} if wanted else {}
     return [(entry.id, sums.get(entry, "")) for entry in container.entries]
 
