@@ -57,10 +57,10 @@ def all_recipes(codec: str, plain_size: int) -> list[Recipe]:
     return [Recipe(codec, level, long_matches) for level in levels for long_matches in (True, False)]
 
 
-def reproduces(plain: Span, recipe: Recipe, compressed: Span) -> bool:
-    """Whether some encoder on this machine gives exactly those bytes."""
+def reproduces(plain: Span, recipe: Recipe, compressed: Span, is_likely: bool = False) -> bool:
+    """Whether some encoder on this machine gives exactly those bytes. An unlikely recipe gets a short trial first."""
     for encoder in _encoders(recipe.codec):
-        if plain.size > WINDOW:
+        if plain.size > WINDOW and not is_likely:
             start = Stream(encoder(plain, recipe, False), plain.name).read(_TELLING_START)
             if start != compressed.head(_TELLING_START):
                 continue
@@ -74,7 +74,7 @@ def reproduces(plain: Span, recipe: Recipe, compressed: Span) -> bool:
 def begins_by_default(plain: Stream, size: int, compressed: Span) -> bool:
     """Whether zstd with the compiler's default settings begins with the same bytes. It reads little of `plain`."""
     encoder = _compressor(default_recipe("zstd")).compressobj(size)
-    start = b"".join(map(encoder.compress, plain.up_to(WINDOW)))
+    start = b"".join(map(encoder.compress, plain.up_to(zstandard.BLOCKSIZE_MAX + 1)))
     start += encoder.flush() if plain.position == size else b""
     return start[:_TELLING_START] == compressed.head(_TELLING_START)
 

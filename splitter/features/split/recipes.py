@@ -63,7 +63,7 @@ def proved_recipe(plan: LibraryPlan, number: int, plain: Span) -> Recipe | None:
     container, recipe = plan.containers[number], plan.recipes[number]
     assert container.compression and recipe
     header_size = container.compression.header_size
-    if recompress.reproduces(plain, recipe, container.span.after(header_size)):
+    if recompress.reproduces(plain, recipe, container.span.after(header_size), is_likely=True):
         return recipe
     # The plan stands, so the file cannot stay whole any more. But the highest level has to lose against the default.
     if recompress.fitting(plain, recipe.codec, room_for(plan.survey, container) - header_size) is None:

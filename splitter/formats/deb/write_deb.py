@@ -118,8 +118,8 @@ def _compress(tars: list[tuple[Tar, Compression]], scratch: Scratch, workers: Wo
 
 
 def _blocks(tar: Tar) -> list[Tar]:
-    """Divides a tar into equal blocks of at most xz.BLOCK_SIZE."""
-    count = -(-total_size(tar) // xz.BLOCK_SIZE)
+    """Divides a tar into equal blocks."""
+    count = xz.block_count(total_size(tar))
     room = block_size = -(-total_size(tar) // count)
     blocks: list[Tar] = [[]]
     for span in tar:

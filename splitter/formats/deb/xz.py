@@ -18,10 +18,14 @@ from splitter.base.workers import Workers
 
 # Small enough that a gigabyte keeps many cores busy.
 BLOCK_SIZE = 64 * MIB
+# A package is divided into so many blocks, unless they would be larger than that or smaller than this.
+_FEWEST_BLOCKS, _SMALLEST_BLOCK = 4, 16 * MIB
 # Twice dpkg-deb's, which reaches from most code objects to the same one for a sibling target.
 DICTIONARY_SIZE = 16 * MIB
 # GPU code repeats itself so much that this finds nearly all that preset 6 would, in two thirds of the time.
 _SHALLOW_SEARCH = {"mf": lzma.MF_HC4, "depth": 6}
+# Middle-sized packages have too few blocks to hide the slowest. This costs them under 1% more.
+_SHALLOWEST_SEARCH = {"mf": lzma.MF_HC4, "depth": 2}
 _CRC32_FLAGS = b"\x00\x01"
 _HEADER_SIZE = 12
 _FOOTER = struct.Struct("<4xI2s2x")
@@ -38,12 +42,18 @@ class Block:
     plain_size: int
 
 
+def block_count(size: int) -> int:
+    return max(-(-size // BLOCK_SIZE), min(_FEWEST_BLOCKS, size // _SMALLEST_BLOCK), 1)
+
+
 def compress_block(plain: Sequence[Span], scratch: Scratch) -> Block:
     plain_size = total_size(plain)
     dictionary_bits = min(max(plain_size - 1, 4096).bit_length(), DICTIONARY_SIZE.bit_length() - 1)
     options = {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 1 << dictionary_bits}
-    # Only a small package has a smaller block, and there the time does not matter.
-    options |= _SHALLOW_SEARCH if plain_size >= BLOCK_SIZE // 2 else {}
+    if plain_size >= BLOCK_SIZE // 2:
+        options |= _SHALLOW_SEARCH
+    elif plain_size >= MIB:
+        options |= _SHALLOWEST_SEARCH
     crc = 0
 
     def chunks() -> Iterator[bytes]:
