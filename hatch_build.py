@@ -19,16 +19,21 @@ class LoaderHook(BuildHookInterface):
         recipe = runpy.run_path(f"{self.root}/splitter/loader/recipe.py")
         self._scratch = tempfile.TemporaryDirectory()
         work = Path(self._scratch.name)
-        # libc has this function in every version. zig would take it from libpthread, and make every process load that.
-        (work / "unit.c").write_bytes(b"#pragma weak pthread_setcancelstate\n" + recipe["as_one_unit"]())
+        (work / "unit.c").write_bytes(recipe["as_one_unit"]())
         # Nothing of the builder's own may reach the result, such as CPATH or an earlier cache.
         environment = {name: value for name, value in os.environ.items() if name.startswith("PYTHON")}
-        environment |= {"ZIG_GLOBAL_CACHE_DIR": f"{work}/cache", "ZIG_LOCAL_CACHE_DIR": f"{work}/cache"}
         for triplet in TRIPLETS:
             name = recipe["carried_name"](triplet)
+            cache = work / triplet
+            environment |= {"ZIG_GLOBAL_CACHE_DIR": str(cache), "ZIG_LOCAL_CACHE_DIR": str(cache)}
             compiler = [sys.executable, "-m", "ziglang", "cc", "-target", f"{triplet}.{GLIBC}"]
             flags = [*recipe["RELEASE_FLAGS"], *recipe["LIBRARY_FLAGS"], "-I", recipe["SOURCE_DIRECTORY"]]
-            subprocess.run([*compiler, *flags, "unit.c", "-o", name], cwd=work, env=environment, check=True)
+            command = [*compiler, *flags, "unit.c", "-o", name]
+            subprocess.run(command, cwd=work, env=environment, check=True)
+            # zig took `read` and its kin from libpthread, which every process would then load. That run has made
+            # zig's stand-in for libc, which has them too, and comes first if it is named.
+            (libc,) = cache.rglob("libc.so.6")
+            subprocess.run([*command, libc], cwd=work, env=environment, check=True)
             (work / name).chmod(0o644)
             build_data["force_include"][str(work / name)] = f"{recipe['CARRIER']}/{name}"
 
