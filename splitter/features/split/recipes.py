@@ -1,5 +1,6 @@
 """Finding out how a library's bundles were compressed, so that `join` can do the same."""
 
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
@@ -22,26 +23,57 @@ from splitter.store.record import room_for
 def with_recipes(plan: LibraryPlan, session: Session, prove_all: bool) -> LibraryPlan:
     """Raises UnsplittableError if `join` could not put a compressed bundle back.
 
-    A bundle that begins as the compiler's default would make it is left to `proved_recipe`, unless `prove_all`.
+    A bundle that begins as the compiler's default would make it is left to `is_usual`, unless `prove_all`.
     """
-    workers, containers = session.workers, plan.survey.containers
+    containers = plan.survey.containers
     candidates = [] if prove_all else containers
-    usual = workers.map("Trying compression settings", _begins_as_usual, candidates)
-    unproved = frozenset(number for number, is_usual in enumerate(usual) if is_usual)
-    recipes: dict[Span, Recipe | None] = {containers[n].span: recompress.default_recipe("zstd") for n in unproved}
-    bundles = [
-        _Bundle(c, c.compression, session.scratch) for c in containers if c.compression and c.span not in recipes
-    ]
-    likely = list(map(recompress.default_recipe, ccob.CODECS))
-    # One build has one setting: what a search finds is tried on the rest, and a search that failed is not repeated.
-    while bundles and likely:
-        found = _recipes_among(likely, bundles, workers)
-        recipes |= {bundle.container.span: recipe for bundle, recipe in zip(bundles, found, strict=True)}
-        bundles = [bundle for bundle in bundles if not recipes[bundle.container.span]]
-        likely = [recipe for bundle in bundles[:1] if (recipe := bundle.search())]
-    if not all(workers.map("Trying compression settings", lambda bundle: bundle.fits_again(plan.survey), bundles)):
-        raise UnsplittableError(Reason.CANNOT_RECOMPRESS)
+    usual = session.workers.map("Trying compression settings", _begins_as_usual, candidates)
+    unproved = frozenset(number for number, begins_so in enumerate(usual) if begins_so)
+    others = [each for number, each in enumerate(containers) if number not in unproved]
+    recipes = _searched(others, list(map(recompress.default_recipe, ccob.CODECS)), plan.survey, session)
+    recipes |= {containers[number].span: recompress.default_recipe("zstd") for number in unproved}
     return replace(plan, recipes=[recipes.get(container.span) for container in containers], unproved=unproved)
+
+
+def is_usual(container: Container, plain: Span) -> bool:
+    """Whether the compiler's default gives all of a bundle that begins as if it would."""
+    assert container.compression
+    payload = container.span.after(container.compression.header_size)
+    return recompress.reproduces(plain, recompress.default_recipe("zstd"), payload, is_likely=True)
+
+
+def corrected_recipes(plan: LibraryPlan, unusual: Collection[int], session: Session) -> list[Recipe | None]:
+    """The plan's, but for the bundles that were not usual after all. Other settings and versions can begin alike."""
+    containers = plan.survey.containers
+    try:
+        found = _searched([containers[number] for number in sorted(unusual)], [], plan.survey, session)
+    except UnsplittableError as error:
+        # The plan stands, so the file cannot stay whole any more.
+        cause = sentence(Reason.CANNOT_RECOMPRESS, {})
+        raise plan.survey.elf.span.error(cause, "leave the file whole with --exclude") from error
+    if failed := sum(not recipe for recipe in found.values()):
+        session.warnings.append(cannot_reproduce(plan.path, failed))
+    return [found.get(container.span, recipe) for container, recipe in zip(containers, plan.recipes, strict=True)]
+
+
+def _searched(
+    containers: list[Container], likely: list[Recipe], survey: Survey, session: Session
+) -> dict[Span, Recipe | None]:
+    """One build has one setting: what a search finds is tried on the rest, and a search that failed is not repeated."""
+    workers = session.workers
+    bundles = [_Bundle(each, each.compression, session.scratch) for each in containers if each.compression]
+    recipes: dict[Span, Recipe | None] = {bundle.container.span: None for bundle in bundles}
+    while bundles:
+        if likely:
+            found = _recipes_among(likely, bundles, workers)
+            recipes |= {bundle.container.span: recipe for bundle, recipe in zip(bundles, found, strict=True)}
+            bundles = [bundle for bundle in bundles if not recipes[bundle.container.span]]
+        likely = [recipe for bundle in bundles[:1] if (recipe := bundle.search())]
+        if not likely:
+            break
+    if not all(workers.map("Trying compression settings", lambda bundle: bundle.fits_again(survey), bundles)):
+        raise UnsplittableError(Reason.CANNOT_RECOMPRESS)
+    return recipes
 
 
 def _recipes_among(choices: list[Recipe], bundles: list["_Bundle"], workers: Workers) -> list[Recipe | None]:
@@ -56,19 +88,6 @@ def _begins_as_usual(container: Container) -> bool:
         return False
     plain = Stream(ccob.plain_chunks(container.span, compression), container.span.name)
     return recompress.begins_by_default(plain, compression.plain_size, container.span.after(compression.header_size))
-
-
-def proved_recipe(plan: LibraryPlan, number: int, plain: Span) -> Recipe | None:
-    """For one of `plan.unproved`. None if another version of zstd made it, which begins alike."""
-    container, recipe = plan.containers[number], plan.recipes[number]
-    assert container.compression and recipe
-    header_size = container.compression.header_size
-    if recompress.reproduces(plain, recipe, container.span.after(header_size), is_likely=True):
-        return recipe
-    # The plan stands, so the file cannot stay whole any more. But the highest level has to lose against the default.
-    if recompress.fitting(plain, recipe.codec, room_for(plan.survey, container) - header_size) is None:
-        raise container.span.error(sentence(Reason.CANNOT_RECOMPRESS, {}), "leave the file whole with --exclude")
-    return None
 
 
 def cannot_reproduce(path: str, count: int) -> str:

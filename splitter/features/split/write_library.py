@@ -11,7 +11,7 @@ from splitter.base.span import Span
 from splitter.containers.model import Container
 from splitter.elf.debug_file import debug_file_path, renew_debuglink, with_first_segment_size
 from splitter.features.split.library import LibraryPlan
-from splitter.features.split.recipes import cannot_reproduce, proved_recipe
+from splitter.features.split.recipes import corrected_recipes, is_usual
 from splitter.gpu.families import Family
 from splitter.gpu.picks import fits
 from splitter.gpu.targets import Target
@@ -98,12 +98,13 @@ def split_library(
 
 def _copy_and_record(plan: LibraryPlan, packs: PackWriter, session: Session) -> RecordWriter:
     """Each compressed bundle is unpacked once, for its packs, its note and the proof of its recipe."""
-    recipes = list(plan.recipes)
+    unusual: set[int] = set()
     notes: dict[int, BundleNote] = {}
 
     def tasks(number: int, plain: Span) -> list[Callable[[], None]]:
         def prove() -> None:
-            recipes[number] = proved_recipe(plan, number, plain)
+            if not is_usual(plan.containers[number], plain):
+                unusual.add(number)
 
         def note() -> None:
             notes[number] = note_bundle(plan.containers[number], plain, session.scratch)
@@ -111,6 +112,4 @@ def _copy_and_record(plan: LibraryPlan, packs: PackWriter, session: Session) -> 
         return [prove, note] if number in plan.unproved else [note]
 
     packs.copy_code(session.workers, tasks)
-    if failed := sum(not recipes[number] for number in plan.unproved):
-        session.warnings.append(cannot_reproduce(plan.path, failed))
-    return RecordWriter(plan.survey, packs.checksums, recipes, notes)
+    return RecordWriter(plan.survey, packs.checksums, corrected_recipes(plan, unusual, session), notes)

@@ -170,7 +170,7 @@ def verify_package(original: Package, split: SplitPackage, session: Session, tal
         for path in split.manifest.pack_directories
         if (member := original.tree.members.get(path)) and member.content and path in split.index.files
     }
-    own_loader = split.layout.has_own_loaders
+    own_loader = format_of_split(split).layout.has_own_loaders
     to_view = [] if split.has_other_builds else [after for _, after in libraries.values()]
     with workers.meanwhile(lambda: second_views(to_view)) as views:
         findings += package_findings(original, split, session)

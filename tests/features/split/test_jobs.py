@@ -30,7 +30,7 @@ def test_any_number_of_jobs_gives_the_same_large_package(tmp_path, compression):
     assert digest(tmp_path / "by-dpkg" / DATA) == digest(tmp_path / "back" / DATA) == digest(tree / DATA)
     if compression == "xz":
         run("ar", "x", deb)
-        assert run("xz", "--robot", "-l", "data.tar.xz").stdout.splitlines()[1].split()[1:3] == ["1", "3"]
+        assert run("xz", "--robot", "-l", "data.tar.xz").stdout.splitlines()[1].split()[1:3] == ["1", "4"]
 
 
 def test_bundles_of_several_settings_join_byte_for_byte(tmp_path):
