@@ -20,6 +20,7 @@ _MOST_DEFAULT_JOBS = 10
 _MEMORY_PER_JOB = 512 << 20
 # Below the first, threads cost more than they save. Above the second, no two items may be in memory at once.
 _SMALL_ITEM, _LARGE_ITEM = 4 << 20, 192 << 20
+_RUN = 16 << 20
 
 
 class _Thread(threading.local):
@@ -44,6 +45,19 @@ def default_jobs() -> int:
         return int(asked[1])
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return max(1, min(len(os.sched_getaffinity(0)), memory // _MEMORY_PER_JOB, _MOST_DEFAULT_JOBS))
+
+
+def runs_of(items: Iterable[Item], size: Callable[[Item], int]) -> list[list[Item]]:
+    """Neighbours, gathered until they are worth a task of their own."""
+    runs: list[list[Item]] = []
+    filled = _RUN
+    for item in items:
+        if filled >= _RUN:
+            runs.append([])
+            filled = 0
+        runs[-1].append(item)
+        filled += size(item)
+    return runs
 
 
 @contextmanager

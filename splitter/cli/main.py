@@ -111,6 +111,9 @@ def _run() -> None:
 def main() -> None:
     # Few objects here form cycles, and at the usual rate looking for them takes a tenth of a short command.
     gc.set_threshold(200_000)
+    # glibc keeps free memory up to twice the largest block that it has freed. With room for only two windows it would
+    # hand them back to the kernel after each comparison, which takes a fifth of `verify`.
+    bytes(4 << 20)
     console.prepare_streams()
     finished: list[Path] = []
     FINISHED.set(finished)

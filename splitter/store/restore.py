@@ -16,7 +16,7 @@ from splitter.base.files import create_zeroed, write_at, write_file
 from splitter.base.scratch import Scratch
 from splitter.base.span import Span, zeros
 from splitter.base.stream import Stream
-from splitter.base.workers import ONE_THREAD, Result, Workers
+from splitter.base.workers import ONE_THREAD, Result, Workers, runs_of
 from splitter.containers import ccob, recompress
 from splitter.containers.model import EntryKey
 from splitter.store.file_index import PackDirectory
@@ -41,12 +41,14 @@ class Part:
     plain_size: int = 0
 
 
-def map_parts(work: Callable[[Part, Workers], Result], parts: list[Part], workers: Workers) -> list[Result]:
-    """The results are in no order."""
-    bundles, others = ([part for part in parts if bool(part.plain_size) is wanted] for wanted in (True, False))
+def map_runs(work: Callable[[list[Part], Workers], Result], parts: list[Part], workers: Workers) -> list[Result]:
+    """Each call gets parts that follow each other without a gap. The results are in no order."""
+    bundles = [[part] for part in parts if part.plain_size]
+    stretches = itertools.groupby(parts, lambda part: bool(part.plain_size))
+    others = [run for is_bundle, own in stretches if not is_bundle for run in runs_of(own, lambda part: part.size)]
     return [
-        *workers.map_divisible("Compressing bundles", work, bundles, lambda part: part.plain_size),
-        *workers.map("Joining", lambda part: work(part, ONE_THREAD), others, lambda part: part.size),
+        *workers.map_divisible("Compressing bundles", work, bundles, lambda run: run[0].plain_size),
+        *workers.map("Joining", lambda run: work(run, ONE_THREAD), others, lambda run: sum(p.size for p in run)),
     ]
 
 
@@ -80,9 +82,13 @@ class Restoration:
     def store(self, workers: Workers) -> Span:
         """The original, in scratch space."""
         path = self._scratch.new_path()
+
+        def write(run: list[Part], own: Workers) -> None:
+            write_at([(path, run[0].offset)], (chunk for part in run for chunk in part.chunks(own)))
+
         with self.parts() as parts:
             create_zeroed(path, sum(part.size for part in parts))
-            map_parts(lambda part, own: write_at([(path, part.offset)], part.chunks(own)), parts, workers)
+            map_runs(write, parts, workers)
         return Span.of_scratch(path, self._split.name)
 
     @contextmanager

@@ -27,7 +27,7 @@ from splitter.store.file_index import PackDirectory
 from splitter.store.library import SplitLibrary
 from splitter.store.pack_format import Piece
 from splitter.store.pack_reader import Pack
-from splitter.store.restore import Part, Restoration, map_parts
+from splitter.store.restore import Part, Restoration, map_runs
 
 Checksums = dict[EntryKey, tuple[int, str]]
 # A pack's share of one container, by its index and as it was read.
@@ -193,9 +193,13 @@ def join_findings(
             known.note(there.part(0, part.size), part.stored[1])
         return same
 
+    def all_match(run: list[Part], own: Workers) -> bool:
+        results = [matches(part, own) for part in run]
+        return all(results)
+
     restoration = Restoration(split, directory, scratch)
     with restoration.parts() as parts:
-        same = all(map_parts(matches, parts, workers))
+        same = all(map_runs(all_match, parts, workers))
         same &= sum(part.size for part in parts) == original.size
     if not same and restoration.recompressed:
         joined = restoration.store(workers)
