@@ -6,17 +6,14 @@ import platform
 import shlex
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from splitter.base.errors import ArchsplitError
-from splitter.base.scratch import Scratch, scratch_space
-from splitter.base.workers import Workers
-from splitter.elf.machines import MACHINES, Machine
+from splitter.base.errors import ArchsplitError, BadInputError
+from splitter.base.scratch import Scratch
+from splitter.base.span import Span
+from splitter.elf.machines import LOADER_SONAME, Machine
+from splitter.elf.reader import MAGIC, Elf
 from splitter.loader import recipe
-
-LoaderBuilder = Callable[[Machine, Scratch], bytes]
 
 # The first release whose loader reads each version of the descriptor.
 FIRST_RELEASES = {1: "0.1.0", 2: "0.2.0"}
@@ -66,8 +63,20 @@ def require_loader(machine: Machine) -> None:
 
 def build_loader(machine: Machine, scratch: Scratch) -> bytes:
     if ready := ready_loader(machine):
-        return ready.read_bytes()
+        if not _is_for(loader := ready.read_bytes(), machine):
+            raise BadInputError(str(ready), f"ARCHSPLIT_LOADER is no loader for {machine.debian_name}")
+        return loader
     compiler = find_compiler(machine)
+    if not _is_for(loader := _compiled(compiler, scratch), machine):
+        raise ArchsplitError(f"{compiler[0]} does not build for {machine.debian_name}", "set CC to one that does")
+    return loader
+
+
+def _is_for(loader: bytes, machine: Machine) -> bool:
+    return loader.startswith(MAGIC) and Elf(Span.of_bytes(loader, LOADER_SONAME)).machine == machine
+
+
+def _compiled(compiler: list[str], scratch: Scratch) -> bytes:
     output, unit = scratch.new_path().absolute(), recipe.as_one_unit()
     command = [*compiler, *recipe.RELEASE_FLAGS, *recipe.LIBRARY_FLAGS, "-xc", "-", "-o", str(output)]
     environment = {**os.environ, "TMPDIR": str(output.parent), "LC_ALL": "C"}
@@ -80,20 +89,6 @@ def build_loader(machine: Machine, scratch: Scratch) -> bytes:
         lines = result.stderr.decode(errors="replace").splitlines()
         raise ArchsplitError(f"{compiler[0]} could not build the loader: {' '.join(lines[:3])}")
     return output.read_bytes()
-
-
-@contextmanager
-def building_ahead(workers: Workers) -> Iterator[LoaderBuilder]:
-    """Like `build_loader`, but this machine's is begun at once: that takes as long as splitting a gigabyte."""
-
-    def attempt() -> dict[Machine, bytes]:
-        # Perhaps only the output's directory is writable. The second try is made there, and says what is wrong.
-        with suppress(OSError, ArchsplitError), scratch_space() as scratch:
-            return {machine: build_loader(machine, scratch) for machine in filter(_is_native, MACHINES.values())}
-        return {}
-
-    with workers.meanwhile(attempt) as built:
-        yield lambda machine, scratch: built().get(machine) or build_loader(machine, scratch)
 
 
 def _is_native(machine: Machine) -> bool:

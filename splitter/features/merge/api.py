@@ -7,7 +7,6 @@ from splitter.features.merge import run
 from splitter.features.split.api import SplitResult, split_result
 from splitter.features.split.delivery import Destination
 from splitter.features.split.options import split_options
-from splitter.loader.build import build_loader
 
 
 def merge(
@@ -47,5 +46,5 @@ def merge(
             package_version=package_version,
             maintainer=maintainer,
         )
-        destination = Destination(as_path(output), build_loader=build_loader if loader else None)
+        destination = Destination(as_path(output), with_loader=loader)
         return split_result(run.merge(as_paths(builds), destination, options, session))

@@ -15,7 +15,6 @@ from splitter.config.load import load_config
 from splitter.config.settings import Settings
 from splitter.features.merge.builds import merge_builds
 from splitter.features.nix.derivation import Derivation
-from splitter.features.split.delivery import checked_loader
 from splitter.features.split.division import Division, divide
 from splitter.features.split.plan import plan_package
 from splitter.features.split.write import fill_package
@@ -98,7 +97,7 @@ def _stage(division: Division, derivation: Derivation, session: Session) -> dict
         if family.name in derivation.families:
             blueprints.append(Blueprint(Role.FAMILY, _package(family.name, original.name, empty.tree), family))
     machines = {library.survey.machine for library in division.libraries}
-    loaders = {machine: checked_loader(build_loader(machine, session.scratch), machine) for machine in machines}
+    loaders = {machine: build_loader(machine, session.scratch) for machine in machines}
     debug_files = _debug_files(derivation.outputs)
     spans = {path: Span.of_file(file) for path, file in debug_files.items()}
     filled = fill_package(plan_package(division, blueprints), spans, loaders, session, installer=hints.NIX)

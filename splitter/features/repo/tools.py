@@ -7,7 +7,6 @@ from splitter.base.session import Session
 from splitter.elf.machines import Machine
 from splitter.features.repo.state import Lot
 from splitter.features.repo.workshop import entries_in
-from splitter.features.split.delivery import checked_loader
 from splitter.features.system.select_program import select_package
 from splitter.formats.deb.format import DebFormat
 from splitter.formats.protocol import Parcel
@@ -22,7 +21,7 @@ def tools_order(machine: Machine) -> list[str]:
 
 def make_tools(machine: Machine, stage: Path, session: Session) -> Lot:
     format, parcels = DebFormat(), []
-    loader = checked_loader(build_loader(machine, session.scratch), machine)
+    loader = build_loader(machine, session.scratch)
     for package in (format.loader_package(machine, loader), select_package()):
         assert package.identity
         parcels.append(Parcel(package, stage / format.file_name(package.identity, False)))

@@ -1,6 +1,5 @@
-"""`splitter.split`. It imports little, so that the compiler can start on the loader while Python imports the rest."""
+"""`splitter.split`."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,9 +8,11 @@ from splitter.base.errors import ArchsplitError
 from splitter.base.session import open_session
 from splitter.base.text import as_text
 from splitter.base.workers import ProgressListener
+from splitter.features.split import run
+from splitter.features.split.delivery import Destination
+from splitter.features.split.options import split_options
 from splitter.features.split.outcome import Outcome, OutputPackage
 from splitter.features.split.report import split_json, split_lines
-from splitter.loader.build import building_ahead
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,8 @@ def split(
     """
     if output is None and not dry_run:
         raise ArchsplitError("split needs an output directory", "give one with -o DIR, or use --dry-run")
-    with (
-        open_session(jobs, progress) as session,
-        building_ahead(session.workers) if loader else nullcontext() as build_loader,
-    ):
-        from splitter.features.split import delivery, options, run
-
-        chosen = options.split_options(
+    with open_session(jobs, progress) as session:
+        options = split_options(
             format=format,
             layout=layout,
             by=by,
@@ -84,5 +80,5 @@ def split(
             min_saving=min_saving,
             embedded=embedded,
         )
-        destination = delivery.Destination(optional_path(output), dry_run, build_loader)
-        return split_result(run.split(as_paths(inputs), destination, chosen, session))
+        destination = Destination(optional_path(output), dry_run, loader)
+        return split_result(run.split(as_paths(inputs), destination, options, session))

@@ -9,19 +9,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from splitter.base.choices import Role
-from splitter.base.errors import ArchsplitError, BadInputError
+from splitter.base.errors import ArchsplitError
 from splitter.base.output import check_output, check_writable
 from splitter.base.session import Session
-from splitter.base.span import Span
-from splitter.elf.machines import LOADER_SONAME, Machine
-from splitter.elf.reader import MAGIC, Elf
+from splitter.elf.machines import Machine
 from splitter.features.split.outcome import FIRST_ROLES, Original, Outcome, OutputPackage
 from splitter.features.split.plan import PackagePlan, PlannedPackage, SplitPlan
 from splitter.features.split.write import fill_source
 from splitter.formats.protocol import PackageFormat, Parcel, Renewal
 from splitter.formats.registry import format_of
 from splitter.gpu.families import Family
-from splitter.loader.build import LoaderBuilder, find_compiler, ready_loader, require_loader
+from splitter.loader.build import build_loader, require_loader
 from splitter.package import Identity
 
 _LONGEST_FILE_NAME = 255
@@ -32,8 +30,7 @@ class Destination:
     # Only a dry run can do without.
     directory: Path | None
     dry_run: bool = False
-    # None leaves the loader out.
-    build_loader: LoaderBuilder | None = None
+    with_loader: bool = False
 
 
 @contextmanager
@@ -72,7 +69,7 @@ class Delivery:
     def carry_out(self, plan: SplitPlan) -> None:
         """Writes the packages of one source. Raises if one has the name of an earlier one."""
         self._claim_names(plan.format, plan.outputs)
-        own_loaders = self._prepare_loaders(plan) if self._destination.build_loader else {}
+        own_loaders = self._prepare_loaders(plan) if self._destination.with_loader else {}
         originals: list[Original] = []
         for each in plan.packages:
             originals += itertools.repeat(_original(each), len(each.outputs))
@@ -94,10 +91,8 @@ class Delivery:
         return own
 
     def _loader_for(self, machine: Machine) -> bytes:
-        assert self._destination.build_loader
         if machine not in self._built:
-            loader = self._destination.build_loader(machine, self._session.scratch)
-            self._built[machine] = checked_loader(loader, machine)
+            self._built[machine] = build_loader(machine, self._session.scratch)
         return self._built[machine]
 
     def add(self, format: PackageFormat, outputs: Sequence[PlannedPackage]) -> None:
@@ -211,16 +206,6 @@ class Delivery:
         staged.rename(staged.with_name(name))
         over = limit.name if limit and size and size > limit.most else None
         return replace(delivered.row, path=directory / name, download_size=size, over_limit=over)
-
-
-def checked_loader(loader: bytes, machine: Machine) -> bytes:
-    """Not checked where it is built, which must start before the ELF reader is imported."""
-    if not loader.startswith(MAGIC) or Elf(Span.of_bytes(loader, LOADER_SONAME)).machine != machine:
-        if ready := ready_loader(machine):
-            raise BadInputError(str(ready), f"ARCHSPLIT_LOADER is no loader for {machine.debian_name}")
-        compiler = find_compiler(machine)[0]
-        raise ArchsplitError(f"{compiler} does not build for {machine.debian_name}", "set CC to one that does")
-    return loader
 
 
 def _identity(output: PlannedPackage) -> Identity:
