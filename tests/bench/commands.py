@@ -1,14 +1,15 @@
 """archsplit on real libraries and packages, beside the tools that it should keep up with."""
 
+import operator
 import os
 import re
 import shutil
-import statistics
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 
-from tests.bench.measure import ARCHSPLIT, MIB, OUT, Cost, Row, cost_of, costs_of, ratio_row
+from tests.bench.measure import ARCHSPLIT, MIB, OUT, Cost, Row, cost_of, costs_of, in_turns, ratio_row, typical
 from tests.support import build, mirror
 from tests.support.packages import control_of
 from tests.support.shell import CACHE, ROOT, made_once, run
@@ -42,17 +43,21 @@ def compressed():
     for package in ("librocblas5", "librocsparse1", "librccl1"):
         fat = mirror.library("experimental", package)
         _split_to_trees(fat)
-        trips = [run(sys.executable, "-m", "tests.bench.round_trip", fat, cwd=ROOT).stdout.split() for _ in range(3)]
-        trip = Cost(statistics.median(float(seconds) for seconds, _ in trips), 0)
-        most_mib = int(trips[0][1]) // MIB + 400
         works = [
             (f"`split` of {package}'s library to trees", ["split", fat, "-o", OUT, "--format", "tree"], 1.25),
             ("`verify`", ["verify", fat, "split"], 1.5),
             ("`join`", ["join", "split", "-o", OUT], 1),
         ]
-        for work, arguments, most in works:
-            (ours,) = costs_of([ARCHSPLIT, *arguments], rounds=3)
-            yield ratio_row(work, "one round trip", ours, trip, most, most_mib)
+        measures = [partial(_round_trip, fat), *(partial(cost_of, [ARCHSPLIT, *words]) for _, words, _ in works)]
+        trip, *costs = map(typical, in_turns(operator.call, measures, rounds=3))
+        for (work, _, most), ours in zip(works, costs, strict=True):
+            yield ratio_row(work, "one round trip", ours, trip, most, int(trip.peak_mib) + 400)
+
+
+def _round_trip(library):
+    """The largest bundle stands for its memory."""
+    seconds, largest = run(sys.executable, "-m", "tests.bench.round_trip", library, cwd=ROOT).stdout.split()
+    return Cost(float(seconds), int(largest) / MIB)
 
 
 def archives():

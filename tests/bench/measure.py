@@ -49,11 +49,12 @@ def in_turns(measure, subjects, rounds):
     return list(zip(*[list(map(warm, subjects)) for _ in range(rounds)], strict=True))
 
 
+def typical(costs):
+    return Cost(statistics.median(cost.seconds for cost in costs), max(cost.peak_mib for cost in costs))
+
+
 def costs_of(*commands, rounds=7):
-    return [
-        Cost(statistics.median(cost.seconds for cost in costs), max(cost.peak_mib for cost in costs))
-        for costs in in_turns(cost_of, commands, rounds)
-    ]
+    return list(map(typical, in_turns(cost_of, commands, rounds)))
 
 
 def ratio_row(work, beside, ours, theirs, most, most_mib=None):

@@ -1,4 +1,7 @@
-"""python -m tests.bench.run [GROUP...] prints the table of docs/performance.md. A missed goal is no failure."""
+"""python -m tests.bench.run [GROUP...] prints the figures of docs/performance.md, each beside its goal.
+
+A missed goal is no failure.
+"""
 
 import compileall
 import contextlib

@@ -25,11 +25,6 @@ class Distribution:
         self.make_index()
         return deb
 
-    def withdraw(self, name):
-        for deb in self.directory.glob(f"{name}_*.deb"):
-            deb.unlink()
-        self.make_index()
-
     def make_index(self):
         (self.directory / "Packages").write_text(run("apt-ftparchive", "packages", ".", cwd=self.directory).stdout)
 
