@@ -13,14 +13,16 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import IO, Any
 
 import lz4.frame
 import zstandard
 
-from splitter.base import archive, limits
+from splitter.base import archive, limits, tar
 from splitter.base.scratch import Scratch
 from splitter.base.span import WINDOW, Span, SpanFile
+from splitter.base.stream import Stream
 from splitter.containers import find, loose
 from splitter.scan import foreign
 from splitter.tree import FIXED_TIME, FileTree, Member, MemberType, new_file
@@ -36,6 +38,7 @@ _OPENERS: dict[bytes, Callable[[Any], Any]] = {
 # archsplit's own formats share the last.
 _WORTH_READING = (*find.MAGICS, *foreign.MAGICS, *_OPENERS, archive.MAGIC, _ZIP, b"ASPL")
 _HEAD_SIZE, _KEPT_OF_OTHERS = 8192, 64
+_TAR_CHUNK = 1 << 16
 _DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, zstandard.ZstdError),
     *(EOFError, ValueError, IndexError, OverflowError, RecursionError),
@@ -144,29 +147,13 @@ def _zip_items(span: Span) -> Iterator[_Item]:
                     yield info.filename, file
 
 
-class _StrictHeader(tarfile.TarInfo):
-    """tarfile takes a damaged or missing header for the end, and would drop the rest in silence."""
-
-    @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "_StrictHeader":
-        try:
-            header = super().frombuf(buf, encoding, errors)
-        except tarfile.HeaderError as error:
-            if buf == bytes(tarfile.BLOCKSIZE):
-                raise
-            raise ValueError(error) from error
-        if not header.isreg() and header.size > limits.TAR_HEADER_SIZE.most:
-            raise ValueError("a header is too long")
-        return header
-
-
 def _tar_items(span: Span) -> Iterator[_Item]:
-    with tarfile.open(fileobj=_plain(span), mode="r|", tarinfo=_StrictHeader, bufsize=1 << 16) as opened:
-        for count, info in enumerate(opened):
-            limits.MEMBERS.check(count, span.name)
-            limits.PACKAGE_SIZE.check(info.offset_data + info.size, span.name)
-            if info.issym() or info.islnk():
-                kind = MemberType.SYMLINK if info.issym() else MemberType.FILE
-                yield info.name, Member("", kind, 0o777, FIXED_TIME, link=info.linkname)
-            elif info.isreg() and (file := opened.extractfile(info)):
-                yield info.name, file
+    stream = Stream(iter(partial(_plain(span).read, _TAR_CHUNK), b""), span.name)
+    for count, (info, file) in enumerate(tar.members(stream)):
+        limits.MEMBERS.check(count, span.name)
+        limits.PACKAGE_SIZE.check(info.offset_data + info.size, span.name)
+        if info.issym() or info.islnk():
+            kind = MemberType.SYMLINK if info.issym() else MemberType.FILE
+            yield info.name, Member("", kind, 0o777, FIXED_TIME, link=info.linkname)
+        elif file:
+            yield info.name, file

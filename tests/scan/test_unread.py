@@ -61,6 +61,9 @@ UNREAD = {
     "a cut library in a zip": zipped({"libcut.so": stored.library()[:5000]}),
     "a cut zip": zipped({"a.co": BUNDLE})[:-30],
     "a cut tar": tarred({"a.txt": b"a", "b.co": BUNDLE})[:1024],
+    "a tar cut inside a header": tarred({"a.txt": b"a", "b.co": BUNDLE})[:1200],
+    "a tar with a damaged header": tarred({"a.txt": b"a", "b.co": BUNDLE}).replace(b"b.co", b"c.co"),
+    "a tar with a huge header": tarred({"a" * 100_000: b"a"}),
 }
 
 
@@ -103,6 +106,17 @@ def test_archives_are_read_alone_and_within_a_package(tmp_path, name):
     assert [
         left["path"] for left in archsplit_json("split", tree, "--dry-run", "--no-loader")["originals"][0]["left"]
     ] == [f"usr/{name}"]
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize("style", ["gnu", "posix"])
+def test_a_sparse_file_in_a_tar_is_read_with_its_holes(tmp_path, style):
+    code = b"9" * 200_000 + bytes(300_000) + b"9"
+    (tmp_path / "dense").write_bytes(formats.make_bundle({formats.hip_id("gfx1100"): code}))
+    run("cp", "--sparse=always", "dense", "k.co")
+    run("tar", "--sparse", "--hole-detection=raw", f"--format={style}", "-cf", "a.tar", "k.co")
+    assert (tmp_path / "a.tar").stat().st_size < len(code)
+    assert [path.read_bytes() for path in splitter.extract("a.tar", "code").files] == [code]
 
 
 @pytest.mark.fast

@@ -4,9 +4,8 @@ import tarfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import IO, cast
 
-from splitter.base import archive, limits
+from splitter.base import archive, limits, tar
 from splitter.base.errors import BadInputError
 from splitter.base.session import Session
 from splitter.base.span import WINDOW, Span
@@ -47,40 +46,10 @@ def _tar_stream(deb: Span, stem: str, session: Session) -> Iterator[Stream]:
         yield Stream(decompress(part, codec) if codec else part.windows(), part.name)
 
 
-class _HeaderSource:
-    """What tarfile reads from. It sees only headers, so a long read means a hostile one."""
-
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-        self.header_bytes = 0
-        self.last_read = b""
-
-    def read(self, size: int) -> bytes:
-        self.header_bytes += size
-        limits.TAR_HEADER_SIZE.check(self.header_bytes, self._stream.name)
-        self.last_read = self._stream.read(size)
-        return self.last_read
-
-    def tell(self) -> int:
-        return self._stream.position
-
-    def seek(self, position: int) -> None:
-        if position < self._stream.position:
-            raise tarfile.ReadError("a member has a negative size")
-        self._stream.skip_to(position)
-
-
 def _headers(stream: Stream) -> Iterator[tarfile.TarInfo]:
-    source = _HeaderSource(stream)
-    try:
-        tar = tarfile.TarFile(fileobj=cast(IO[bytes], source), encoding="utf-8")
-        while info := tar.next():
-            yield info
-            source.header_bytes = 0
-    except (tarfile.TarError, ValueError, IndexError, RecursionError) as error:
-        raise BadInputError(stream.name, f"damaged tar archive: {error}") from error
-    # tarfile takes a damaged header for the end. Reading on also makes the codec check its checksum.
-    if source.last_read != bytes(tarfile.BLOCKSIZE) or any(any(chunk) for chunk in stream.up_to(WINDOW)):
+    yield from (info for info, _ in tar.members(stream))
+    # Reading on also makes the codec check its checksum.
+    if any(any(chunk) for chunk in stream.up_to(WINDOW)):
         raise BadInputError(stream.name, "truncated or damaged tar archive")
     if stream.read(1):
         raise BadInputError(stream.name, "damaged tar archive: data follows its end")
