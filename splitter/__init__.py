@@ -6,7 +6,7 @@ Only the names in `__all__` and `__version__` are public; docs/api.md describes 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "ArchsplitError",

@@ -60,6 +60,8 @@ class Package:
     bare: bool = False
     # The input was a directory that is not a package, so its links may lead elsewhere on this machine.
     root: Path | None = None
+    # It is an installed system, among whose files some may be unreadable, or in use by other programs.
+    is_live: bool = False
     # The input had no identity, so archsplit made that up, and these of the metadata files.
     adopted: bool = False
     made_up: frozenset[str] = frozenset()

@@ -17,7 +17,7 @@ from splitter.base.span import Span, same_bytes
 FIXED_TIME = 1735689600
 SET_ID = stat.S_ISUID | stat.S_ISGID
 # As many as Linux follows in one path.
-_MOST_LINKS = 40
+MOST_LINKS = 40
 
 
 class MemberType(Enum):
@@ -152,7 +152,7 @@ class FileTree:
             member = self.members.get(step)
             if member and member.type is MemberType.SYMLINK:
                 hops += 1
-                if hops > _MOST_LINKS:
+                if hops > MOST_LINKS:
                     return None
                 pending += member.link.split("/")[::-1]
                 here = "" if member.link.startswith("/") else here

@@ -28,6 +28,13 @@ class UnreadError(BadInputError):
     """An input may well be sound, but is of a version or a size that archsplit does not read."""
 
 
+class ChangedError(ArchsplitError):
+    """An input was written to while it was being read. It is no BadInputError, which a command may report as damage."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name}: the file changed while it was being read", "try again when nothing is writing to it")
+
+
 def from_os_error(error: OSError) -> ArchsplitError:
     return ArchsplitError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
 

@@ -106,7 +106,7 @@ def _writing(output: Path) -> Iterator[None]:
 @contextmanager
 def staged_file(output: Path) -> Iterator[tuple[Path, Scratch]]:
     """Like `staged_output`, for one new file."""
-    _require_absent(output)
+    require_absent(output)
     with _writing(output), scratch_space(output.absolute().parent) as scratch:
         path = scratch.new_path()
         yield path, scratch
@@ -115,12 +115,12 @@ def staged_file(output: Path) -> Iterator[tuple[Path, Scratch]]:
                 # Unlike a rename, this cannot replace what another run has written meanwhile.
                 output.hardlink_to(path)
             except OSError:
-                _require_absent(output)
+                require_absent(output)
                 path.rename(output)  # The file system has no hard links.
             FINISHED.get([]).append(output)
 
 
-def _require_absent(output: Path) -> None:
+def require_absent(output: Path) -> None:
     if os.path.lexists(output):
         raise BadInputError(str(output), "the output exists already")
 

@@ -7,10 +7,19 @@ class Reason(Enum):
     # What the file is to its package.
     EXCLUDED = auto()
     PINNED = auto()
-    NO_RULE = auto()
+    NO_EVIDENCE = auto()
+    SHARED = auto()
+    UNKNOWN_TARGET = auto()
     LINKED_FROM_ELSEWHERE = auto()
     SEVERAL_FAMILIES = auto()
     NAMED_LIKE_LIBRARY = auto()
+
+    # What pruning leaves on purpose.
+    UNSERVED = auto()
+    WITNESS = auto()
+    NEEDS_EMBEDDED = auto()
+    IMMOVABLE = auto()
+    STORED_TOGETHER = auto()
 
     # What kind of file it is.
     NOT_READ = auto()
@@ -23,6 +32,7 @@ class Reason(Enum):
     STATICALLY_LINKED = auto()
     OTHER_LIBC = auto()
     NO_WAY_TO_LOADER = auto()
+    APPENDED_DATA = auto()
 
     # How its code is reached.
     NO_GPU_SECTION = auto()

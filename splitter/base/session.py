@@ -6,7 +6,7 @@ from pathlib import Path
 
 from splitter.base.errors import ArchsplitError, from_os_error
 from splitter.base.output import staged_file, staged_output
-from splitter.base.scratch import Scratch, scratch_space
+from splitter.base.scratch import PREFIX, Scratch, scratch_space
 from splitter.base.workers import ProgressListener, Workers, default_jobs
 
 
@@ -23,11 +23,15 @@ class Session:
         """That of the innermost open block."""
         return self._spaces[-1]
 
+    def uses(self, directory: Path) -> bool:
+        """Whether that is the scratch space of an open block."""
+        return any(scratch.directory == directory for scratch in self._spaces)
+
     @contextmanager
-    def scratch_space(self, parent: Path | None = None) -> Iterator[None]:
+    def scratch_space(self, parent: Path | None = None, prefix: str = PREFIX) -> Iterator[None]:
         """What is stored within the block is removed at its end. It lies inside the outer block's, if there is one."""
         outer = self.scratch.directory if self._spaces else None
-        with scratch_space(parent or outer) as scratch, self.using(scratch):
+        with scratch_space(parent or outer, prefix) as scratch, self.using(scratch):
             yield
 
     @contextmanager

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from splitter.base.errors import ArchsplitError, BadInputError, UnreadError
+from splitter.base.errors import BadInputError, ChangedError, UnreadError
 from splitter.base.workers import stop_if_cancelled
 
 # Small enough to stay in the processor's cache between reading, hashing and writing.
@@ -107,11 +107,9 @@ class Span:
         return data
 
     def require_unchanged(self, descriptor: int) -> None:
-        """To follow a read. The error is no BadInputError, which some commands would report as damage and go on."""
+        """Raises if the file is no longer as it was first seen. It follows every read."""
         if self.stamp and _stamp_of(os.fstat(descriptor)) != self.stamp:
-            raise ArchsplitError(
-                f"{self.source!s}: the file changed while it was being read", "try again when nothing is writing to it"
-            )
+            raise ChangedError(str(self.source))
 
     def rows(self, layout: struct.Struct) -> Iterator[tuple[Any, ...]]:
         """The span as a table of fixed-size records."""

@@ -1,11 +1,13 @@
 """Forward-only reading of data that arrives in chunks, and the decompressors that produce it."""
 
 import bz2
+import itertools
 import lzma
 import zlib
-from collections.abc import Iterable, Iterator
-from typing import BinaryIO, cast
+from collections.abc import Generator, Iterable, Iterator
+from typing import Any, BinaryIO, cast
 
+import lz4.frame
 import zstandard
 
 from splitter.base.errors import BadInputError
@@ -13,6 +15,14 @@ from splitter.base.span import WINDOW, Span
 from splitter.base.workers import stop_if_cancelled
 
 _DECODER_MEMORY = 1 << 30
+# The codec of a compressed file, by its first bytes.
+CODECS = {
+    b"\x1f\x8b": "gzip",
+    b"\xfd7zXZ\0": "xz",
+    b"BZh": "bzip2",
+    b"\x04\x22\x4d\x18": "lz4",
+    b"\x28\xb5\x2f\xfd": "zstd",
+}
 
 
 class Stream:
@@ -66,8 +76,13 @@ class Stream:
             pass
 
 
+def codec_of(head: bytes) -> str | None:
+    """That of a file which starts with these bytes. None if it is not compressed."""
+    return next((codec for magic, codec in CODECS.items() if head.startswith(magic)), None)
+
+
 def decompress(span: Span, codec: str) -> Iterator[bytes]:
-    """Chunks of bounded size. `codec` is zstd, xz, lzma, bzip2, gzip, zlib or deflate."""
+    """Chunks of bounded size. `codec` is one of CODECS, or lzma, zlib or deflate."""
     return decode(span.windows(), codec, span.name)
 
 
@@ -75,10 +90,10 @@ def decode(windows: Iterator[bytes], codec: str, name: str) -> Iterator[bytes]:
     """Like `decompress`, for bytes that are in no file."""
     if codec == "zstd":
         chunks = _zstd_chunks(windows, name)
-    elif codec in ("xz", "lzma", "bzip2"):
-        chunks = _buffered_chunks(windows, codec, name)
-    else:
+    elif codec in ("zlib", "deflate"):
         chunks = iter(Inflater(windows, codec, name))
+    else:
+        chunks = _concatenated_streams(windows, codec, name)
     for chunk in chunks:
         stop_if_cancelled()
         yield chunk
@@ -97,26 +112,46 @@ def _zstd_chunks(windows: Iterator[bytes], name: str) -> Iterator[bytes]:
         raise BadInputError(name, f"damaged zstd data: {error}") from error
 
 
-def _buffered_chunks(windows: Iterator[bytes], codec: str, name: str) -> Iterator[bytes]:
-    decoder = bz2.BZ2Decompressor() if codec == "bzip2" else lzma.LZMADecompressor(memlimit=_DECODER_MEMORY)
+def _concatenated_streams(windows: Iterator[bytes], codec: str, name: str) -> Iterator[bytes]:
+    """Parallel compressors write several streams. Zeros may follow one, and anything else is damage."""
+    rest = b""
+    while True:
+        ahead = itertools.chain([rest], windows)
+        if codec == "gzip":
+            inflater = Inflater(ahead, codec, name)
+            yield from inflater
+            rest = inflater.unused
+        else:
+            rest = yield from _one_stream(ahead, codec, name)
+        unpadded = (window.lstrip(b"\0") for window in itertools.chain([rest], windows))
+        if not (rest := next(filter(None, unpadded), b"")):
+            return
+
+
+def _one_stream(windows: Iterator[bytes], codec: str, name: str) -> Generator[bytes, None, bytes]:
+    """Returns what it has read past the stream's end."""
+    makers = {"bzip2": bz2.BZ2Decompressor, "lz4": lz4.frame.LZ4FrameDecompressor}
+    decoder: Any = makers[codec]() if codec in makers else lzma.LZMADecompressor(memlimit=_DECODER_MEMORY)
     while not decoder.eof:
         window = next(windows, None) if decoder.needs_input else b""
         if window is None:
             raise BadInputError(name, f"truncated {codec} data")
         try:
             yield decoder.decompress(window, WINDOW)
-        except (OSError, lzma.LZMAError) as error:  # bz2 reports damage as the first.
+        except (OSError, RuntimeError, lzma.LZMAError) as error:  # bz2 reports damage as the first, lz4 as the second.
             raise BadInputError(name, f"damaged {codec} data: {error}") from error
+    return decoder.unused_data or b""
 
 
 class Inflater:
-    """Decodes one deflate stream. Afterwards `consumed` is its compressed length."""
+    """Decodes one deflate stream. Afterwards `consumed` is its length, and `unused` what was read past it."""
 
     def __init__(self, windows: Iterator[bytes], codec: str, name: str) -> None:
         self._windows = windows
         self._name = name
         self._codec = codec
         self.consumed = 0
+        self.unused = b""
 
     def __iter__(self) -> Iterator[bytes]:
         decoder = zlib.decompressobj({"zlib": 15, "gzip": 31, "deflate": -15}[self._codec])
@@ -126,7 +161,8 @@ class Inflater:
                 while (chunk := decoder.decompress(window, WINDOW)) or decoder.eof:
                     yield chunk
                     if decoder.eof:
-                        self.consumed -= len(decoder.unused_data)
+                        self.unused = decoder.unused_data
+                        self.consumed -= len(self.unused)
                         return
                     window = decoder.unconsumed_tail
         except zlib.error as error:

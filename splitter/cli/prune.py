@@ -5,12 +5,15 @@ import typer
 
 import splitter
 from splitter.cli import console
-from splitter.cli.options import ConfigFile, DebCompression, Embedded, Gpus, Jobs
+from splitter.cli.options import AsJson, ConfigFile, DebCompression, Embedded, Excluded, Gpus, Jobs
 
 
 def prune(
-    source: Annotated[
-        Path, typer.Argument(metavar="INPUT", help="A file, a directory, a wheel or a .deb.", show_default=False)
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="INPUT...", help="Files, directories, wheels, .deb files or folders of those.", show_default=False
+        ),
     ],
     gpu: Gpus,
     output: Annotated[
@@ -19,18 +22,27 @@ def prune(
     in_place: Annotated[
         bool, typer.Option("--in-place", help="Replace the input's own files, as in an environment or an image.")
     ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan, and change nothing.")] = False,
+    drop_unserved: Annotated[
+        bool, typer.Option("--drop-unserved", help="Also empty the libraries that have nothing for these GPUs.")
+    ] = False,
+    exclude: Excluded = None,
     embedded: Embedded = False,
     config: ConfigFile = None,
     compression: DebCompression = None,
+    as_json: AsJson = False,
     jobs: Jobs = None,
 ) -> None:
     """Keep only the code that some GPUs would pick. The result needs no loader."""
     with console.progress_bar() as progress:
         result = splitter.prune(
-            source,
+            inputs,
             output,
             gpus=gpu,
             in_place=in_place,
+            dry_run=dry_run,
+            drop_unserved=drop_unserved,
+            exclude=exclude or (),
             embedded=embedded,
             config=config,
             compression=compression,
@@ -38,4 +50,4 @@ def prune(
             progress=progress,
         )
     console.warn(result.warnings)
-    console.print_result(result)
+    console.print_result(result, as_json)

@@ -24,7 +24,8 @@ _SETTINGS_KEYS = ("by", "compression", "version-suffix", "embedded", "exclude", 
 
 def load_config(path: Path | None, flags: Settings | None = None) -> Config:
     """Without a path, reads ./archsplit.toml or debian/archsplit.toml if there is one."""
-    built_in = _settings(Table(shipped_table("config/data_rules.toml"), "data_rules.toml"))
+    shipped = Table(shipped_table("config/data_rules.toml"), "data_rules.toml").tables("data")
+    built_in = Settings(data=tuple(replace(_data_rule(table), is_built_in=True) for table in shipped))
     config = Config(everywhere=built_in, flags=flags or Settings())
     path = path or next(filter(Path.is_file, _DEFAULT_PATHS), None)
     if not path:
@@ -74,7 +75,7 @@ def _plain_gpus(table: Table, key: str) -> tuple[Gpu, ...]:
 
 
 def _data_rule(table: Table) -> DataRule:
-    table.allow(("name", "patterns", "gpus", "shared", "optional", "essential", "code-only"))
+    table.allow(("name", "patterns", "directories", "gpus", "shared", "optional", "essential", "code-only"))
     patterns, gpus, shared = table.strings("patterns"), _plain_gpus(table, "gpus"), bool(table.get("shared", bool))
     if not patterns:
         raise table.error("patterns", "is missing")
@@ -85,8 +86,11 @@ def _data_rule(table: Table) -> DataRule:
     optional, essential = bool(table.get("optional", bool)), table.strings("essential")
     if any(pattern.count("{gpu}") != 1 for pattern in essential):
         raise table.error("essential", "each pattern needs one {gpu}")
+    directories = table.strings("directories")
+    if any("{gpu}" in directory for directory in directories):
+        raise table.error("directories", "{gpu} belongs in the patterns")
     name, code_only = table.get("name", str) or patterns[0], bool(table.get("code-only", bool))
-    return DataRule(name, patterns, shared, gpus, optional, essential, code_only)
+    return DataRule(name, patterns, shared, gpus, optional, essential, code_only, directories)
 
 
 def _families(table: Table) -> dict[str, tuple[Gpu, ...]]:

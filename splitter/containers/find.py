@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from splitter.base import limits
 from splitter.base.errors import BadInputError
 from splitter.base.span import WINDOW, Span
-from splitter.containers import bare, bundle, ccob, fatbin, loose, offload_binary
+from splitter.containers import bare, bundle, ccob, fatbin, loose, offload_binary, ptx
 from splitter.containers.model import Container, Kind
 
 _READERS: dict[bytes, Callable[[Span], Container]] = {
@@ -15,7 +15,7 @@ _READERS: dict[bytes, Callable[[Span], Container]] = {
     offload_binary.MAGIC: offload_binary.read_offload_binary,
 }
 MAGICS = tuple(_READERS)
-_SIGNS = (*MAGICS, bare.ELF_MAGIC, bare.ZSTD_MAGIC, bare.PTX_SIGN)
+_SIGNS = (*MAGICS, bare.ELF_MAGIC, bare.ZSTD_MAGIC, ptx.SIGN)
 
 
 def read_container(span: Span) -> Container | None:
@@ -43,6 +43,25 @@ def read_sequence(span: Span) -> tuple[list[Container], int]:
             unknown += resume - position
             position = resume
     return containers, unknown
+
+
+def read_file(span: Span) -> tuple[list[Container], int] | None:
+    """All the GPU code of a file that starts with some, and the number of its bytes that are neither that nor zeros."""
+    containers: list[Container] = []
+    position = count = 0
+    while position < span.size:
+        rest = span.after(position)
+        container = bare.read_objects(rest) or read_container(rest.named(f"{span.name} at {rest.offset:#x}"))
+        if not container:
+            if not containers:
+                return None
+            later = list(search(rest))
+            return containers + later, rest.size - sum(each.span.size for each in later)
+        containers.append(container)
+        count += 1 + len(container.entries)
+        limits.FILE_ENTRIES.check(count, span.name)
+        position = span.skip_zeros(position + container.span.size)
+    return (containers, 0) if containers else None
 
 
 def search(span: Span) -> Iterator[Container]:
@@ -79,7 +98,7 @@ def _read_at(span: Span, position: int) -> tuple[Container | None, int]:
         # Other data is passed over as a whole, since it may hold code that happens not to be compressed.
         frame = rest.part(0, ccob.zstd_frame_size(rest))
         return bare.read_frame(frame), position + frame.size
-    if head.startswith(bare.PTX_SIGN):
+    if head.startswith(ptx.SIGN):
         container = bare.read_ptx(span, position)
     else:
         container = bare.read_elf(rest) if head.startswith(bare.ELF_MAGIC) else read_container(rest)
@@ -87,7 +106,7 @@ def _read_at(span: Span, position: int) -> tuple[Container | None, int]:
 
 
 def read_blob(span: Span) -> Container | None:
-    """What `search` found, from its first byte on."""
+    """A blob from its first byte on, where a split has recorded it."""
     if (plain := loose.read_loose(span)) and plain.entries[0].kind is Kind.PTX:
-        return next(search(span), None)
+        return bare.read_objects(span)
     return _read_at(span, 0)[0]

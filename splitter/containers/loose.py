@@ -1,23 +1,18 @@
 """Code objects on their own: telling their kind and target from their first bytes."""
 
-import re
 import struct
 
 from splitter.base.span import Span
+from splitter.containers import ptx
 from splitter.containers.model import Container, Entry, Format, Kind
 from splitter.gpu import tables
 from splitter.gpu.targets import format_features, parse_target
 
 HEAD_SIZE = 64
-# PTX may start with comments.
-PTX_HEAD_SIZE = 8192
 _ELF_MAGIC = b"\x7fELF\x02\x01"
 _ELF_FIELDS = struct.Struct("<8xB9xH28xI12x")
 _MACHINES = {224: Kind.AMD_ELF, 190: Kind.CUBIN}
 _MAGICS = {b"\x03\x02\x23\x07": Kind.SPIRV, b"BC\xc0\xde": Kind.BITCODE}
-_PTX_START = re.compile(
-    rb"(?:\s|//[^\n]*\n|/\*(?s:.*?)\*/)*+\.version\s+([0-9]+\.[0-9]+)(?:\s|//[^\n]*\n)++\.target\s+sm_([0-9]+[af]?)"
-)
 _CUBIN_ARCH_SPECIFIC = 0x800
 
 
@@ -31,15 +26,15 @@ def describe(head: bytes) -> tuple[Kind, str | None]:
 
 
 def read_loose(span: Span) -> Container | None:
-    """The file as a container of one entry. None if it is no AMD code object, cubin or PTX."""
-    head = span.head(PTX_HEAD_SIZE)
+    """All of `span` as one entry, if it starts like an AMD code object, a cubin or PTX. bare.py finds their ends."""
+    head = span.head(ptx.LONGEST_PREAMBLE)
     kind, version = describe(head)
     if kind is Kind.AMD_ELF:
         target = _amd_target(head)
     elif kind is Kind.CUBIN:
         target = cubin_target(head)
-    elif ptx := _PTX_START.match(head):
-        kind, version, target = Kind.PTX, ptx[1].decode(), f"compute_{ptx[2].decode()}"
+    elif start := ptx.START.match(head):
+        kind, version, target = Kind.PTX, start[1].decode(), f"compute_{start[2].decode()}"
     else:
         return None
     return Container(Format.LOOSE, span, (Entry(target, kind, parse_target(target), 0, span.size, version),))

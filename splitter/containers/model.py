@@ -121,6 +121,8 @@ class Container:
     compression: BundleCompression | None = None
     # What one that is IN_PLACE holds.
     inner: "Container | None" = None
+    # False if it only starts like GPU code, so that some of its bytes may be anyone's.
+    is_exact: bool = True
 
     def in_place(self, padded: Span) -> "Container":
         """As a blob. `padded` has the container's bytes, and any zeros that move with them."""
@@ -131,7 +133,7 @@ class Container:
     @property
     def is_chosen_by_host(self) -> bool:
         """If so, a GPU needs all that it could run, and not only the best. OpenMP takes the first image that fits."""
-        return self.format in (Format.IN_PLACE, Format.OFFLOAD_BINARY)
+        return self.format in (Format.IN_PLACE, Format.OFFLOAD_BINARY, Format.LOOSE)
 
     @property
     def code(self) -> list[Entry]:

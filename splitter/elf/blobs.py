@@ -35,7 +35,7 @@ class Blob:
     @property
     def own_size(self) -> int:
         """How much of it can be blanked."""
-        is_string = self.container.format is Format.LOOSE and self.container.entries[0].kind is Kind.PTX
+        is_string = self.container.format is Format.LOOSE and self.container.entries[-1].kind is Kind.PTX
         return max(1, self.container.span.size - _SHARED_STRING_END) if is_string else self.span.size
 
 
@@ -59,8 +59,8 @@ def _holds_plain_data(section: Section) -> bool:
     return section.loaded and section.in_file and section.sh_size > 0 and not section.executable and not is_thread_local
 
 
-def movable_blobs(host: Host) -> list[Blob]:
-    """Without those that anything but the host's own code is known to read or write."""
+def unreferenced_blobs(host: Host) -> list[Blob]:
+    """The blobs, but for those that anything but the host's own code is known to read or write."""
     blobs = all_blobs(host)
     if not blobs:
         return []

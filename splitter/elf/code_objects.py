@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from splitter.base import limits
 from splitter.base.span import Span
-from splitter.containers.model import Container, Format, Kind
+from splitter.containers.model import Container, Entry, Format, Kind
 from splitter.elf.reader import MAGIC, SYMBOL, Elf, string_at
 from splitter.gpu.targets import parse_target
 
@@ -54,11 +54,17 @@ def defines_nothing(kind: Kind, code: Span) -> bool:
 
 
 def with_cubin_suffix(container: Container) -> Container:
-    """A cubin on its own gets the `a` that a fatbin would have stated."""
-    entry = container.entries[0] if container.format is Format.LOOSE else None
-    if entry and entry.kind is Kind.CUBIN and not entry.id.endswith("a") and is_arch_specific(container.span):
-        return replace(container, entries=(replace(entry, id=f"{entry.id}a", target=parse_target(f"{entry.id}a")),))
-    return container
+    """Each cubin on its own gets the `a` that a fatbin would have stated."""
+
+    def suffixed(entry: Entry) -> Entry:
+        is_open = entry.kind is Kind.CUBIN and not entry.id.endswith("a")
+        if is_open and is_arch_specific(container.span.part(entry.offset, entry.size)):
+            return replace(entry, id=f"{entry.id}a", target=parse_target(f"{entry.id}a"))
+        return entry
+
+    if container.format is not Format.LOOSE:
+        return container
+    return replace(container, entries=tuple(map(suffixed, container.entries)))
 
 
 def is_arch_specific(cubin: Span) -> bool:

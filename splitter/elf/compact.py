@@ -100,6 +100,8 @@ def compact_object(elf: Elf, gpu: GpuSection, contents: Contents) -> Editor:
     section, editor = gpu.section, Editor(elf.span)
     if gpu.unknown_bytes or section.sh_addr:
         raise UnsplittableError(Reason.OTHER_DATA, holder=section.name)
+    if elf.has_appended_data:
+        raise UnsplittableError(Reason.APPENDED_DATA)
     moves, end = _pack_together({address: c.format for address, c in gpu.containers.items()}, contents)
     editor.zero(section.sh_offset, section.sh_size)
     later = [other for other in elf.sections if other.sh_offset >= section.end_offset and other is not section]

@@ -1,6 +1,7 @@
 """An edited file as a list of stretches, so that neither version is ever held in memory."""
 
-import bisect
+import heapq
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -24,8 +25,8 @@ class Editor:
 
     def __init__(self, original: Span) -> None:
         self._original = original
-        self._starts = [0]
-        self._stretches = [Stretch(original.size, 0)]
+        # Each at its offset. A later one hides what it covers of the earlier ones.
+        self._edits = [(0, Stretch(original.size, 0))]
         self._cuts: list[range] = []
         # Before the cuts.
         self.size = original.size
@@ -48,8 +49,7 @@ class Editor:
 
     def extend_to(self, size: int) -> None:
         """Adds zeros at the end."""
-        self._starts.append(self.size)
-        self._stretches.append(Stretch(size - self.size, None))
+        self._edits.append((self.size, Stretch(size - self.size, None)))
         self.size = size
 
     def cut(self, offset: int, size: int) -> None:
@@ -62,13 +62,26 @@ class Editor:
 
     def stretches(self) -> list[Stretch]:
         """Those of the result, in order."""
-        for cut in self._cuts:
-            self._divide(cut.start)
-            self._divide(cut.stop)
-        kept = list(self._stretches)
-        for cut in sorted(self._cuts, key=lambda cut: cut.start, reverse=True):
-            del kept[self._divide(cut.start) : self._divide(cut.stop)]
-        return kept
+        # Cuts come last, so they hide everything.
+        layers = [*(range(offset, offset + stretch.size) for offset, stretch in self._edits), *self._cuts]
+        waiting = sorted(range(len(layers)), key=lambda number: layers[number].start, reverse=True)
+        edges = sorted({edge for layer in layers for edge in (layer.start, layer.stop)})
+        # Negated, so that the heap has the latest on top.
+        covering: list[int] = []
+        visible: list[tuple[int, int, int]] = []
+        for start, stop in itertools.pairwise(edges):
+            while waiting and layers[waiting[-1]].start <= start:
+                heapq.heappush(covering, -waiting.pop())
+            while covering and layers[-covering[0]].stop <= start:
+                heapq.heappop(covering)
+            if covering:
+                is_continued = visible and visible[-1][0] == -covering[0]
+                visible.append((-covering[0], visible.pop()[1] if is_continued else start, stop))
+        return [
+            self._edits[number][1].part(start - layers[number].start, stop - start)
+            for number, start, stop in visible
+            if number < len(self._edits)
+        ]
 
     def spans(self) -> Iterator[Span]:
         for stretch in self.stretches():
@@ -83,18 +96,4 @@ class Editor:
     def _put(self, offset: int, stretch: Stretch) -> None:
         if not 0 <= offset <= offset + stretch.size <= self.size:
             raise self._original.error(f"truncated or damaged: a table needs {stretch.size} bytes at {offset:#x}")
-        if stretch.size:
-            first, last = self._divide(offset), self._divide(offset + stretch.size)
-            self._starts[first:last] = [offset]
-            self._stretches[first:last] = [stretch]
-
-    def _divide(self, offset: int) -> int:
-        """Makes a stretch start at `offset`, and returns its index."""
-        index = bisect.bisect_right(self._starts, offset) - 1
-        stretch, inside = self._stretches[index], offset - self._starts[index]
-        if inside == 0:
-            return index
-        if inside < stretch.size:
-            self._stretches[index : index + 1] = [stretch.part(0, inside), stretch.part(inside, stretch.size - inside)]
-            self._starts.insert(index + 1, offset)
-        return index + 1
+        self._edits.append((offset, stretch))

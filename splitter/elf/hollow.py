@@ -122,7 +122,7 @@ class Rewrite:
     def _vacate(self, home: Vacancy | None) -> None:
         elf, editor = self.elf, self.editor
         for vacancy in self.survey.vacancies:
-            section, first = vacancy.section, elf.offset_of(min(vacancy.containers))
+            section, first = vacancy.section, elf.offset_of(vacancy.first)
             editor.zero(first, section.end_offset - first)
             new = self.shape.sections[section.index]
             new.sh_addr += vacancy.given_up
@@ -255,7 +255,7 @@ class Rewrite:
 
     def _write_symbols(self) -> None:
         sections = self.shape.sections
-        vacated = {vacancy.section.index: min(vacancy.containers) for vacancy in self.survey.vacancies}
+        vacated = {vacancy.section.index: vacancy.first for vacancy in self.survey.vacancies}
         shifts = {old.index: sections[old.index].sh_addr - old.sh_addr for old in (*self.shape.slid, self.strings)}
         for table in self.elf.of_type("SHT_DYNSYM", "SHT_SYMTAB"):
             dynamic = table is self.elf.dynamic_symbols

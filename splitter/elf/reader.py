@@ -29,6 +29,7 @@ RELOCATION = struct.Struct("<QIIq")
 _SECTION_HEADER = struct.Struct("<IIQQQQIIQQ")
 _SECTION_TYPES = {number: name for name, number in ENUM_SH_TYPE_BASE.items()}
 _EXTENDED_INDEX = 0xFFFF
+_LONGEST_PADDING = 64
 _DF_1_PIE = 0x08000000
 
 
@@ -263,6 +264,18 @@ class Elf:
         """DT_RPATH and DT_RUNPATH, of which it may have either or both."""
         found = ((tag, offset) for tag in ("DT_RPATH", "DT_RUNPATH") for offset in self.tags(tag))
         return {tag: string_at(self.dynamic_strings, offset) for tag, offset in found}
+
+    @property
+    def has_appended_data(self) -> bool:
+        """Whether the file goes on past all that its headers describe. patchelf leaves a few zeros, which are none."""
+        ends = [
+            self.header.e_shoff + len(self.sections) * SECTION_HEADER_SIZE,
+            self.header.e_phoff + len(self.segments) * SEGMENT_HEADER_SIZE,
+            *(section.end_offset for section in self.sections if section.in_file),
+            *(segment.p_offset + segment.p_filesz for segment in self.segments),
+        ]
+        rest = self.span.after(min(max(ends), self.span.size))
+        return rest.size > _LONGEST_PADDING or any(rest.read())
 
     @property
     def is_linked(self) -> bool:

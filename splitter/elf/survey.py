@@ -33,12 +33,17 @@ class Vacancy:
     # The bytes that the section gives up at its start, for more program headers.
     given_up: int = 0
 
+    @cached_property
+    def first(self) -> int:
+        """The address of the first container that leaves."""
+        return min(self.containers)
+
     @property
     def start(self) -> int:
-        return align_up(min(self.containers) + self.given_up, WORD.size)
+        return align_up(self.first + self.given_up, WORD.size)
 
     def has(self, address: int) -> bool:
-        return min(self.containers) <= address < self.section.end_address
+        return self.first <= address < self.section.end_address
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,9 @@ def survey(host: Host, blobs: Sequence[Blob] = (), to_prune: Sequence[GpuSection
         raise UnsplittableError(Reason.STATICALLY_LINKED)
     if to_prune is None and (libc := next(filter(_OTHER_LIBC.fullmatch, elf.needed), None)):
         raise UnsplittableError(Reason.OTHER_LIBC, libc=libc)
+    if elf.has_appended_data:
+        # It may be found from the file's end, from the end of the ELF, or at a stored offset. No cut keeps all three.
+        raise UnsplittableError(Reason.APPENDED_DATA)
 
     vacancies, wrapper_sections, refusals = [], dict[int, Section](), {}
     for gpu in sorted(host.gpu_sections if to_prune is None else to_prune, key=lambda gpu: -gpu.size):
@@ -129,7 +137,7 @@ def _vacancy(host: Host, gpu: GpuSection, wrapper_sections: Sequence[Section]) -
         expected = {wrapper.place for wrapper in own if wrapper.container in vacancy.containers}
         if any(w.container in vacancy.containers and w.place not in expected for w in host.wrappers):
             raise UnsplittableError(Reason.STRAY_WRAPPER, wrappers=WRAPPER_SECTIONS[name], section=name)
-    vacated = range(min(vacancy.containers), gpu.section.end_address)
+    vacated = range(vacancy.first, gpu.section.end_address)
     for place, target in pointers(host.elf):
         if place in vacated or (target in vacated and place not in expected):
             raise UnsplittableError(Reason.STRAY_RELOCATION, place=place, section=name)

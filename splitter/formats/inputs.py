@@ -1,9 +1,11 @@
 """Opening what the user names: packages, directories of them, indexes of them, plain directories and lone files."""
 
+import re
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 
 from splitter.base.errors import BadInputError
+from splitter.base.scratch import PREFIX
 from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.elf import reader
@@ -13,6 +15,8 @@ from splitter.package import Package
 from splitter.scan import packed
 from splitter.scan.classify import FileKind, classify_bytes
 from splitter.store.split_set import require_unsplit
+
+_INDEX_NAME = re.compile(r"(?:Packages|(?:In)?Release|index\.html|[A-Z0-9]+SUMS)(?:\.\w+)?|.*\.changes")
 
 
 def find_inputs(paths: Sequence[Path]) -> list[Path]:
@@ -28,6 +32,23 @@ def strays_in(paths: Sequence[Path]) -> list[Path]:
     return [file for file in others if classify_bytes(Span.of_file(file)).kind is not FileKind.PLAIN]
 
 
+def index_of(folder: Path) -> Path | None:
+    """For what `find_inputs` takes for several packages: a file that has their checksums, which may be itself."""
+    return next(filter(_is_index, sorted(folder.iterdir())), None) if folder.is_dir() else folder
+
+
+def others_beside(folder: Path) -> list[Path]:
+    """The files in a folder of packages that are none and are no index of them, such as source archives."""
+    files = (child for child in sorted(folder.iterdir()) if child.is_file()) if folder.is_dir() else ()
+    return [
+        file for file in files if not _recognised(file) and not _is_index(file) and not file.name.startswith(PREFIX)
+    ]
+
+
+def _is_index(path: Path) -> bool:
+    return bool(_INDEX_NAME.fullmatch(path.name))
+
+
 def stray_warnings(paths: Sequence[Path]) -> list[str]:
     """For the commands that take only the packages."""
     return [f"{stray} is not read: it lies among packages, and is none" for stray in strays_in(paths)]
@@ -41,6 +62,8 @@ def _packages_in(path: Path) -> list[Path]:
         return []
     packages = []
     for child in sorted(path.iterdir()):
+        if child.name.startswith(PREFIX):
+            continue
         if _recognised(child):
             packages.append(child)
         elif _is_elf(child) or (child.is_dir() and not any(each.is_place(child) for each in FORMATS)):

@@ -4,11 +4,15 @@ from dataclasses import replace
 
 from splitter.base.choices import LayoutName
 from splitter.base.errors import ArchsplitError, BadInputError
+from splitter.formats.conda import CondaRecord
 from splitter.formats.deb.format import DebFormat
+from splitter.formats.deb.installed import DpkgChecksums, DpkgConffiles, DpkgFiles
 from splitter.formats.directory import DirectoryFormat
+from splitter.formats.installed import InstalledList
 from splitter.formats.prefix import PrefixFormat
 from splitter.formats.protocol import PackageFormat
 from splitter.formats.wheel.format import WheelFormat
+from splitter.formats.wheel.installed import InstalledRecord
 from splitter.package import Package
 from splitter.store.split_set import SplitPackage
 
@@ -16,6 +20,8 @@ from splitter.store.split_set import SplitPackage
 DIRECTORY = DirectoryFormat()
 PREFIX = PrefixFormat()
 FORMATS: list[PackageFormat] = [DebFormat(), DIRECTORY, WheelFormat(), PREFIX]
+# A list may vouch for those of the kinds before it.
+INSTALLED_LISTS: list[type[InstalledList]] = [InstalledRecord, CondaRecord, DpkgFiles, DpkgChecksums, DpkgConffiles]
 
 
 def format_named(name: str) -> PackageFormat:

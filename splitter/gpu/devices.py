@@ -97,7 +97,7 @@ def parse_gpu(text: str) -> Gpu:
         return AmdGpu(amd[1], parse_features(amd[2]))
     if nvidia := _NVIDIA_SPELLING.fullmatch(spelling):
         return NvidiaGpu(int(nvidia[1] + nvidia[2]))
-    raise ArchsplitError(f"'{text}' is not a GPU", "write it like gfx1030, gfx90a:xnack-, sm_86 or 8.6")
+    raise ArchsplitError(f"'{text}' is not a GPU", "write it like gfx1030, gfx90a:xnack-, sm_86, 8.6 or H100")
 
 
 def split_list(texts: Iterable[str]) -> list[str]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from splitter.base.errors import ArchsplitError
 from splitter.gpu import tables
 from splitter.gpu.devices import Gpu, NvidiaGpu, in_order, parse_gpu
+from splitter.gpu.machine import Evidence, find_devices
+from splitter.gpu.targets import Vendor
 
 _ROCMINFO_NAME = re.compile(r"(?m)^\s*name:[ \t]+(\S*gfx\S+)")
 _PYTHON_PAIR = re.compile(r"\(([0-9]+), *([0-9])\)")
@@ -15,7 +17,10 @@ _SEPARATORS = re.compile(r"""[,;\s\[\](){}"'\ufeff]+""")
 _PREFIX = re.compile(r"^(?:[\w:-]*=)*(?:amdgcn-amd-amdhsa--)?")
 # rocm_agent_enumerator's name for the CPU, and nvcc's words for what code is compiled through.
 _FILLER = re.compile(r"gfx000|name:|-gencode|(?:-gencode=)?arch=compute_\w+")
-_ASKS_THE_TOOLKIT = ("all", "all-major", "native")
+_ASKS_THE_TOOLKIT = ("all", "all-major")
+NATIVE = "native"
+# A list of only such words has no product's name, and is spared the search for one.
+_PLAIN_LIST = re.compile(r"(?:gfx[0-9a-f]+|sm_?[0-9]+|[0-9.,;\s])*+")
 # Past the tables, but what an older or a later toolkit may call a GPU.
 UNLISTED_CAPABILITY = r"2[01]|1[0-9][0-9]"
 
@@ -81,11 +86,13 @@ class GpuList:
 
 
 def list_words(texts: Iterable[str]) -> Iterator[str]:
-    """In lower case, and without what other tools print around the GPUs."""
+    """In lower case, with a GPU for each product's name, and without what other tools print around the GPUs."""
     for text in (text.lower() for text in texts):
         if names := _ROCMINFO_NAME.findall(text):
             # rocminfo also lists the generic target that each GPU can run, which is no other GPU.
             text = " ".join(name for name in names if "-generic" not in name)
+        for gpu, pattern in () if _PLAIN_LIST.fullmatch(text) else tables.PRODUCT_PATTERNS.items():
+            text = re.sub(pattern, gpu, text)
         for word in _SEPARATORS.split(_PYTHON_PAIR.sub(r"\1.\2", text)):
             if not _FILLER.fullmatch(word) and (bare := _PREFIX.sub("", word)):
                 yield bare
@@ -102,15 +109,36 @@ def required_list(texts: Iterable[str]) -> GpuList:
     raise ArchsplitError("--gpu names no GPU")
 
 
+def members_of(name: str) -> list[str] | None:
+    """The words that a word for several GPUs stands for. None for any other."""
+    return _native_gpus() if name == NATIVE else GPU_SETS.get(name)
+
+
+def _native_gpus() -> list[str]:
+    """With both names of one that poses as another. An AMD GPU that its driver does not offer for compute is none."""
+    devices = [d for d in find_devices() if d.gpu or (d.vendor, d.evidence) != (Vendor.AMD, Evidence.PCI_ID)]
+    if unknown := [device.description for device in devices if not device.gpu]:
+        raise ArchsplitError(f"'{NATIVE}' includes a GPU that cannot be identified: {unknown[0]}", "name the GPUs")
+    if not devices:
+        raise ArchsplitError(f"'{NATIVE}' stands for this machine's GPUs, and it has none", "name the GPUs themselves")
+    return [gpu.name for gpu in in_order(gpu for each in devices for gpu in (each.gpu, each.hardware) if gpu)]
+
+
 def _request(word: str) -> GpuRequest:
     if word in _ASKS_THE_TOOLKIT:
         raise ArchsplitError(f"'{word}' means other GPUs to each toolkit and machine", "name the GPUs themselves")
-    name, colon, features = word.partition(":")
-    members = [member + colon + features for member in GPU_SETS[name]] if name in GPU_SETS else [word]
+    name, ending = re.split(r"(?=:|\+ptx$|$)", word, maxsplit=1)
+    named = members_of(name)
+    members = [_with_ending(member, ending) for member in named] if named else [word]
     gpus = {member: _real_gpu(member) for member in members}
     ptx_only = word.startswith("compute_") or word.endswith("-virtual")
     with_ptx = tuple(gpu for member, gpu in gpus.items() if ptx_only or member.endswith("+ptx"))
-    return GpuRequest(name if name in GPU_SETS else word, tuple(gpus.values()), with_ptx, ptx_only)
+    return GpuRequest(name if named else word, tuple(gpus.values()), with_ptx, ptx_only)
+
+
+def _with_ending(member: str, ending: str) -> str:
+    """A set may have both vendors' GPUs, and only NVIDIA's have PTX."""
+    return member if ending == "+ptx" and (member.startswith("gfx") or member.endswith(ending)) else member + ending
 
 
 def _real_gpu(word: str) -> Gpu:

@@ -65,8 +65,14 @@ def runnable(targets: frozenset[Target], gpu: Gpu) -> frozenset[Target]:
 
 
 def ptx_for(targets: frozenset[Target], gpu: Gpu) -> frozenset[Target]:
-    """What the GPU would pick if there were only the PTX."""
-    return candidates(frozenset(t for t in targets if isinstance(t, NvidiaTarget) and t.form == "compute"), gpu)
+    """What the GPU would pick if there were only the PTX, and the PTX on which later GPUs can fall back."""
+    ptx = [target for target in targets if isinstance(target, NvidiaTarget) and target.form == "compute"]
+    return candidates(frozenset(ptx), gpu) | candidates(frozenset(t for t in ptx if not t.suffix), gpu)
+
+
+def lto_for(targets: frozenset[Target], gpu: Gpu) -> frozenset[Target]:
+    """The LTO IR that a linker may pick for the GPU, even where there is a cubin."""
+    return candidates(frozenset(t for t in targets if isinstance(t, NvidiaTarget) and t.form == "lto"), gpu)
 
 
 def _form(target: Target, mode: Gpu) -> object:

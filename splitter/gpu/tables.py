@@ -1,8 +1,9 @@
-"""The contents of amd.toml and nvidia.toml."""
+"""The contents of amd.toml, nvidia.toml and products.toml."""
 
 from splitter.base.resources import shipped_table
 
 _AMD = shipped_table("gpu/amd.toml")
+_PRODUCTS = shipped_table("gpu/products.toml")
 _NVIDIA = shipped_table("gpu/nvidia.toml")
 
 AMD_FEATURES: dict[str, tuple[str, ...]] = {
@@ -28,3 +29,10 @@ RENAMED: list[set[int]] = [set(pair) for pair in _NVIDIA["renamed"]]
 PCI_IDS: list[list[int]] = _NVIDIA["pci-ids"]
 NVIDIA_NAMES: dict[str, str] = _NVIDIA["names"]
 TEGRA: dict[str, int] = _NVIDIA["tegra"]
+
+_BEFORE, _AFTER = ("|".join(_PRODUCTS[side]) for side in ("before", "after"))
+# By GPU: a pattern for the names of its products, with the words around them.
+PRODUCT_PATTERNS: dict[str, str] = {
+    gpu: rf"\b(({_BEFORE}) )*({'|'.join(names)})( ({_AFTER}))*\b".replace(" ", "[ _-]?")
+    for gpu, names in _PRODUCTS["gpus"].items()
+}

@@ -8,14 +8,15 @@ from enum import Enum, auto
 from pathlib import Path
 
 from splitter.base import limits
-from splitter.base.errors import BadInputError, UnreadError
+from splitter.base.errors import BadInputError, ChangedError, UnreadError
 from splitter.base.scratch import Scratch
 from splitter.base.span import Span
+from splitter.config.data_rules import gpu_in
 from splitter.config.settings import Settings
 from splitter.elf.host import Host
 from splitter.package import Package
-from splitter.scan import packed
-from splitter.scan.data_files import DataFile, by_name, is_named_like_code
+from splitter.scan import foreign, packed
+from splitter.scan.evidence import DataFile, Ground, evidence_for, evidence_for_directory, is_named_like_code
 from splitter.scan.inventory import Carrier, Inventory, take_inventory
 from splitter.tree import Member, MemberType, new_file
 
@@ -25,9 +26,9 @@ _LIBRARY_NAME = re.compile(r"\.(?:a|so(?:\.[0-9][\w.]*)?)$")
 class FileKind(Enum):
     # A library, a program, an object file or a static archive, with or without GPU code.
     HOST = auto()
-    # Containers or a code object on their own, which no rule ties to a GPU.
+    # Containers or a code object on their own.
     LOOSE_CODE = auto()
-    # A file or a symlink that a rule ties to some GPUs, whatever it holds.
+    # A file or a symlink that is proved to be some GPUs' own, whatever it holds.
     GPU_DATA = auto()
     PLAIN = auto()
     # A split library or program, or a pack.
@@ -79,10 +80,11 @@ class ClassifiedFile:
 
     member: Member
     reading: Reading
-    data: DataFile | None
+    # Whose it is or seems to be. See `data`.
+    evidence: DataFile | None
     # It is to be passed on untouched, because a setting names it or another hard link to it.
     excluded: bool
-    # For a symlink or a packed data file: what a program finds that opens it. None if that is nothing.
+    # For a symlink or a compressed file: what a program finds that opens it. None if that is nothing.
     leads_to: Reading | None = None
     # For a file that is no member of the package: the archive that it is in, or the link that leads out to it.
     holder: str | None = None
@@ -92,6 +94,16 @@ class ClassifiedFile:
     @property
     def path(self) -> str:
         return self.member.path
+
+    @property
+    def data(self) -> DataFile | None:
+        """Whose it is, if that is proved."""
+        return self.evidence if self.evidence and self.evidence.ground is not Ground.NONE else None
+
+    @property
+    def code(self) -> Inventory | None:
+        """What a program finds that opens it."""
+        return (self.leads_to or self.reading).inventory
 
     @property
     def kind(self) -> FileKind:
@@ -115,34 +127,39 @@ def classify(
     Without settings nothing is excluded, and nothing is per-GPU data. With scratch space, each archive is followed
     by what it holds, and each link that leaves a directory by what it leads to.
     """
-    return _Classifier(package, settings or Settings(), scratch, 0).files()
+    return _Classifier(package, settings, scratch, 0).files()
 
 
 class _Classifier:
-    def __init__(self, package: Package, settings: Settings, scratch: Scratch | None, depth: int) -> None:
+    def __init__(self, package: Package, settings: Settings | None, scratch: Scratch | None, depth: int) -> None:
         self._package, self._settings, self._scratch, self._depth = package, settings, scratch, depth
         self._readings: dict[str | Path, Reading] = {}
+        self._root = os.path.realpath(package.root).lstrip("/") if package.root else ""
 
     def files(self) -> Iterator[ClassifiedFile]:
         members = [m for m in self._package.tree.members.values() if m.type in (MemberType.FILE, MemberType.SYMLINK)]
-        excluded = {member.inode for member in members if self._settings.excludes(member.path)}
+        excluded = {member.inode for member in members if self._settings and self._settings.excludes(member.path)}
         for member in members:
-            file = ClassifiedFile(member, self._reading_of(member), None, member.inode in excluded)
-            if member.type is MemberType.SYMLINK:
-                yield from self._follow(file)
-            else:
-                yield from self._open(self._with_rule(file))
+            try:
+                file = ClassifiedFile(member, self._reading_of(member), None, member.inode in excluded)
+                yield from list(self._follow(file) if member.type is MemberType.SYMLINK else self._open(file))
+            except (ChangedError, OSError) as error:
+                if not self._package.is_live:
+                    raise
+                cause = error.strerror if isinstance(error, OSError) else "another program is writing to it"
+                problem = BadInputError(member.path, str(cause))
+                yield ClassifiedFile(member, Reading(FileKind.UNREAD, problem=problem), None, member.inode in excluded)
 
     def _reading_of(self, member: Member) -> Reading:
         if member.inode not in self._readings:
             self._readings[member.inode] = classify_bytes(member.content) if member.content else Reading(FileKind.PLAIN)
         return self._readings[member.inode]
 
-    def _with_rule(self, file: ClassifiedFile) -> ClassifiedFile:
-        # A lone file has no directory, and its name says nothing of where a library would look for it.
-        rules = () if self._package.bare else self._settings.data
-        holds_code = (file.leads_to or file.reading).kind is FileKind.LOOSE_CODE
-        return replace(file, data=by_name(file.path, rules, holds_code))
+    def _with_evidence(self, file: ClassifiedFile) -> ClassifiedFile:
+        # A lone file is what was asked about, and has no directory in which a library would look for it.
+        if not self._settings or self._package.bare:
+            return file
+        return replace(file, evidence=evidence_for(file.path, file.code, self._settings.data, self._root))
 
     def _follow(self, link: ClassifiedFile) -> Iterator[ClassifiedFile]:
         tree, root = self._package.tree, self._package.root if self._scratch else None
@@ -152,16 +169,22 @@ class _Classifier:
             # It names the tree's own place on this machine, as links in Nix's store do.
             inside = tree.members.get(str(outside.relative_to(root.resolve())))
         if inside:
-            yield self._with_rule(replace(link, leads_to=self._reading_of(inside)))
+            link = replace(link, leads_to=self._reading_of(inside))
+            if inside.type is MemberType.DIRECTORY and self._settings:
+                yield replace(link, evidence=evidence_for_directory(link.path, self._settings.data, self._root))
+            else:
+                yield self._with_evidence(link)
             return
         if not outside or not os.path.isfile(outside) or not os.access(outside, os.R_OK):
-            yield self._with_rule(replace(link, unfollowed=_why_unfollowed(link.member, outside)))
+            yield self._with_evidence(replace(link, unfollowed=_why_unfollowed(link.member, outside)))
             return
         content = Span.of_file(outside, f"{root}/{link.path}")
         is_new = outside not in self._readings
         if is_new:
             self._readings[outside] = classify_bytes(content)
-        link = self._with_rule(replace(link, leads_to=self._readings[outside]))
+        link = self._with_evidence(replace(link, leads_to=self._readings[outside]))
+        # What it leads to is not the input's, so only the link's own name can make it some GPU's.
+        link = link if gpu_in(link.path) or (link.data and link.data.rule.gpus) else replace(link, evidence=None)
         yield link
         if is_new and not link.data:
             member = new_file(link.path, content, link.member.mtime)
@@ -172,21 +195,19 @@ class _Classifier:
     def _open(self, file: ClassifiedFile) -> Iterator[ClassifiedFile]:
         content, scratch = file.member.content, self._scratch
         if file.reading.kind is not FileKind.PACKED or not content or not scratch or file.excluded:
-            yield file
+            yield file if file.holder else self._with_evidence(file)
             return
         try:
             limits.ARCHIVE_DEPTH.check(self._depth + 1, content.name)
             package = Package(self._package.format, packed.unpack(content, scratch, only_code=True))
         except BadInputError as error:
             # Packages hold broken archives on purpose, as test data, so that must not stop the rest.
-            yield replace(file, reading=Reading(FileKind.UNREAD, problem=error))
+            yield self._with_evidence(replace(file, reading=Reading(FileKind.UNREAD, problem=error)))
             return
         inner = list(_Classifier(package, self._settings, scratch, self._depth + 1).files())
-        if file.data:
-            readings = sorted((each.reading for each in inner), key=lambda r: (not r.problem, not r.inventory))
-            yield replace(file, leads_to=next(iter(readings), None))
-            return
-        yield file
+        if packed.is_one_file(content):
+            file = replace(file, leads_to=inner[0].reading)
+        yield file if file.holder else self._with_evidence(file)
         for each in inner if file.is_first_name else ():
             member = each.member
             link = f"{file.path}/{member.link}" if member.inode != member.path else member.link
@@ -218,7 +239,9 @@ def classify_bytes(span: Span) -> Reading:
     try:
         inventory = take_inventory(span)
     except BadInputError as error:
-        return Reading(FileKind.UNREAD if isinstance(error, UnreadError) else FileKind.DAMAGED, problem=error)
+        # Test suites ship broken ELF files on purpose. Most have nothing to do with GPUs, and stop no command.
+        is_damaged = not isinstance(error, UnreadError) and foreign.shows_gpu_code(span)
+        return Reading(FileKind.DAMAGED if is_damaged else FileKind.UNREAD, problem=error)
     if not inventory:
         return Reading(FileKind.PLAIN, content=span)
     if inventory.is_split_output:

@@ -1,6 +1,8 @@
 """Files that may hold GPU code, in formats that archsplit does not read."""
 
 from splitter.base.span import Span
+from splitter.containers import find, loose
+from splitter.store import pack_format
 
 _UNOPENED = {
     b"KPAK": "a ROCm kpack archive",
@@ -19,6 +21,13 @@ _OTHER_HOSTS = {
 MAGICS = (*_UNOPENED, *_OTHER_HOSTS)
 # Section names, as far as Windows has room for them.
 _GPU_SECTIONS = (b".nv_fatb", b"__nv_fatbin", b"__nv_rel", b".hip_fat")
+
+
+def shows_gpu_code(span: Span) -> bool:
+    """For a damaged file: whether anything in it suggests that it was built with GPU code."""
+    if span.head(len(pack_format.MAGIC)) == pack_format.MAGIC or loose.read_loose(span):
+        return True
+    return next(span.find_all((*_GPU_SECTIONS, *find.MAGICS, b"RegisterFatBinary")), None) is not None
 
 
 def why_unread(span: Span) -> str | None:

@@ -7,8 +7,8 @@ from enum import StrEnum
 from splitter.base import archive, limits
 from splitter.base.errors import UnreadError
 from splitter.base.span import Span
-from splitter.containers import find, loose
-from splitter.containers.model import Container
+from splitter.containers import find
+from splitter.containers.model import Container, Format
 from splitter.elf import code_objects, reader
 from splitter.elf.descriptor import Descriptor
 from splitter.elf.host import Host, read_host
@@ -81,8 +81,10 @@ class Inventory:
 
 def take_inventory(span: Span, depth: int = 0) -> Inventory | None:
     """None for a file of a kind that never holds GPU code."""
-    if container := loose.read_loose(span):
-        return Inventory(span, Carrier.CODE_OBJECT, [code_objects.with_cubin_suffix(container)], gpu_bytes=span.size)
+    if found := find.read_file(span):
+        containers, unknown = list(map(code_objects.with_cubin_suffix, found[0])), found[1]
+        carrier = Carrier.CODE_OBJECT if containers[0].format is Format.LOOSE else Carrier.CONTAINER
+        return Inventory(span, carrier, containers, gpu_bytes=span.size, unknown_bytes=unknown).readable()
     head = span.head(8)
     if head.startswith(reader.MAGIC):
         return _scan_host(span)
@@ -92,9 +94,6 @@ def take_inventory(span: Span, depth: int = 0) -> Inventory | None:
         pack = Pack(span)
         containers = [each.inner or each for each in map(pack.container, pack.index.pieces)]
         return Inventory(span, Carrier.PACK, containers, gpu_bytes=span.size, pack=pack).readable()
-    if find.read_container(span):
-        containers, unknown = find.read_sequence(span)
-        return Inventory(span, Carrier.CONTAINER, containers, gpu_bytes=span.size, unknown_bytes=unknown).readable()
     if cause := foreign.why_unread(span):
         raise span.unread(cause)
     return None

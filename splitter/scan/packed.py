@@ -1,51 +1,34 @@
 """Wheels, zip and tar files and compressed files, opened for reading only."""
 
-import bz2
-import gzip
-import io
 import itertools
-import lzma
 import posixpath
 import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from typing import IO, Any
-
-import lz4.frame
-import zstandard
+from lzma import LZMAError
+from typing import IO
 
 from splitter.base import archive, limits, tar
+from splitter.base.errors import BadInputError
 from splitter.base.scratch import Scratch
 from splitter.base.span import WINDOW, Span, SpanFile
-from splitter.base.stream import Stream
+from splitter.base.stream import CODECS, Stream, codec_of, decompress
 from splitter.containers import find, loose
 from splitter.scan import foreign
 from splitter.tree import FIXED_TIME, FileTree, Member, MemberType, new_file
 
 _ZIP, _DEB = b"PK\x03\x04", archive.MAGIC + b"debian-binary"
-_OPENERS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"\xfd7zXZ\0": lzma.open,
-    b"BZh": bz2.open,
-    b"\x04\x22\x4d\x18": lz4.frame.open,
-    b"\x28\xb5\x2f\xfd": lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True),
-}
 # archsplit's own formats share the last.
-_WORTH_READING = (*find.MAGICS, *foreign.MAGICS, *_OPENERS, archive.MAGIC, _ZIP, b"ASPL")
+_WORTH_READING = (*find.MAGICS, *foreign.MAGICS, *CODECS, archive.MAGIC, _ZIP, b"ASPL")
 _HEAD_SIZE, _KEPT_OF_OTHERS = 8192, 64
-_TAR_CHUNK = 1 << 16
-_DAMAGE = (
-    *(tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, zstandard.ZstdError),
-    *(EOFError, ValueError, IndexError, OverflowError, RecursionError),
-)
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, LZMAError, EOFError, ValueError, OverflowError)
 
 # A name, and the file's bytes or else the member that says where it leads.
-_Item = tuple[str, IO[bytes] | Member]
+_Item = tuple[str, IO[bytes] | Stream | Member]
 
 
 def is_packed(span: Span) -> bool:
@@ -53,18 +36,23 @@ def is_packed(span: Span) -> bool:
     head = span.head(tarfile.BLOCKSIZE)
     if head.startswith((_ZIP, _DEB)) or _is_tar(head):
         return True
-    if head.startswith(tuple(_OPENERS)):
-        with suppress(*_DAMAGE, OSError, RuntimeError):
+    if codec_of(head):
+        with suppress(BadInputError):
             return _may_hold_code(_plain(span).read(_HEAD_SIZE))
         return ".tar" in posixpath.basename(span.name) or span.name.endswith(".tgz")
     return False
+
+
+def is_one_file(span: Span) -> bool:
+    """For a packed file: whether it is a single compressed file, and no archive."""
+    return bool(codec_of(span.head(8))) and not _is_tar(_plain(span).read(tarfile.BLOCKSIZE))
 
 
 def unpack(span: Span, scratch: Scratch, only_code: bool = False) -> FileTree:
     """With `only_code`, a file that cannot hold GPU code keeps no more than its first bytes."""
     tree, total = FileTree(span.name), 0
 
-    def counted(file: IO[bytes]) -> Iterator[bytes]:
+    def counted(file: IO[bytes] | Stream) -> Iterator[bytes]:
         nonlocal total
         while chunk := file.read(WINDOW):
             total += len(chunk)
@@ -116,9 +104,9 @@ def _may_hold_code(head: bytes) -> bool:
     return head.startswith(_WORTH_READING) or _is_tar(head) or bool(loose.read_loose(Span.of_bytes(head)))
 
 
-def _plain(span: Span) -> IO[bytes]:
-    file, head = io.BufferedReader(SpanFile(span)), span.head(8)
-    return next((opener(file) for magic, opener in _OPENERS.items() if head.startswith(magic)), file)
+def _plain(span: Span) -> Stream:
+    codec = codec_of(span.head(8))
+    return Stream(decompress(span, codec) if codec else span.windows(), span.name)
 
 
 def _items(span: Span) -> Iterator[_Item]:
@@ -127,7 +115,7 @@ def _items(span: Span) -> Iterator[_Item]:
     if head.startswith(_ZIP):
         yield from _zip_items(span)
     elif head == _DEB:
-        yield from ((name, io.BufferedReader(SpanFile(content))) for name, content in archive.members(span))
+        yield from ((name, Stream(content.windows(), content.name)) for name, content in archive.members(span))
     elif _is_tar(_plain(span).read(tarfile.BLOCKSIZE)):
         yield from _tar_items(span)
     else:
@@ -135,7 +123,7 @@ def _items(span: Span) -> Iterator[_Item]:
 
 
 def _zip_items(span: Span) -> Iterator[_Item]:
-    with zipfile.ZipFile(_plain(span)) as opened:
+    with zipfile.ZipFile(SpanFile(span)) as opened:
         limits.MEMBERS.check(len(opened.infolist()), span.name)
         limits.PACKAGE_SIZE.check(sum(info.file_size for info in opened.infolist()), span.name)
         for info in (info for info in opened.infolist() if not info.is_dir()):
@@ -148,8 +136,7 @@ def _zip_items(span: Span) -> Iterator[_Item]:
 
 
 def _tar_items(span: Span) -> Iterator[_Item]:
-    stream = Stream(iter(partial(_plain(span).read, _TAR_CHUNK), b""), span.name)
-    for count, (info, file) in enumerate(tar.members(stream)):
+    for count, (info, file) in enumerate(tar.members(_plain(span))):
         limits.MEMBERS.check(count, span.name)
         limits.PACKAGE_SIZE.check(info.offset_data + info.size, span.name)
         if info.issym() or info.islnk():

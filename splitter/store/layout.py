@@ -14,6 +14,7 @@ from splitter.tree import FileTree
 _OWN_DIRECTORY = "archsplit"
 _MANIFEST_SUFFIX = ".manifest"
 DIST_INFO, BUNDLE_SUFFIX = ".dist-info", ".original"
+_MANIFEST_HOME = re.compile(r"(.*?)/(?:usr/lib/[^/]+|usr/share|[^/]+\.dist-info|lib)", re.DOTALL)
 _WHEEL_PART = re.compile(r"[^/]+\.data/[^/]+/")
 
 
@@ -118,6 +119,12 @@ def is_manifest(path: str) -> bool:
 
 def is_wheel_manifest(path: str) -> bool:
     return is_manifest(path) and posixpath.dirname(posixpath.dirname(path)).endswith(DIST_INFO)
+
+
+def root_of_manifest(manifest: str) -> str:
+    """The directory from which the paths in an installed manifest start."""
+    found = _MANIFEST_HOME.fullmatch(posixpath.dirname(posixpath.dirname(manifest)))
+    return found[1] if found else ""
 
 
 def layout_with(manifest: str) -> Layout:

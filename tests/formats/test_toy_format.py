@@ -13,7 +13,7 @@ from tests.support import build, stored
 from tests.support.loading import bundles, load, only
 from tests.support.packages import files_of
 
-FILES = {"lib/libmade.so.1": stored.library(), "lib/rocblas/a_gfx900.dat": b"nine", "README": b"A toy.\n"}
+FILES = {"lib/libmade.so.1": stored.library(), "lib/rocblas/library/TensileLibrary_a_gfx900.dat": b"nine", "README": b"A toy.\n"}
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +44,7 @@ def test_it_splits_verifies_and_joins(tmp_path):
         *(f"made.{family}-1.toy" for family in stored.FAMILIES),
     ]
     data, pack = sorted(zipfile.ZipFile("out/made.gfx9-1.toy").namelist(), reverse=True)
-    assert (data, pack.split("/")[:2]) == ("lib/rocblas/a_gfx900.dat", ["lib", "archsplit"])
+    assert (data, pack.split("/")[:2]) == ("lib/rocblas/library/TensileLibrary_a_gfx900.dat", ["lib", "archsplit"])
 
     assert splitter.verify("made.toy", "out").findings == ()
     assert splitter.check("out", gpus="gfx900", allow="partial").passed

@@ -9,14 +9,14 @@ from tests.support.shell import LIBDIR, archsplit, archsplit_json
 
 ROCBLAS = f"{LIBDIR}/rocblas/4.4.1/library"
 HOMES = {
-    f"{ROCBLAS}/T_fallback.dat": None,
-    f"{ROCBLAS}/T_fallback_gfx90a-xnack-.hsaco": "gfx9",
-    f"{ROCBLAS}/T_fallback_gfx1030.hsaco": "gfx10",
+    f"{ROCBLAS}/TensileLibrary_fallback.dat": None,
+    f"{ROCBLAS}/TensileLibrary_fallback_gfx90a-xnack-.hsaco": "gfx9",
+    f"{ROCBLAS}/TensileLibrary_fallback_gfx1030.hsaco": "gfx10",
     f"{ROCBLAS}/TensileLibrary.dat": None,
     f"{ROCBLAS}/TensileManifest.txt": None,
     f"{ROCBLAS}/TensileLibrary_Type_SS_CU104_gfx90a.dat": "gfx9",
     f"{ROCBLAS}/gfx1201/TensileManifest.txt": "gfx12",
-    f"{ROCBLAS}/gfx942/T_fallback.dat.zlib": "gfx9",
+    f"{ROCBLAS}/gfx942/TensileLibrary_fallback.dat.zlib": "gfx9",
     f"{LIBDIR}/hipblaslt/library/extop_gfx1151.co": "gfx11",
     f"{LIBDIR}/hipblaslt/library/TensileLiteLibrary_lazy_gfx950_Mapping.dat": "gfx9",
     f"{LIBDIR}/hipblaslt/library/TensileLiteLibrary_lazy_Mapping.dat": None,

@@ -7,7 +7,7 @@ from tests.support.packages import make_tree
 from tests.support.shell import LIBDIR, ROOT
 
 LIBRARY = f"{LIBDIR}/libmade.so.1"
-DATA = f"{LIBDIR}/rocblas/a_gfx900.dat"
+DATA = f"{LIBDIR}/rocblas/library/TensileLibrary_a_gfx900.dat"
 FAMILIES = ("gfx9", "gfx10", "sm80", "sm90")
 
 
@@ -26,6 +26,6 @@ def package(root, files=None, name="libmade1", **fields):
 def data_package(root, name="libdata1", gpus=("gfx900", "gfx1030"), size=1, **fields):
     """One with per-GPU data and no host code, so that it can be of any architecture."""
     architecture = fields.get("Architecture", "amd64")
-    directory = f"usr/lib/{architecture}/{name}/rocblas"
+    directory = f"usr/lib/{architecture}/{name}/rocblas/library"
     files = {f"{directory}/TensileLibrary_lazy_{gpu}.dat": f"{architecture} {gpu}".encode() * size for gpu in gpus}
     return make_tree(root, files, name, **fields)

@@ -2,17 +2,19 @@
 
 import posixpath
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from splitter.base.scratch import Scratch
+from splitter.config.data_rules import gpu_in, series_of
 from splitter.elf.host import data_spans
 from splitter.elf.reader import Elf
 from splitter.features.check.unit import Unit
 from splitter.scan.classify import ClassifiedFile, FileKind
-from splitter.scan.data_files import DataFile, is_named_like_code, with_borrowers
+from splitter.scan.evidence import DataFile, Ground, is_named_like_code
 from splitter.scan.inventory import Inventory
 
 _LFS_POINTER = b"version https://git-lfs"
+_NO_CODE = "it holds no GPU code"
 # By SONAME: the rule and the directory of its kernels, and a string that only a build that opens them has.
 _DATA_USERS = {
     "librocblas": ("Tensile", "rocblas", b"TensileLibrary"),
@@ -49,7 +51,7 @@ class DataEntry:
 
 
 def data_entry(file: ClassifiedFile, data: DataFile, leads_elsewhere: bool, scratch: Scratch) -> DataEntry:
-    inventory = (file.leads_to or file.reading).inventory
+    inventory = file.code
     unit = Unit(0, inventory.containers, scratch) if inventory and inventory.containers else None
     return DataEntry(file.path, data, inventory, unit, None, None if leads_elsewhere else _flaw(file), file.holder)
 
@@ -66,13 +68,27 @@ def _flaw(file: ClassifiedFile) -> str | None:
         return "it is empty"
     if reading.content.head(len(_LFS_POINTER)) == _LFS_POINTER:
         return "it is a Git LFS pointer"
-    return "it holds no GPU code" if is_named_like_code(file.path) else None
+    return _NO_CODE if is_named_like_code(file.path) else None
 
 
-def lending(entries: list[DataEntry]) -> list[DataEntry]:
-    """With the GPUs that would borrow each."""
-    files = with_borrowers({entry.path: (entry.data, entry.inventory) for entry in entries})
-    return [replace(entry, data=files[entry.path]) for entry in entries]
+def is_judged_as_data(file: ClassifiedFile) -> bool:
+    """Whether it is one of a set with files for each GPU, or is named as if it were and so ought to be.
+
+    Nothing stands in for a code file whose path names no GPU, so that is judged as a library is.
+    """
+    if not file.evidence:
+        return False
+    rule = file.evidence.rule
+    if not rule.code_only or file.evidence.ground is Ground.CONFIGURATION:
+        return bool(file.data) or not rule.optional
+    is_loose_code = (file.leads_to or file.reading).kind is FileKind.LOOSE_CODE
+    return bool(rule.gpus or gpu_in(file.path)) and (is_loose_code or is_named_like_code(file.path))
+
+
+def without_strangers(entries: list[DataEntry]) -> list[DataEntry]:
+    """Less the files that only share an extension with GPU code: those for which no real code file stands in."""
+    real = {series_of(entry.path) for entry in entries if entry.inventory}
+    return [e for e in entries if e.data.ground is not Ground.NONE or e.flaw != _NO_CODE or series_of(e.path) in real]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from splitter.base.choices import Profile, Verdict
-from splitter.config.data_rules import DataRule, compile_data_glob, directory_of_series, series_of
+from splitter.config.data_rules import DataRule, compile_data_glob, series_of
 from splitter.features.check.coverage import Cell, Remedy, Shortfall, WayOut
 from splitter.features.check.data_entries import DataEntry, DataNeed
 from splitter.features.check.judge import BY_BASELINE, DOUBTS, Judge, poses
@@ -51,7 +51,7 @@ class DataSet:
 def data_sets(subject: Subject) -> list[DataSet]:
     grouped: dict[tuple[str, str], list[DataEntry]] = defaultdict(list)
     for entry in subject.data:
-        grouped[f"{directory_of_series(entry.path)}/", entry.data.rule.name].append(entry)
+        grouped[f"{entry.data.directory}/", entry.data.rule.name].append(entry)
     return [DataSet(path, entries[0].data.rule, entries) for (path, _), entries in sorted(grouped.items())]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from splitter.base.errors import BadInputError
 from splitter.base.output import write_reports
 from splitter.base.session import Session
-from splitter.config.load import load_config
+from splitter.config.settings import Config
 from splitter.features.check import ci
 from splitter.features.check.checker import CheckOptions, coverage_of
 from splitter.features.check.coverage import Coverage
@@ -37,7 +37,7 @@ def check(inputs: Sequence[Path], options: CheckOptions, files: ReportFiles, ses
         if files.html:
             # Damage is among the findings, and the page must still show them.
             with suppress(BadInputError):
-                inspection.add(packages, False, session.scratch)
+                inspection.add(packages, options.config, False, session.scratch)
 
     texts = {}
     if files.junit:
@@ -53,11 +53,11 @@ def check(inputs: Sequence[Path], options: CheckOptions, files: ReportFiles, ses
 
 
 def inspect_with_page(
-    inputs: Sequence[Path], with_kernels: bool, html: Path, config: Path | None, session: Session
+    inputs: Sequence[Path], with_kernels: bool, html: Path, config: Config, session: Session
 ) -> Inspection:
     """`inspect --html`, whose page shows the coverage too."""
     packages, inspection = read_opened(find_readable(inputs), session), Inspection()
-    inspection.add(packages, with_kernels, session.scratch)
-    coverage = coverage_of(packages, CheckOptions(load_config(config), with_sizes=True), session.scratch)
+    inspection.add(packages, config, with_kernels, session.scratch)
+    coverage = coverage_of(packages, CheckOptions(config, with_sizes=True), session.scratch)
     write_reports({html: page(inspection.summaries, coverage)}, inputs)
     return inspection

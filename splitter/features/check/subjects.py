@@ -2,20 +2,34 @@
 
 import posixpath
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from splitter.base import archive
+from splitter.base.errors import BadInputError
 from splitter.base.findings import Finding, FindingKind, damage_from, noting_damage
 from splitter.base.scratch import Scratch
 from splitter.base.span import Span
+from splitter.config.data_rules import directory_of_series
 from splitter.config.settings import Config, Settings
-from splitter.features.check.data_entries import DataEntry, DataNeed, data_entry, data_need, lending
+from splitter.containers.bare import ELF_MAGIC
+from splitter.containers.loose import read_loose
+from splitter.features.check.data_entries import (
+    DataEntry,
+    DataNeed,
+    data_entry,
+    data_need,
+    is_judged_as_data,
+    without_strangers,
+)
 from splitter.features.check.file_units import SplitView, units_of
 from splitter.features.check.unit import Unit
+from splitter.gpu.devices import parse_gpus
 from splitter.gpu.targets import Target, Vendor, target_ids
 from splitter.package import Package
 from splitter.scan.classify import ClassifiedFile, classify, require_readable
+from splitter.scan.evidence import LOOSE_CODE, DataFile, Ground
 from splitter.scan.inventory import Inventory
 from splitter.store.layout import is_pack
 from splitter.store.library import SplitLibrary, read_split_library
@@ -65,6 +79,8 @@ class Subject:
     excluded: list[str] = field(default_factory=list)
     unread: list[Unread] = field(default_factory=list)
     data_needs: list[DataNeed] = field(default_factory=list)
+    # Those of its files that hold GPU code, or that something ties to a GPU.
+    classified: list[ClassifiedFile] = field(default_factory=list)
 
     @property
     def has_code(self) -> bool:
@@ -106,6 +122,13 @@ def _as_shipped(split: SplitPackage) -> FileTree:
     return FileTree(split.common.origin, shipped)
 
 
+def _as_recorded(file: ClassifiedFile, gpus: Sequence[str]) -> DataFile:
+    """A split's own word for whose a file is, where its bytes were not given or an earlier release had other rules."""
+    rule = file.evidence.rule if file.evidence else LOOSE_CODE
+    directory = file.evidence.directory if file.evidence else directory_of_series(file.path)
+    return DataFile(rule, Ground.CONFIGURATION, tuple(parse_gpus(gpus)), " ".join(gpus), directory)
+
+
 class _Reader:
     def __init__(
         self, subject: Subject, given: SplitSet, all_paths: set[str], scratch: Scratch, findings: list[Finding]
@@ -119,9 +142,15 @@ class _Reader:
         # A pack is judged with its library.
         package = replace(subject.package, tree=tree.only({path for path in tree.members if not is_pack(path)}))
         homes = {path: row.package for row in split.manifest.families for path in row.paths} if split else {}
+        data_paths = set()
         for file in classify(package, subject.settings, self._scratch):
             path = file.path
+            if file.holder in data_paths:
+                continue
             present = not split or any((file.holder or path) in part.members for part in split.trees.values())
+            if split and path in split.manifest.data_files and not file.data:
+                file = replace(file, evidence=_as_recorded(file, split.manifest.data_files[path]))
+            subject.classified += [file] if file.evidence or file.has_code else []
             # Another package among the inputs may hold what a link leads to.
             target = file.member.link_target
             leads_elsewhere = target in self._all_paths and target not in tree.members
@@ -130,17 +159,31 @@ class _Reader:
                     subject.excluded.append(path)
             elif file.data and not present:
                 subject.data.append(DataEntry(path, file.data, absent=homes.get(path, subject.name)))
-            elif file.data:
-                subject.data.append(data_entry(file, file.data, leads_elsewhere, self._scratch))
+            elif file.evidence and is_judged_as_data(file):
+                data_paths.add(path)
+                subject.data.append(data_entry(file, file.evidence, leads_elsewhere, self._scratch))
                 subject.unread += (Unread(path, cause) for cause in (file.leads_to or file.reading).unread)
             elif not present and split and path in split.manifest.pack_directories:
                 self._findings.append(Finding(FindingKind.MISSING, path, f"the file is missing from {subject.name}"))
             elif file.unfollowed and not leads_elsewhere:
                 subject.unread.append(Unread(path, file.unfollowed, is_link=True))
             elif file.is_first_name:
-                with noting_damage(self._findings) if split else nullcontext():
+                with noting_damage(self._findings) if split else self._sparing(package, file):
                     self._read_file(package, file)
-        subject.data = lending(subject.data)
+        subject.data = without_strangers(subject.data)
+
+    @contextmanager
+    def _sparing(self, package: Package, file: ClassifiedFile) -> Iterator[None]:
+        """Damage stops a command only if it is in a library with GPU code, or in the whole input."""
+        try:
+            yield
+        except BadInputError as error:
+            content = file.member.content
+            is_library = content and not read_loose(content) and content.head(4) in (ELF_MAGIC[:4], archive.MAGIC[:4])
+            if package.bare or (is_library and (file.has_code or file.reading.problem)):
+                error.hint = error.hint or (None if package.bare else "to pass over it, exclude it")
+                raise
+            self._subject.unread.append(Unread(file.path, error.cause))
 
     def _read_file(self, package: Package, file: ClassifiedFile) -> None:
         subject, path = self._subject, package.label(file.path)

@@ -8,11 +8,12 @@ from pathlib import Path
 from splitter.base.choices import Role
 from splitter.base.errors import ArchsplitError, BadInputError
 from splitter.base.reasons import Reason
+from splitter.base.scratch import Scratch
 from splitter.base.session import Session
 from splitter.base.signals import uninterrupted
 from splitter.base.span import Span
 from splitter.base.text import human_size
-from splitter.config.data_rules import directory_of_series
+from splitter.config.data_rules import gpu_in
 from splitter.config.settings import Config, Settings
 from splitter.elf.machines import BY_DEBIAN_NAME
 from splitter.features.debhelper.build import Build
@@ -33,9 +34,8 @@ from splitter.formats.registry import DIRECTORY
 from splitter.gpu.families import Family
 from splitter.package import ANY_ARCHITECTURE, Identity, Package
 from splitter.report.reasons import sentence
-from splitter.scan.classify import inventories
-from splitter.scan.data_files import by_name
-from splitter.tree import FileTree, MemberType
+from splitter.scan.classify import classify, inventories
+from splitter.tree import FileTree
 
 # dpkg-gencontrol fills it in.
 _VERSION = "${binary:Version}"
@@ -116,7 +116,8 @@ class _Split:
         if not self._root.is_dir():
             raise BadInputError(str(self._root), "no GPU code found")
         own = self._named(self._name, self._read(self._root))
-        return [own, *(_gpu_files(self._read(other).tree, own, self._settings) for other in self._build.other_builds)]
+        others = (self._read(other).tree for other in self._build.other_builds)
+        return [own, *(_gpu_files(tree, own, self._settings, self._session.scratch) for tree in others)]
 
     def _divide(self, builds: Sequence[Package]) -> Division:
         package, united = builds[0], None
@@ -173,13 +174,14 @@ class _Split:
                 made.chmod(0o755 if made.is_dir() else 0o644)
 
 
-def _gpu_files(build: FileTree, own: Package, settings: Settings) -> Package:
+def _gpu_files(build: FileTree, own: Package, settings: Settings, scratch: Scratch) -> Package:
     """Another build's versions of the package's libraries, and its data files for the package's directories."""
 
-    def data_directory(path: str) -> str | None:
-        return directory_of_series(path) if by_name(path, settings.data) else None
+    def data_directories(package: Package) -> dict[str, str]:
+        files = (file for file in classify(package, settings, scratch) if not file.holder)
+        return {f.path: f.data.directory for f in files if f.data and (f.data.rule.gpus or gpu_in(f.path))}
 
-    directories = set(map(data_directory, own.tree.members)) - {None}
+    own_directories, theirs = set(data_directories(own).values()), data_directories(Package(own.format, build))
     libraries = {path for path, inventory in inventories(own) if inventory.host and inventory.host.wrappers}
     if missing := libraries - build.members.keys():
         raise BadInputError(build.origin, f"the build lacks {min(missing)}")
@@ -187,7 +189,7 @@ def _gpu_files(build: FileTree, own: Package, settings: Settings) -> Package:
     for path, member in build.members.items():
         if path in libraries:
             part.add(replace(own.tree.members[path], content=member.content), like=own.tree)
-        elif member.type is not MemberType.DIRECTORY and data_directory(path) in directories:
+        elif theirs.get(path) in own_directories:
             # dh_fixperms has not seen it.
             part.add(replace(member, mode=0o644) if member.content else member, like=own.tree)
     return Package(own.format, part, own.identity)

@@ -13,11 +13,10 @@ from splitter.base.session import Session
 from splitter.containers.contents import code_objects
 from splitter.containers.model import Container, Entry
 from splitter.features.extract.report import MANIFEST_NAME, ExtractedObject, extract_json
-from splitter.features.inspect.run import carriers
-from splitter.features.inspect.summary import UnreadFile
+from splitter.features.inspect.run import Inspection, carriers
 from splitter.formats.inputs import find_readable, one_at_a_time, read_opened
 from splitter.gpu.devices import parse_gpu
-from splitter.gpu.lists import GPU_SETS, list_words
+from splitter.gpu.lists import list_words, members_of
 from splitter.gpu.targets import AmdTarget, NvidiaTarget, Target, parse_target, target_ids
 from splitter.package import Package
 from splitter.scan.inventory import Inventory
@@ -43,12 +42,12 @@ def extract(inputs: Sequence[Path], output: Path, targets: Sequence[str], sessio
     jobs_for = _Namer(list(filters.values())).jobs_for
     present: set[Target] = set()
     objects: list[ExtractedObject] = []
-    unread: list[UnreadFile] = []
+    notes = Inspection()
     with session.staging(output, inputs) as stage:
         for batch in one_at_a_time(find_readable(inputs)):
             with session.scratch_space():
                 files = [
-                    file for file in carriers(read_opened(batch, session), session.scratch, unread) if file[2].has_code
+                    file for file in carriers(read_opened(batch, session), session.scratch, notes) if file[2].has_code
                 ]
                 present.update(*(container.targets for _, _, each in files for container in each.all_containers))
                 jobs = [job for file in files for job in jobs_for(*file)]
@@ -56,9 +55,11 @@ def extract(inputs: Sequence[Path], output: Path, targets: Sequence[str], sessio
                     "Extracting", lambda j: _write(j, stage), jobs, lambda j: j.container.span.size
                 )
                 objects += (each for written in done for each in written)
-        session.warnings += (file.warning for file in unread)
+        session.warnings += (file.warning for file in notes.unread)
         if not present:
-            raise BadInputError(", ".join(map(str, inputs)), unread[0].warning if unread else "no GPU code found")
+            raise BadInputError(
+                ", ".join(map(str, inputs)), notes.unread[0].warning if notes.unread else "no GPU code found"
+            )
         for text, matches in filters.items():
             if not any(map(matches, present)):
                 listed = " ".join(target_ids(present))
@@ -69,8 +70,8 @@ def extract(inputs: Sequence[Path], output: Path, targets: Sequence[str], sessio
 
 def _matcher(text: str) -> Callable[[Target], bool]:
     """A full target ID matches itself, and a GPU's name matches its native code in any mode."""
-    if text in GPU_SETS and not parse_target(text).is_readable:
-        members = [_matcher(member) for member in GPU_SETS[text]]
+    if not parse_target(text).is_readable and (words := members_of(text)):
+        members = list(map(_matcher, words))
         return lambda target: any(matches(target) for matches in members)
     name = text
     if not text.startswith("compute_") and not text.endswith(("a", "f")):

@@ -13,6 +13,7 @@ from splitter.base.arguments import (
 from splitter.base.session import open_session
 from splitter.base.text import as_text
 from splitter.base.workers import ProgressListener
+from splitter.config.load import load_config
 from splitter.features.inspect import run
 from splitter.features.inspect.report import inspect_json, inspect_lines, targets_in
 
@@ -45,13 +46,14 @@ def inspect(
     jobs: int | None = None,
     progress: ProgressListener | None = None,
 ) -> InspectResult:
-    """Lists the GPU code in files, directories and packages. `config` matters only to the page that `html` names."""
+    """Lists the GPU code in files, directories and packages. `config` may name more per-GPU files."""
     inputs = as_paths(paths)
     with open_session(jobs, progress) as session, session.scratch_space():
+        settings = load_config(optional_path(config))
         if html is None:
-            found = run.inspect(inputs, kernels, session)
+            found = run.inspect(inputs, settings, kernels, session)
         else:
             from splitter.features.check.run import inspect_with_page  # Most of `check`, and slow to import.
 
-            found = inspect_with_page(inputs, kernels, as_path(html), optional_path(config), session)
+            found = inspect_with_page(inputs, kernels, as_path(html), settings, session)
     return InspectResult(tuple(targets_in(found.summaries)), tuple(file.warning for file in found.unread), found)

@@ -1,5 +1,6 @@
 """What `inspect` prints."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -8,7 +9,7 @@ from splitter.base.text import human_size, plural
 from splitter.elf.needs import Needs
 from splitter.features.inspect.requirements import Requirement
 from splitter.features.inspect.run import Inspection
-from splitter.features.inspect.summary import FileSummary, Share, TargetSummary, UnreadFile
+from splitter.features.inspect.summary import FileSummary, PerGpuFile, Share, TargetSummary, UnreadFile
 from splitter.gpu.targets import target_ids
 from splitter.report.table import format_table, percent
 from splitter.scan.inventory import Carrier
@@ -24,12 +25,24 @@ def inspect_json(inspection: Inspection) -> dict[str, Any]:
         "schema": 1,
         "files": [_file_json(summary) for summary in summaries if summary.has_code],
         "host_only": [{**_place(s), "needs": asdict(s.needs)} for s in summaries if s.needs and not s.has_code],
+        "per_gpu_files": list(map(_per_gpu_json, inspection.per_gpu)),
         "unread": [{**_place(file), "reason": file.cause} for file in inspection.unread],
     }
 
 
-def _place(summary: FileSummary | UnreadFile) -> dict[str, Any]:
+def _place(summary: FileSummary | UnreadFile | PerGpuFile) -> dict[str, Any]:
     return {"path": summary.label, "input": summary.origin, "package": summary.package}
+
+
+def _per_gpu_json(file: PerGpuFile) -> dict[str, Any]:
+    gpus = [gpu.name for gpu in file.data.gpus]
+    return {
+        **_place(file),
+        "size": file.size,
+        "gpus": gpus,
+        "ground": file.data.ground.value,
+        "rule": file.data.rule.name,
+    }
 
 
 def _file_json(summary: FileSummary) -> dict[str, Any]:
@@ -86,6 +99,8 @@ def inspect_lines(inspection: Inspection, every_file: bool = False) -> Iterator[
     blocks = [list(_file_lines(summary)) for summary in summaries if not (grouped and _is_small(summary))]
     if grouped:
         blocks.append(list(_group_lines(small)))
+    if without_code := [file for file in inspection.per_gpu if not file.has_code]:
+        blocks.append(list(_data_lines(without_code)))
     if unread := [file.warning for file in inspection.unread]:
         shown = unread if every_file else unread[:_MOST_UNREAD]
         blocks.append(shown + ([f"and {len(unread) - len(shown):,} more; --all lists them"] if shown != unread else []))
@@ -93,6 +108,15 @@ def inspect_lines(inspection: Inspection, every_file: bool = False) -> Iterator[
         blocks.append(["No GPU code found."])
     for number, block in enumerate(blocks):
         yield from ["", *block] if number else block
+
+
+def _data_lines(files: Sequence[PerGpuFile]) -> Iterator[str]:
+    yield f"{plural(len(files), 'data file')} that a library opens for one GPU; --json lists them"
+    sizes = defaultdict(list)
+    for file in sorted(files, key=lambda file: file.data.gpus[0].order):
+        sizes[file.data.label or " ".join(gpu.name for gpu in file.data.gpus), file.data.rule.name].append(file.size)
+    rows = [[*key, f"{len(own):,}", human_size(sum(own))] for key, own in sizes.items()]
+    yield from format_table(["GPU", "Rule", "Files", "Size"], rows, "llrr", "  ")
 
 
 def _is_small(summary: FileSummary) -> bool:

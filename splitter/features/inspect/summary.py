@@ -11,6 +11,7 @@ from splitter.elf.needs import Needs, gpu_needs
 from splitter.features.inspect.requirements import Requirement, requirements
 from splitter.gpu.targets import Target
 from splitter.package import Package
+from splitter.scan.evidence import DataFile
 from splitter.scan.inventory import Carrier, Inventory
 from splitter.scan.kernels import kernels_by_entry
 
@@ -56,6 +57,18 @@ class UnreadFile:
     @property
     def warning(self) -> str:
         return f"{f'{self.package}: ' if self.package else ''}{self.label} is not read: {self.cause}"
+
+
+@dataclass(frozen=True)
+class PerGpuFile:
+    """A file that is proved to be some GPUs' own."""
+
+    label: str
+    origin: str
+    package: str | None
+    size: int
+    data: DataFile
+    has_code: bool
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from splitter.gpu.verdicts import judge
 from splitter.package import Package
 from splitter.sameness.hosts import require_same_host
 from splitter.scan.classify import classify, classify_bytes
-from splitter.scan.data_files import DataFile
+from splitter.scan.evidence import DataFile
 from splitter.store.layout import pack_path
 from splitter.store.pack_writer import PackWriter
 from splitter.store.split_set import SplitPackage
@@ -72,7 +72,7 @@ class _Addition:
     def _compare(self) -> None:
         """Refuses a build that differs in anything but its GPU code and its data files."""
         published, manifest = self._published, self._published.manifest
-        for file in classify(self._build, self._settings):
+        for file in (each for each in classify(self._build, self._settings, self._session.scratch) if not each.holder):
             content, shipped = file.member.content, published.index.files.get(file.path)
             if file.data:
                 self._compare_data(file.path, file.data)

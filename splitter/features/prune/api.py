@@ -7,9 +7,10 @@ from typing import Any
 
 from splitter.base.arguments import (
     PathArgument,
+    PathsArgument,
     WordsArgument,
     as_choice,
-    as_path,
+    as_paths,
     as_words,
     optional_path,
 )
@@ -21,19 +22,24 @@ from splitter.base.workers import ProgressListener
 from splitter.config.load import load_config
 from splitter.config.settings import Settings
 from splitter.features.prune import run
-from splitter.features.prune.report import prune_json, prune_lines
+from splitter.features.prune.options import PruneOptions
+from splitter.features.prune.outcome import Pruned
+from splitter.features.prune.report import others_size, prune_json, prune_lines
+from splitter.formats.inputs import find_inputs
 from splitter.gpu.lists import required_list
 
 
 @dataclass(frozen=True)
 class PruneResult:
-    """What `prune` wrote. The sizes are those of all the files, unpacked."""
+    """What `prune` did, or in a dry run would do. The sizes are those of all the files, unpacked."""
 
     path: Path
     size_before: int
     size_after: int
+    # The bytes of other GPUs' code that are left.
+    size_left: int
     warnings: tuple[str, ...]
-    _pruned: run.Pruned = field(repr=False)
+    _pruned: Pruned = field(repr=False)
 
     def to_json(self) -> dict[str, Any]:
         """A document that follows docs/schemas/prune.json."""
@@ -45,35 +51,37 @@ class PruneResult:
 
 
 def prune(
-    source: PathArgument,
+    source: PathsArgument,
     output: PathArgument | None = None,
     *,
     gpus: WordsArgument,
     in_place: bool = False,
+    dry_run: bool = False,
+    drop_unserved: bool = False,
+    exclude: WordsArgument = (),
     embedded: bool = False,
     config: PathArgument | None = None,
     compression: str | None = None,
     jobs: int | None = None,
     progress: ProgressListener | None = None,
 ) -> PruneResult:
-    """Writes a copy of a file, a tree or a package with only the code that `gpus` would pick. It needs no loader.
+    """Writes copies of files, trees or packages with only the code that `gpus` would pick. They need no loader.
 
-    With `in_place` there is no `output`: the files of `source` are replaced, and each installed RECORD is kept right.
+    With `in_place` there is no `output`: the inputs' own files are replaced, and the installers' lists are kept true.
     """
-    if in_place == (output is not None):
+    if (in_place and output is not None) or (not in_place and output is None and not dry_run):
         raise ArchsplitError("prune needs either an output or --in-place", "give -o OUTPUT to keep the input as it is")
+    inputs, place = as_paths(source), optional_path(output)
     with open_session(jobs, progress) as session:
-        kept = required_list(as_words(gpus))
-        flags = Settings(compression=as_choice(compression, Compression, "compression"), embedded=embedded or None)
-        original, settings = as_path(source), load_config(optional_path(config), flags)
-        if output is None:
-            from splitter.features.prune.in_place import prune_in_place
-
-            pruned = prune_in_place(original, kept, settings, session)
-        else:
-            place = as_path(output)
-            # A file goes into a directory that exists, or that is written as one.
-            if not original.is_dir() and (place.is_dir() or os.fspath(output).endswith(("/", "/."))):
-                place /= original.name
-            pruned = run.prune(original, place, kept, settings, session)
-    return PruneResult(pruned.path, pruned.size_before, pruned.size_after, pruned.warnings, pruned)
+        flags = Settings(
+            compression=as_choice(compression, Compression, "compression"),
+            embedded=embedded or None,
+            exclusions=tuple((pattern, True) for pattern in as_words(exclude)),
+        )
+        listed, settings = required_list(as_words(gpus)), load_config(optional_path(config), flags)
+        # A file goes into a directory that exists, or that is written as one.
+        is_directory = place and (place.is_dir() or os.fspath(output or "").endswith(("/", "/.")))
+        if place and is_directory and not inputs[0].is_dir() and find_inputs(inputs) == inputs[:1]:
+            place /= inputs[0].name
+        pruned = run.prune(inputs, place, in_place, PruneOptions(listed, settings, drop_unserved, dry_run), session)
+    return PruneResult(pruned.path, pruned.size_before, pruned.size_after, others_size(pruned), pruned.warnings, pruned)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from splitter.base.scratch import Scratch
 from splitter.base.span import total_size
-from splitter.containers.model import Container, Entry
+from splitter.containers.model import Container
 from splitter.containers.write import container_parts
 from splitter.elf.blobs import Blob
 from splitter.elf.descriptor import WRAPPED_FORMATS
@@ -14,23 +14,18 @@ from splitter.gpu.picks import runnable
 from splitter.gpu.targets import Target
 
 
-def usable_entries(container: Container, gpus: Sequence[Gpu]) -> list[Entry]:
+def usable_targets(container: Container, gpus: Sequence[Gpu]) -> frozenset[Target]:
     """All that one of the GPUs could run, since the host chooses. Any GPU might run a target of no known vendor."""
     targets = container.targets
-    usable = frozenset(target for target in targets if not target.vendor).union(*(runnable(targets, g) for g in gpus))
-    return [entry for entry in container.entries if entry.is_host or entry.targets & usable]
-
-
-def unusable_size(container: Container, gpus: Sequence[Gpu]) -> int:
-    usable = usable_entries(container, gpus)
-    return sum(container.stored_size(entry) for entry in container.entries if entry not in usable)
+    return frozenset(target for target in targets if not target.vendor).union(*(runnable(targets, g) for g in gpus))
 
 
 def blanks_for(blobs: Sequence[Blob], gpus: Sequence[Gpu], scratch: Scratch) -> list[Blank]:
     witnesses = _witnesses(blobs, gpus)
     blanks = []
     for blob in (blob for blob in blobs if blob.address not in witnesses):
-        container, usable = blob.container, usable_entries(blob.container, gpus)
+        container, targets = blob.container, usable_targets(blob.container, gpus)
+        usable = [entry for entry in container.entries if entry.is_host or entry.targets & targets]
         is_empty = all(entry.is_host for entry in usable)
         if len(usable) == len(container.entries):
             continue

@@ -1,156 +1,264 @@
-"""`prune --in-place`. Whenever it stops, every file is whole and every RECORD is true."""
+"""`prune --in-place`. Wherever it is killed every file is whole, and the next run completes the work."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from splitter.base.errors import BadInputError
 from splitter.base.output import FINISHED
-from splitter.base.scratch import remove_tree, scratch_space
+from splitter.base.scratch import remove_tree
 from splitter.base.session import Session
 from splitter.base.signals import uninterrupted
 from splitter.base.span import Span
-from splitter.config.settings import Config
-from splitter.features.check.subjects import Subject, read_subjects
-from splitter.features.prune.environment import STAGED_PREFIX, Environment, read_environment
-from splitter.features.prune.run import Pruned, Pruning, content_size, prune_subject, write_pruned
-from splitter.features.prune.swap import Swap, locked
+from splitter.features.prune.copies import changes_of, write_copy
+from splitter.features.prune.environment import Environment, read_environment, take_linked_files
+from splitter.features.prune.history import losses_of, record_with
+from splitter.features.prune.lists import InstalledFiles, read_list
+from splitter.features.prune.options import PruneOptions
+from splitter.features.prune.outcome import Pruned, Source
+from splitter.features.prune.plan import PruningPlan
+from splitter.features.prune.reading import OpenInput, open_environment, open_package
+from splitter.features.prune.swap import (
+    JOURNAL_NAME,
+    STAGED_PREFIX,
+    Journal,
+    Locks,
+    Staging,
+    completing,
+    discard,
+    require_writable,
+    staged_for,
+)
 from splitter.formats.disk import read_file
-from splitter.formats.inputs import is_package
-from splitter.formats.registry import DIRECTORY
-from splitter.formats.wheel.installed import UNKNOWN, InstalledRecord, Listing
-from splitter.formats.wheel.record import digest_of
-from splitter.gpu.lists import GpuList
-from splitter.package import Package
-from splitter.scan.data_files import by_name
-from splitter.store.split_set import SplitSet
-from splitter.tree import new_file
+from splitter.formats.inputs import is_package, read_input
+from splitter.formats.installed import InstalledList, NewContent
+from splitter.formats.wheel.installed import site_above
+from splitter.store import pruning_record
+from splitter.store.pruning_record import Loss
+from splitter.tree import FIXED_TIME, Member, new_file, source_date_epoch
+
+# Tells a list that leaves the changing files open from the final one.
+_INTERIM = "-open"
 
 
-def prune_in_place(source: Path, listed: GpuList, config: Config, session: Session) -> Pruned:
-    source.stat()
-    if source.is_dir() and is_package(source):
-        raise BadInputError(str(source), "a package's tree is not pruned in place", "write a new one with -o")
-    if is_package(source):
-        return _prune_package(source, listed, config, session)
-    # A link to a library beside it is only another name. Any other may lead into a cache.
-    is_own = source.is_dir() or source.resolve().parent == source.parent.resolve()
-    place = source.resolve() if is_own else source.parent.resolve() / source.name
-    root, only = (place, None) if source.is_dir() else (place.parent, place.name)
-    with locked(root):
-        environment = read_environment(root, only, session.warnings)
-        for path in environment.litter:
-            remove_tree(path)
-        with _swapping(source, root, session) as swap:
-            subject = _unsplit_part(source, environment, config, session)
-            pruning = prune_subject(subject, listed, config, session)
-            tree = environment.tree
-            replaced = tuple(path for path, member in tree.members.items() if member.inode in pruning.contents)
-            sizes = content_size(tree), content_size(pruning.applied_to(tree))
-            _stage(environment, subject, pruning, swap, session)
-    _remove_emptied_directories(root, pruning.removed)
-    return Pruned(source, *sizes, tuple(sorted(pruning.removed)), tuple(session.warnings), replaced)
+def place_of(path: Path) -> Path:
+    """What is replaced for an input. A link to a file beside it is only another name; any other may lead to a cache."""
+    is_own = path.is_dir() or path.resolve().parent == path.parent.resolve()
+    return path.resolve() if is_own else path.parent.resolve() / path.name
 
 
-@contextmanager
-def _swapping(source: Path, directory: Path, session: Session) -> Iterator[Swap]:
-    """Scratch space is on the same file system, so that new files are not copied again."""
-    if not os.access(directory, os.W_OK, effective_ids=True):
-        raise BadInputError(str(directory), "it is not writable, so nothing in it is replaced")
-    with scratch_space(directory, STAGED_PREFIX) as scratch, session.using(scratch), ExitStack() as cleanup:
-        swap = Swap(session, cleanup)
+def _home_of(source: Source) -> Path:
+    """Where the journal and the record go. In a Python project's own directory they would outlive the project."""
+    place = place_of(source.path)
+    return site_above(place) or (place if source.path.is_dir() else place.parent)
+
+
+class InPlace:
+    """Stages the changes of every input, and makes them all when the last has succeeded."""
+
+    def __init__(self, options: PruneOptions, result: Pruned, session: Session) -> None:
+        self._options, self._result, self._session = options, result, session
+        self._cleanup = ExitStack()
+        self._locks, self._staging = Locks(self._cleanup), Staging(self._cleanup)
+        self._installed = InstalledFiles(session.warnings)
+        self._sources: Sequence[Source] = ()
+        # By the directory that each is in.
+        self._journals: dict[Path, Journal] = {}
+        self._losses: dict[Path, list[Loss]] = defaultdict(list)
+        # By place, with those of killed runs, for which the lists may not be true yet.
+        self._changes: dict[str, NewContent | None] = {}
+        self._old_contents: list[Span] = []
+        # By device and inode: the new file, and how many of the old file's names go.
+        self._waiting: dict[tuple[int, int], Path] = {}
+        self._unlinked: Counter[tuple[int, int]] = Counter()
+        self._links: dict[tuple[int, int], os.stat_result] = {}
+
+    @contextmanager
+    def writing(self, sources: Sequence[Source], given: Sequence[Path]) -> Iterator[None]:
+        """The files change when the block has succeeded."""
+        self._sources = sources
+        for path in (source.path for source in sources if source.path.is_dir() and is_package(source.path)):
+            raise BadInputError(str(path), "a package's tree is not pruned in place", "write a new one with -o")
+        homes = sorted(set(map(_home_of, sources)))
         try:
-            yield swap
-            with uninterrupted():
-                swap.carry_out()
-                FINISHED.get([]).append(source)
+            self._locks.claim([] if self._options.dry_run else homes)
+            for home in homes:
+                require_writable(home / JOURNAL_NAME)
+                for file in (top / JOURNAL_NAME for top in home.parents if top not in homes):
+                    if file.is_file():
+                        raise BadInputError(str(file.parent), "a run on it was killed", "run that one again first")
+                self._resume([home / JOURNAL_NAME] if (home / JOURNAL_NAME).is_file() else [])
+            yield
+            self._commit()
         finally:
             with uninterrupted():
-                cleanup.close()
+                self._cleanup.close()
+
+    def scratch_parent(self, source: Source) -> Path | None:
+        """On the same file system, so that new files are not copied again."""
+        return None if self._options.dry_run else _home_of(source)
+
+    def open(self, source: Source) -> OpenInput:
+        place, is_directory = place_of(source.path), source.path.is_dir()
+        root, only = (place, None) if is_directory else (place.parent, place.name)
+        environment = self._read_tidily(root, only)
+        if not is_directory and is_package(source.path):
+            return open_package(source, read_input(source.path, self._session), self._options, self._session)
+        self._installed.add(root, environment.tree, with_those_above=True, also=self._changes)
+        take_linked_files(environment, self._installed)
+        return open_environment(source, environment, self._installed, self._options, self._session)
+
+    def _read_tidily(self, root: Path, only: str | None) -> Environment:
+        environment = read_environment(root, only)
+        if self._resume([file for file in environment.journals if file.parent not in self._journals]):
+            environment = read_environment(root, only)
+        home = self._session.scratch.directory.parent
+        outside = [] if self._options.dry_run or home == root else list(home.glob(f"{STAGED_PREFIX}*"))
+        for path in [] if self._options.dry_run else [*environment.litter, *outside]:
+            if not self._staging.owns(path) and not self._session.uses(path):
+                remove_tree(path)
+        return environment
+
+    def _resume(self, files: Sequence[Path]) -> bool:
+        """Completes the steps of killed runs. Returns whether there were any."""
+        for journal in map(Journal.read, files):
+            if journal.has_begun and list(journal.gpus) != self._options.gpu_names:
+                raise BadInputError(
+                    str(journal.directory),
+                    f"a run for {' '.join(journal.gpus)} was killed while it was replacing files",
+                    "run it again for those GPUs to complete it, or install the packages again in a new place",
+                )
+            if self._options.dry_run:
+                self._session.warnings.append(f"a run on {journal.directory} was killed, and is completed first")
+            elif journal.has_begun:
+                with uninterrupted():
+                    journal.carry_out()
+            for place in () if self._options.dry_run else journal.places:
+                content = Span.of_file(place) if place.is_file() else None
+                if content or not os.path.lexists(place):
+                    self._changes[str(place)] = NewContent(content.size, content) if content else None
+            steps = [step.done() for step in journal.steps]
+            self._journals[journal.directory] = Journal(journal.directory, self._options.gpu_names, steps)
+        return bool(files)
+
+    def put(self, opened: OpenInput, plan: PruningPlan) -> Path:
+        source, home = opened.source, _home_of(opened.source)
+        if opened.environment:
+            self._put_files(opened, opened.environment.root, plan, home)
+        elif plan.contents or plan.removed:
+            self._put_package(opened, plan, home)
+        return source.path
+
+    def _journal_in(self, home: Path) -> Journal:
+        return self._journals.setdefault(home, Journal(home, self._options.gpu_names, []))
+
+    def _put_package(self, opened: OpenInput, plan: PruningPlan, home: Path) -> None:
+        place, scratch = place_of(opened.source.path), self._session.scratch
+        require_writable(place)
+        if not self._options.dry_run:
+            old, new = read_file(place), scratch.new_path()
+            write_copy(opened, plan, new, place, self._options, self._session)
+            self._staging.put(place, Span.of_scratch(new), old, scratch)
+            self._journal_in(home).add(place)
+            self._old_contents += filter(None, [opened.package.archive or old.content])
+
+    def _put_files(self, opened: OpenInput, root: Path, plan: PruningPlan, home: Path) -> None:
+        members, changes = opened.package.tree.members, changes_of(plan, root, self._options.dry_run)
+        for path in (*plan.contents, *sorted(plan.removed), *plan.emptied):
+            place, member = root / path, members[path]
+            require_writable(place)
+            self._journal_in(home).add(place, is_removal=path not in plan.contents)
+            if member.content:
+                self._put_file(place, member, changes[str(place)])
+        self._changes |= changes
+        # A file that was named alone is no tree, and says for itself what it has.
+        if changes and (opened.source.path.is_dir() or home != root or (home / pruning_record.FILE_NAME).exists()):
+            lists = self._installed.lists_by_place()
+            self._losses[home] += losses_of(plan, root, home, self._options.gpu_names, changes, lists)
+
+    def _put_file(self, place: Path, old: Member, new: NewContent | None) -> None:
+        assert old.content and isinstance(old.content.source, Path)
+        status = old.content.source.stat()
+        inode = status.st_dev, status.st_ino
+        self._links[inode] = status
+        self._unlinked[inode] += not place.is_symlink()
+        self._old_contents.append(old.content)
+        if not new or self._options.dry_run:
+            return
+        if inode in self._waiting and not place.is_symlink():
+            self._staging.link(place, self._waiting[inode])
+        else:
+            staged = self._staging.put(place, new.content, old, self._session.scratch)
+            self._waiting |= {} if place.is_symlink() else {inode: staged}
+        new.content = Span.of_scratch(staged_for(place))
+
+    def _commit(self) -> None:
+        """First each list stops vouching for the files that change, if it can. Last it vouches for the new ones."""
+        result, dry_run = self._result, self._options.dry_run
+        kept = (status for inode, status in self._links.items() if status.st_nlink > self._unlinked[inode])
+        result.still_linked = sum(status.st_size for status in kept)
+        lists = list(self._installed.updates(self._changes, self._claim))
+        result.lists += (self._shown(each.path) for each, _, _ in lists)
+        result.records += (self._shown(home / pruning_record.FILE_NAME) for home in self._losses)
+        if dry_run:
+            return
+        interim = []
+        for each, paths, _ in lists:
+            discard(staged_for(each.path, _INTERIM))
+            if (unvouched := each.without_hashes(paths)) != each.content:
+                interim.append((self._stage_text(each.path, unvouched, _INTERIM), each.path))
+        final = [(self._stage_text(each.path, content), each.path) for each, _, content in lists]
+        for home, losses in self._losses.items():
+            record = home / pruning_record.FILE_NAME
+            self._stage_text(record, record_with(home, losses, self._options.gpu_names), like=self._like(home))
+            self._journal_in(home).add(record, first=True)
+        journals = [
+            (self._stage_text(j.file, j.encode(), like=self._like(j.directory)), j.file)
+            for j in self._journals.values()
+        ]
+        for old in self._old_contents:
+            old.head(1)  # Every read checks that the file is as it was scanned.
+        with uninterrupted():
+            self._staging.keep()
+            _rename([*journals, *interim])
+            for journal in self._journals.values():
+                journal.carry_out()
+            _rename(final)
+            for journal in self._journals.values():
+                journal.file.unlink()
+            FINISHED.get([]).extend(source.path for source in self._sources[:1])
+
+    def _claim(self, installed: InstalledList) -> None:
+        """Runs on other directories may have changed the list since it was read."""
+        require_writable(installed.path)
+        if not self._options.dry_run and installed.path.is_file():
+            self._locks.wait_for(installed.path.parent)
+            installed.content = read_list(installed.path)
+
+    def _stage_text(self, place: Path, text: bytes, stage: str = "", like: Member | None = None) -> Path:
+        # In an image a list may be a link that leads nowhere from here.
+        like = like or (read_file(place) if place.exists() else self._like(place.parent))
+        return self._staging.put(place, Span.of_bytes(text), like, stage=stage)
+
+    def _like(self, directory: Path) -> Member:
+        """For a new file: it belongs to the directory's owner, and has a time that is the same on every run."""
+        status = directory.stat()
+        return replace(
+            new_file("", b"", source_date_epoch() or FIXED_TIME), owner_on_disk=(status.st_uid, status.st_gid)
+        )
+
+    def _shown(self, place: Path) -> str:
+        """Below its input, if it lies in one."""
+        for source in self._sources:
+            if source.path.is_dir() and place.is_relative_to(root := source.path.resolve()):
+                return os.path.join(source.label, place.relative_to(root))
+        return str(place)
 
 
-def _prune_package(source: Path, listed: GpuList, config: Config, session: Session) -> Pruned:
-    place = source.resolve()
-    with _swapping(source, place.parent, session) as swap:
-        old, new = read_file(place), session.scratch.new_path()
-        pruned = write_pruned(source, new, place, listed, config, session)
-        swap.replace(place, Span.of_scratch(new), old)
-        _require_unchanged(old.content)
-    return pruned
-
-
-def _unsplit_part(source: Path, environment: Environment, config: Config, session: Session) -> Subject:
-    package = Package(DIRECTORY.name, replace(environment.tree, origin=str(source)), root=environment.root)
-    (subject,) = read_subjects(SplitSet([package]), config, session.scratch, [])
-    unsplit = [file for file in subject.files if not file.inventory.is_split_output]
-    # With nothing else, that is an error.
-    if unsplit or subject.data:
-        session.warnings += (f"{file.path} is split, and stays as it is" for file in subject.files if file.split)
-        subject.files = unsplit
-    return subject
-
-
-def _stage(environment: Environment, subject: Subject, pruning: Pruning, swap: Swap, session: Session) -> None:
-    """First each RECORD stops vouching for the files that change. Last it vouches for the new ones."""
-    root, members = environment.root, environment.tree.members
-    listings = _listings(environment, subject, pruning, session)
-    records = [record for record in environment.records if any(file in listings for file, _ in record.rows)]
-    for record in records:
-        _stage_record(record, dict.fromkeys(listings, UNKNOWN), swap)
-    waiting: dict[str, Path] = {}
-    for path, member in members.items():
-        if path in pruning.removed:
-            swap.remove(root / path)
-        elif member.inode in waiting:
-            swap.link(root / path, waiting[member.inode])
-        elif member.inode in pruning.contents:
-            waiting[member.inode] = swap.replace(root / path, pruning.contents[member.inode], member)
-    for record in records:
-        _stage_record(record, listings, swap)
-    for path in pruning.contents:
-        _require_unchanged(members[path].content)
-
-
-def _listings(environment: Environment, subject: Subject, pruning: Pruning, session: Session) -> dict[Path, Listing]:
-    """What the records are to say of the files that change now, and of those that a killed run left open."""
-    root, members = environment.root, environment.tree.members
-    code = {members[file.path].inode for file in subject.files if not file.holder}
-    listings: dict[Path, Listing] = {}
-    to_hash: dict[Path, Span] = {}
-    for file, row in (pair for record in environment.records for pair in record.rows):
-        path = str(file).removeprefix(os.path.join(root, ""))
-        member = members.get(path)
-        if path in pruning.removed:
-            listings[file] = None
-        elif member and member.inode in pruning.contents:
-            to_hash[file] = pruning.contents[member.inode]
-        elif row.hash_ or path.endswith(".pyc"):
-            continue
-        elif member and member.content and member.inode in code:
-            to_hash[file] = member.content
-        elif not os.path.lexists(file) and by_name(path, subject.settings.data, holds_code=True):
-            listings[file] = None
-    digests = session.workers.map("Hashing", digest_of, to_hash.values(), lambda content: content.size)
-    return listings | {file: (digest, to_hash[file].size) for file, digest in zip(to_hash, digests, strict=True)}
-
-
-def _stage_record(record: InstalledRecord, listings: Mapping[Path, Listing], swap: Swap) -> None:
-    content = Span.of_bytes(record.with_listings(listings))
-    # In an image it may be a link that leads nowhere from here.
-    like = read_file(record.path) if record.path.exists() else new_file("", content, int(record.path.lstat().st_mtime))
-    swap.replace(record.path, content, like)
-
-
-def _require_unchanged(content: Span | None) -> None:
-    """Every read checks that."""
-    assert content
-    content.head(1)
-
-
-def _remove_emptied_directories(root: Path, removed: set[str]) -> None:
-    """No RECORD leads an installer to them any longer."""
-    for directory in sorted({parent for path in removed for parent in Path(path).parents[:-1]}, reverse=True):
-        with suppress(OSError):
-            (root / directory).rmdir()
+def _rename(moves: Sequence[tuple[Path, Path]]) -> None:
+    for staged, place in moves:
+        with completing(place):
+            staged.replace(place)

@@ -1,164 +1,191 @@
 """The whole job of `prune`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
-from splitter.base.choices import Verdict
 from splitter.base.errors import BadInputError, already_split
+from splitter.base.reasons import Reason
 from splitter.base.session import Session
-from splitter.base.span import Span
-from splitter.base.text import human_size
-from splitter.config.settings import Config, Settings
-from splitter.features.check.data_sets import data_sets, judge_data
-from splitter.features.check.judge import Judge
-from splitter.features.check.remarks import absent_ptx
-from splitter.features.check.report import reason_text
-from splitter.features.check.subjects import Subject, read_subjects
-from splitter.features.prune.data import own_data, unwanted_data
-from splitter.features.prune.file import Pruner
-from splitter.formats.disk import read_file, write_directories
-from splitter.formats.inputs import read_input
-from splitter.formats.protocol import Parcel
-from splitter.formats.registry import format_of
+from splitter.base.text import plural, some
+from splitter.features.prune.copies import Copies
+from splitter.features.prune.in_place import InPlace, place_of
+from splitter.features.prune.options import PruneOptions
+from splitter.features.prune.outcome import Pruned, PrunedInput, Source
+from splitter.features.prune.plan import PruningPlan
+from splitter.features.prune.reading import OpenInput
+from splitter.features.prune.swap import STAGED_PREFIX
+from splitter.formats.inputs import find_inputs, index_of, others_beside
 from splitter.gpu.devices import Gpu, in_order
-from splitter.gpu.lists import GpuList
-from splitter.gpu.picks import fits
-from splitter.gpu.targets import target_ids
-from splitter.store.split_set import SplitSet, require_unsplit
-from splitter.tree import FileTree, MemberType, in_archive_order
+from splitter.gpu.targets import Target, target_ids
+from splitter.report.reasons import sentence
 
-_HOW_HELD = {
-    MemberType.FILE: "has its GPU code inside an archive, which must be unpacked first",
-    MemberType.SYMLINK: "is a link to GPU code outside the input",
-}
+_MOST_NAMED = 3
 
 
-@dataclass(frozen=True)
-class Pruned:
-    path: Path
-    size_before: int
-    size_after: int
-    removed_files: tuple[str, ...]
-    warnings: tuple[str, ...]
-    # None unless it was pruned in place.
-    replaced_files: tuple[str, ...] | None = None
+def prune(
+    given: Sequence[Path], output: Path | None, in_place: bool, options: PruneOptions, session: Session
+) -> Pruned:
+    """Takes the inputs one at a time, so that scratch space follows the largest. Nothing changes unless all succeed."""
+    sources = _sources(given, in_place)
+    result = Pruned(output or given[0], options.gpu_names, in_place, options.dry_run)
+    writer = InPlace(options, result, session) if in_place else Copies(output, options, result, session)
+    stack = _Stack(options, ", ".join(map(str, given)))
+
+    def finish(opened: OpenInput) -> None:
+        plan = opened.planner.plan(main_library_is_served=stack.main_library[1])
+        stack.gaps += (os.path.join(opened.source.label, gap) for gap in plan.gaps)
+        if not in_place and not opened.source.label:
+            _require_gain(opened, plan)
+        result.inputs.append(_summed_up(opened, plan, writer.put(opened, plan)))
+
+    with writer.writing(sources, given), ExitStack() as scratch_of_waiting:
+        waiting = []
+        for source in sources:
+            with ExitStack() as own:
+                parent = writer.scratch_parent(source)
+                own.enter_context(session.scratch_space(parent, STAGED_PREFIX) if parent else session.scratch_space())
+                stack.add(opened := writer.open(source))
+                if source is sources[-1]:
+                    stack.require_code()
+                elif opened.planner.depends_on_main_library:
+                    waiting.append(opened)
+                    scratch_of_waiting.push(own.pop_all())
+                    continue
+                finish(opened)
+        for opened in waiting:
+            finish(opened)
+    result.inputs.sort(key=lambda each: sources.index(each.source))
+    result.warnings = (*session.warnings, *stack.warnings())
+    return result
 
 
-@dataclass(frozen=True)
-class Pruning:
-    """What is to change in one input."""
-
-    gpus: Sequence[Gpu]
-    # The new bytes of each file that has any, by the first of its names.
-    contents: Mapping[str, Span]
-    removed: set[str]
-    # A warning for each file in which other GPUs' code stays.
-    staying: Sequence[str]
-
-    def applied_to(self, original: FileTree) -> FileTree:
-        tree, members = FileTree(original.origin), original.with_contents(self.contents).leaves()
-        for member in in_archive_order(member for member in members if member.path not in self.removed):
-            tree.add(member, like=original)
-        return tree
-
-
-def prune(source: Path, output: Path, listed: GpuList, config: Config, session: Session) -> Pruned:
-    """The output is of the input's kind."""
-    with session.staging(output, [source]) if source.is_dir() else session.staging_file(output) as stage:
-        return write_pruned(source, stage, output, listed, config, session)
-
-
-def write_pruned(source: Path, stage: Path, output: Path, listed: GpuList, config: Config, session: Session) -> Pruned:
-    """Writes to `stage` what is to become `output`."""
-    original = read_input(source, session)
-    require_unsplit(original)
-    (subject,) = read_subjects(SplitSet([original]), config, session.scratch, [])
-    pruning = prune_subject(subject, listed, config, session)
-    if pruning.staying and not pruning.removed and not pruning.contents:
-        raise BadInputError(original.origin, f"no GPU code can be removed: {pruning.staying[0]}")
-    tree = pruning.applied_to(original.tree)
-    before, after = content_size(original.tree), content_size(tree)
-    if original.bare:
-        _write_lone_file(tree, source, stage, session)
-    else:
-        format = format_of(original)
-        package = format.narrowed(replace(original, tree=tree), pruning.gpus)
-        format.write([Parcel(package, stage, config.for_package(original.name).compression)], session)
-        session.warnings += format.rewriting_warnings(package, output)
-        if format.size_limit and stage.stat().st_size > format.size_limit.most:
-            session.warnings.append(f"{output} has {human_size(stage.stat().st_size)}, above {format.size_limit.name}")
-    return Pruned(output, before, after, tuple(sorted(pruning.removed)), tuple(session.warnings))
-
-
-def content_size(tree: FileTree) -> int:
-    return sum(content.size for _, content in tree.files())
-
-
-def prune_subject(subject: Subject, listed: GpuList, config: Config, session: Session) -> Pruning:
-    """The new files are in scratch space."""
-    gpus = _gpus_with_code(subject, listed)
-    session.warnings += config.unused_tables([subject.name])
-    session.warnings += [*_coverage_warnings(subject, listed, gpus), *_passed_over(subject)]
-    removed = unwanted_data(subject, gpus, session.warnings)
-    pruner = Pruner(gpus, session.scratch, session.workers, listed.with_ptx, bool(subject.settings.embedded))
-    pruned = {file.inventory.span: pruner.prune(file.inventory) for file in subject.files if not file.holder}
-    session.warnings += pruner.staying
-    changed = {member.path: pruned[old] for member, old in subject.package.tree.files() if pruned.get(old, old) != old}
-    return Pruning(gpus, changed, removed, pruner.staying)
-
-
-def _write_lone_file(tree: FileTree, source: Path, path: Path, session: Session) -> None:
-    ((member, content),) = tree.files()
-    directory = session.scratch.new_path()
-    tree.members[member.path] = replace(read_file(source), path=member.path, content=content)
-    write_directories([(tree, directory)], session)
-    (directory / member.path).rename(path)
-
-
-def _gpus_with_code(subject: Subject, listed: GpuList) -> list[Gpu]:
-    """Refuses a GPU that has nothing, unless it is only one of a set such as gfx110X and another member has."""
-    origin, files = subject.package.origin, [file for file in subject.files if not file.holder]
-    if any(file.inventory.is_split_output for file in files):
-        raise already_split(origin)
-    if not files and not own_data(subject):
-        obstacles = [*(f"{path} is excluded" for path in subject.excluded), *_passed_over(subject)]
-        raise BadInputError(origin, f"no GPU code can be removed: {obstacles[0]}" if obstacles else "no GPU code found")
-    units = (each for file in files for unit in file.units for each in (unit, *unit.inputs))
-    targets = frozenset().union(*(unit.targets for unit in units))
-    with_data = {gpu.tag for entry in subject.data for gpu in entry.data.gpus}
-    borrowing = {gpu.tag for entry in subject.data for gpu in entry.data.borrowers}
-    served = [gpu for gpu in listed.gpus if fits(targets, gpu) or gpu.tag in with_data | borrowing]
-    unserved = (request for request in listed.requests if set(request.gpus).isdisjoint(served))
-    if lacking := in_order(gpu for request in unserved for gpu in request.gpus):
-        present = " ".join(dict.fromkeys([*target_ids(targets), *sorted(with_data)]))
-        names = " ".join(gpu.name for gpu in lacking)
-        raise BadInputError(origin, f"it has no code for {names}; the targets present are {present}")
-    return served
-
-
-def _passed_over(subject: Subject) -> list[str]:
-    """The code that stays because it was not read, or is not among the input's own files."""
-    holders = [*(file.holder for file in subject.files), *(entry.holder for entry in subject.data)]
+def _sources(given: Sequence[Path], in_place: bool) -> list[Source]:
+    """A folder of packages stands for them, and for a copy also for the files beside them that are no index."""
+    sources = []
+    for path in given:
+        path.stat()
+        found, label = find_inputs([path]), str(path) if len(given) > 1 else ""
+        if found == [path]:
+            sources.append(Source(path, label))
+            continue
+        if in_place and (index := index_of(path)):
+            raise BadInputError(
+                str(index), "it lists the packages' checksums, so they are not pruned in place", "use -o"
+            )
+        found += [] if in_place else others_beside(path)
+        sources += (Source(each, os.path.join(label, each.name)) for each in found)
+    places = {
+        place_of(source.path) if in_place else Path(os.path.abspath(source.path)): source for source in sources[::-1]
+    }
+    # Two names of one file, or a directory and a part of it, are pruned once.
     return [
-        *(
-            f"{subject.package.label(path)} {_HOW_HELD[subject.package.tree.members[path].type]}"
-            for path in dict.fromkeys(filter(None, holders))
-        ),
-        *(f"{each.path} is not read: {each.cause}" for each in subject.unread),
+        source for place, source in reversed(places.items()) if not in_place or places.keys().isdisjoint(place.parents)
     ]
 
 
-def _coverage_warnings(subject: Subject, listed: GpuList, gpus: Sequence[Gpu]) -> list[str]:
-    judge = Judge(Settings(allow=(Verdict.JIT,)))
-    cells = [(f.path, judge.file(f, gpu)) for f in subject.files for gpu in gpus if gpu.vendor in f.vendors]
-    cells += [
-        (data.path, judge_data(judge, data, gpu))
-        for data in data_sets(subject)
-        for gpu in gpus
-        if gpu.vendor in data.vendors
-    ]
-    warnings = [f"{path} on {cell.gpu.name}: {reason_text(cell)}" for path, cell in cells if not cell.passed]
-    if lacking := [gpu.name for gpu in listed.gpus if gpu not in gpus]:
-        warnings.append(f"{subject.package.origin} has no code for {' '.join(lacking)}")
-    return [*warnings, *absent_ptx(subject, listed)]
+class _Stack:
+    """What must be known of all the inputs together."""
+
+    def __init__(self, options: PruneOptions, name: str) -> None:
+        self._options, self._name = options, name
+        self.main_library = (0, True)
+        self.gaps: list[str] = []
+        self._has_code = False
+        self._targets: set[Target] = set()
+        self._served: set[Gpu] = set()
+        self._packages: list[str] = []
+        self._split: list[str] = []
+        self._unread: list[str] = []
+        self._obstacles: list[str] = []
+        self._passed_over: dict[str, list[str]] = {}
+
+    def add(self, opened: OpenInput) -> None:
+        planner, subject, label = opened.planner, opened.planner.subject, opened.source.label
+        self.main_library = max(self.main_library, planner.main_library)
+        self._has_code |= planner.has_code
+        self._targets |= planner.targets
+        self._served.update(planner.served_gpus)
+        self._packages.append(subject.name)
+        for each in (each for each in subject.unread if not each.is_link):
+            path = each.path if subject.package.bare else os.path.join(label, each.path)
+            self._unread.append(f"{path} is not read: {each.cause}")
+        self._obstacles += (f"{path} is excluded" for path in subject.excluded)
+        for path in {file.holder: None for file in subject.classified if file.holder and file.has_code}:
+            reason = Reason.PACKED if subject.package.tree.members[path].content else Reason.LINKED_OUTSIDE
+            self._obstacles.append(f"{subject.package.label(path)}: {sentence(reason, {})}")
+        if environment := opened.environment:
+            self._split += environment.split_packages
+            for why, paths in environment.passed_over.items():
+                self._passed_over.setdefault(why, []).extend(os.path.join(label, path) for path in paths)
+
+    def require_code(self) -> None:
+        """Refuses a GPU that has nothing, unless it is only one of a set such as gfx110X and another member has."""
+        if not self._has_code:
+            if self._split:
+                raise already_split(self._name)
+            obstacles = [*self._obstacles, *self._unread, *self._passing_over()]
+            raise BadInputError(
+                self._name, f"no GPU code can be removed: {obstacles[0]}" if obstacles else "no GPU code found"
+            )
+        unserved = (request for request in self._options.listed.requests if self._served.isdisjoint(request.gpus))
+        if lacking := " ".join(gpu.name for gpu in in_order(gpu for request in unserved for gpu in request.gpus)):
+            present = " ".join(target_ids(self._targets))
+            raise BadInputError(self._name, f"it has no code for {lacking}; the targets present are {present}")
+
+    def warnings(self) -> Iterator[str]:
+        yield from self._options.config.unused_tables(self._packages)
+        if lacking := [gpu.name for gpu in self._options.listed.gpus if gpu not in self._served]:
+            yield f"{self._name} has no code for {' '.join(lacking)}"
+        yield from _first_few(self.gaps, "such gap", "`archsplit check` lists them, and pruning has caused none")
+        yield from _first_few(self._unread, "file", "`archsplit inspect` lists what is not read, all of which stays")
+        yield from self._passing_over()
+        if self._split:
+            yield f"what is split stays as it is: {some(self._split, _MOST_NAMED)}"
+
+    def _passing_over(self) -> Iterator[str]:
+        for why, (first, *others) in self._passed_over.items():
+            yield f"{first} is passed over{f', like {len(others):,} more' if others else ''}: {why}"
+
+
+def _first_few(warnings: Sequence[str], noun: str, advice: str) -> Iterator[str]:
+    yield from warnings[:_MOST_NAMED]
+    if rest := len(warnings[_MOST_NAMED:]):
+        yield f"and {plural(rest, f'more {noun}')}; {advice}"
+
+
+def _require_gain(opened: OpenInput, plan: PruningPlan) -> None:
+    """A copy that still has all the other GPUs' code is not what was asked for."""
+    harmless = (
+        Reason.NO_EVIDENCE,
+        Reason.WITNESS,
+        Reason.EXCLUDED,
+        Reason.UNSERVED,
+        Reason.LINKED_OUTSIDE,
+        Reason.PACKED,
+    )
+    obstacles = [left for left in plan.leftovers if left.reason not in harmless]
+    if obstacles and not plan.contents and not plan.removed:
+        left = obstacles[0]
+        cause = f"no GPU code can be removed: {left.path}: {sentence(left.reason, left.details)}"
+        raise BadInputError(opened.package.origin, cause)
+
+
+def _summed_up(opened: OpenInput, plan: PruningPlan, output: Path | None) -> PrunedInput:
+    source, tree = opened.source, opened.package.tree
+    is_one_file = opened.package.bare or (opened.environment and not source.path.is_dir())
+
+    def shown(path: str) -> str:
+        return source.label or path if is_one_file else os.path.join(source.label, path)
+
+    return PrunedInput(
+        source,
+        output,
+        PruningPlan().size_after(tree),
+        plan.size_after(tree),
+        tuple(sorted(map(shown, plan.contents))),
+        tuple(sorted(map(shown, plan.removed))),
+        tuple(replace(left, path=shown(left.path)) for left in plan.leftovers),
+    )

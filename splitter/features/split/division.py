@@ -13,7 +13,7 @@ from splitter.base.text import human_size, plural
 from splitter.config.settings import Settings
 from splitter.containers.model import Container
 from splitter.containers.placeholder import require_kept
-from splitter.elf.blobs import Blob, movable_blobs
+from splitter.elf.blobs import Blob
 from splitter.elf.host import Host
 from splitter.features.split.embedded import common_code, largest_saving
 from splitter.features.split.families import plan_families
@@ -25,8 +25,8 @@ from splitter.gpu.families import Family
 from splitter.package import Package
 from splitter.report.reasons import sentence, why
 from splitter.scan.classify import ClassifiedFile, FileKind, classify
-from splitter.scan.data_files import DataFile, by_content, reached_through, with_borrowers
-from splitter.scan.inventory import Carrier, Inventory
+from splitter.scan.evidence import LOOSE_CODE, DataFile, is_named_like_code, proven_blobs, reached_through, why_not_data
+from splitter.scan.inventory import Inventory
 from splitter.store.split_set import require_unsplit
 from splitter.tree import MemberType
 
@@ -140,7 +140,9 @@ class _Divider:
         self._movable: dict[str, DataFile] = {}
         # The host files, which are planned last because the families decide which blobs move.
         self._hosts: dict[str, tuple[Inventory, Host]] = {}
-        self._code: dict[str, Inventory | None] = {}
+        # The data files by whatever name, and the files of which only the path suggests a GPU.
+        self._data_paths: set[str] = set()
+        self._suspects: list[ClassifiedFile] = []
         self._leftovers: list[Leftover] = []
         self._warnings: list[str] = []
 
@@ -153,11 +155,11 @@ class _Divider:
             else:
                 self._require_usable(file)
                 self._sort(file, file.path in pinned)
-        self._movable = with_borrowers({path: (data, self._code[path]) for path, data in self._movable.items()})
         self._plan_libraries()
         data_files = dict(self._movable)
         self._keep_links_whole()
         families = self._choose_families()
+        self._leave_suspects(bool(families))
         return Division(
             package=self._package,
             settings=self._settings,
@@ -179,13 +181,29 @@ class _Divider:
     def _leave_holder(self, file: ClassifiedFile, holder: str) -> None:
         """An archive or a link is named once, for all the code behind it."""
         is_named = self._leftovers and self._leftovers[-1].path == holder
-        if not is_named and (file.has_code or file.reading.problem or file.reading.unread):
+        if (
+            not is_named
+            and holder not in self._data_paths
+            and (file.has_code or file.reading.problem or file.reading.unread)
+        ):
             self._leave(holder, Reason.PACKED if self._members[holder].content else Reason.LINKED_OUTSIDE)
+
+    def _leave_suspects(self, has_families: bool) -> None:
+        """One line for them all. Without GPU code beside them, only a known library's names are worth that."""
+        suspects = [f for f in self._suspects if has_families or (f.evidence and f.evidence.rule is not LOOSE_CODE)]
+        if sizes := {file.path: file.member.content.size for file in suspects if file.member.content}:
+            others = f", like those of {plural(len(sizes) - 1, 'more file')}," if len(sizes) > 1 else ""
+            self._leave(max(sizes, key=sizes.__getitem__), Reason.NO_EVIDENCE, sum(sizes.values()), others=others)
 
     def _require_usable(self, file: ClassifiedFile) -> None:
         """A file that is passed on whole need not be readable."""
         reading, passed_on_whole = file.reading, file.excluded or file.kind is FileKind.GPU_DATA
-        if reading.problem and not passed_on_whole and (self._package.bare or reading.kind is FileKind.DAMAGED):
+        is_suspect = file.evidence and is_named_like_code(file.path)
+        if (
+            reading.problem
+            and not (passed_on_whole or is_suspect)
+            and (self._package.bare or reading.kind is FileKind.DAMAGED)
+        ):
             if not self._package.bare and not reading.problem.hint:
                 reading.problem.hint = f"to pass it on untouched, add --exclude /{file.path}"
             raise reading.problem
@@ -197,6 +215,7 @@ class _Divider:
             raise BadInputError(file.path, "the builds conflict: it is passed on whole, and differs between them")
 
     def _sort(self, file: ClassifiedFile, pinned: bool) -> None:
+        self._data_paths.update([file.path] if file.data else [])
         if file.excluded:
             if file.data or file.has_code:
                 self._leave(file.path, Reason.EXCLUDED)
@@ -205,11 +224,10 @@ class _Divider:
         elif file.data and self._settings.link_data and _LIBRARY_NAME.fullmatch(file.path):
             self._leave(file.path, Reason.NAMED_LIKE_LIBRARY)
         elif file.data:
-            self._code[file.path] = (file.leads_to or file.reading).inventory
-            data = self._movable[file.path] = by_content(file.data, file.reading.inventory)
-            if data != file.data:
-                holds = " ".join(gpu.name for gpu in data.gpus)
-                self._warnings.append(f"{file.path} is named for {file.data.label} but holds code for {holds}")
+            self._movable[file.path] = file.data
+            if file.data.misnamed_as:
+                holds = " ".join(gpu.name for gpu in file.data.gpus)
+                self._warnings.append(f"{file.path} is named for {file.data.misnamed_as} but holds code for {holds}")
         elif file.is_first_name:
             for cause in file.reading.unread:
                 self._leave(file.path, Reason.NOT_READ, 0 if file.reading.inventory else None, cause=cause)
@@ -217,6 +235,8 @@ class _Divider:
                 self._leave(file.path, Reason.NOT_READ, cause=file.unfollowed)
             if file.reading.inventory:
                 self._sort_code(file.path, file.reading.inventory)
+            if file.evidence and not file.has_code:
+                self._suspects.append(file)
 
     def _sort_code(self, path: str, inventory: Inventory) -> None:
         host, united = inventory.host, self._united.get(path)
@@ -229,13 +249,12 @@ class _Divider:
         if host:
             self._hosts[path] = inventory, host
         else:
-            reason = Reason.STATIC_ARCHIVE if inventory.carrier is Carrier.ARCHIVE else Reason.NO_RULE
-            self._leave(path, reason, _code_size(inventory.all_containers))
+            self._leave(path, why_not_data(inventory), _code_size(inventory.all_containers), holder="it")
 
     def _plan_libraries(self) -> None:
         # The proof that builds share their host code covers their blobs too, and needs them in place.
         moves_blobs = bool(self._settings.embedded) and not self._merged
-        blobs = {path: movable_blobs(host) for path, (_, host) in self._hosts.items()}
+        blobs = {path: proven_blobs(host) for path, (_, host) in self._hosts.items()}
         containers = [container for inventory, _ in self._hosts.values() for container in inventory.containers]
         everything = [blob for own in blobs.values() for blob in own] if moves_blobs else []
         common = common_code(containers, everything, self._movable, self._settings.grouping) if everything else set()
@@ -311,7 +330,7 @@ class _Divider:
         ordered = sorted(self._movable)
         for path, member in self._members.items():
             if member.type is MemberType.SYMLINK:
-                tied[path] += reached_through(member, ordered, self._settings.data)
+                tied[path] += reached_through(member, ordered)
             elif member.inode != path:
                 tied[path].append(member.inode)
                 tied[member.inode].append(path)

@@ -10,7 +10,7 @@ from splitter.features.split.families import group_gpus
 from splitter.gpu.devices import gpus_named_by
 from splitter.gpu.picks import runnable
 from splitter.gpu.targets import Target
-from splitter.scan.data_files import DataFile
+from splitter.scan.evidence import DataFile
 
 # Copied into this share of the families, code would cost far more than the rest of them save.
 _NEARLY_ALL = 3 / 4

@@ -11,7 +11,7 @@ from splitter.gpu.devices import FUTURE_NVIDIA, KNOWN_GPUS, AmdGpu, Gpu, NvidiaG
 from splitter.gpu.families import OTHER_FAMILY, PTX_FAMILY, SPIRV_FAMILY, Family, major_tag
 from splitter.gpu.picks import Fit, candidates, fits, runnable
 from splitter.gpu.targets import SPIRV, AmdTarget, NvidiaTarget, Target, amd_major
-from splitter.scan.data_files import DataFile
+from splitter.scan.evidence import DataFile
 
 # A container's targets, and whether the host chooses among them.
 _Offer = tuple[frozenset[Target], bool]

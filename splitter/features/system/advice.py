@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from splitter.features.system.installed import InstalledLibrary
-from splitter.features.system.machine import Device
 from splitter.features.system.selection import is_integrated
 from splitter.gpu.devices import Gpu
+from splitter.gpu.machine import Device
 from splitter.gpu.verdicts import workarounds
 
 

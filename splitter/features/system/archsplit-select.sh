@@ -19,7 +19,7 @@ Usage: archsplit-select [GPU...] [--none] [--yes] [--output DIR]
 Makes apt install and keep only the code for this machine's GPUs, for every
 library that archsplit has split.
 
-  GPU               choose this one instead: gfx1100, sm_86, 8.6 or gfx10
+  GPU               choose this one instead: gfx1100, sm_86, 8.6, H100 or gfx10
   --none            no GPU code at all, for build chroots and images
   -y, --yes         do not ask
   -o, --output DIR  write the selector package there, and install nothing
@@ -167,7 +167,7 @@ nearest_below() { echo "$KNOWN" | tr ' ' '\n' | awk -v n="${1#sm}" '/^sm/ && sub
 listed() {
     text=$(printf '%s\n' "$1" | tr '[:upper:]' '[:lower:]')
     from_rocminfo=$(printf '%s\n' "$text" | sed -nE '/-generic/d; s/^\s*name:\s+(\S*gfx\S+).*/\1/p')
-    printf '%s\n' "${from_rocminfo:-$text}" | sed -E 's/\(([0-9]+), *([0-9])\)/\1.\2/g' |
+    printf '%s\n' "${from_rocminfo:-$text}" | sed -E -e "$PRODUCTS" -e 's/\(([0-9]+), *([0-9])\)/\1.\2/g' |
         tr -s "][(){}\"',;[:space:]" '\n' |
         sed -E '/^(gfx000|name:|-gencode|(-gencode=)?arch=compute_\w+)$/d; s/^([a-z0-9_:-]*=)*(amdgcn-amd-amdhsa--)?//'
 }
@@ -176,6 +176,9 @@ choose_named() {
     members=$(look_up "$SETS" "$1")
     if has "$AMD_MAJORS" "$1"; then
         choose "$1"
+    elif [ "$1" = native ]; then
+        [ "$found" ] || fail "'native' stands for this machine's GPUs, and it has none" 'name the GPUs themselves'
+        for device in $found; do choose "$device"; done
     elif [ "$members" ]; then
         for member in $members; do choose_named "$member"; done
     elif has 'ptx spirv' "$1"; then

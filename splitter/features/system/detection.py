@@ -5,9 +5,9 @@ from pathlib import Path
 
 from splitter.features.system.advice import spare_devices
 from splitter.features.system.installed import InstalledFamily, InstalledLibrary, installed_libraries
-from splitter.features.system.machine import Device, find_devices
 from splitter.features.system.selection import select_devices
 from splitter.features.system.selector import installed_selection
+from splitter.gpu.machine import Device, find_devices
 
 
 @dataclass(frozen=True)

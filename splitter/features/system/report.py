@@ -7,9 +7,9 @@ from typing import Any
 from splitter.base.text import human_size
 from splitter.features.system.advice import integrated_lines, no_code_lines
 from splitter.features.system.detection import Detection
-from splitter.features.system.machine import Device
 from splitter.features.system.selector import Selector
 from splitter.gpu.devices import KNOWN_GPUS, Gpu
+from splitter.gpu.machine import Device
 from splitter.report.table import format_table
 
 

@@ -47,6 +47,7 @@ def select_program() -> str:
         "STAND_INS": _words(f"{gpu}={other}" for gpu, other in tables.OVERRIDES.items()),
         "TWINS": _words(twins),
         "SETS": _words(f"{name}={','.join(members)}" for name, members in GPU_SETS.items()),
+        "PRODUCTS": "\n".join(f"s/{pattern}/{gpu}/g" for gpu, pattern in tables.PRODUCT_PATTERNS.items()),
         "UNLISTED_CAPABILITY": UNLISTED_CAPABILITY,
         "PCI_IDS": _words(f"{first:#x},{last:#x},sm{capability}" for first, last, capability in tables.PCI_IDS),
         "TEGRA": _words(f"{chip}=sm{capability}" for chip, capability in tables.TEGRA.items()),

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from splitter.base.errors import ArchsplitError
-from splitter.features.system.machine import Device
 from splitter.formats.deb.relations import LATER_GPUS_TAG, SKIP_PREFIX, code_tag, range_tag, skip_choices, span_tag
 from splitter.gpu import tables
 from splitter.gpu.devices import KNOWN_GPUS, AmdGpu, Gpu, NvidiaGpu, in_order
 from splitter.gpu.families import OTHER_FAMILY, PTX_FAMILY, SPIRV_FAMILY, Family, major_tag
-from splitter.gpu.lists import list_words, parse_list
+from splitter.gpu.lists import NATIVE, list_words, parse_list
+from splitter.gpu.machine import Device
 from splitter.gpu.targets import Vendor
 
 # Some to spare, so that the next generations are skipped too.
@@ -84,13 +84,15 @@ class Selection:
         return tags
 
 
-def select_named(names: Iterable[str]) -> Selection:
+def select_named(names: Iterable[str], devices: Sequence[Device] = ()) -> Selection:
     """From GPUs, and the names of families that mean the same in every library."""
     selections = []
     for word in list_words(names):
         if re.fullmatch(r"gfx[0-9]{1,2}", word) and word in AMD_MAJORS:
             members = (gpu for gpu in KNOWN_GPUS if isinstance(gpu, AmdGpu) and major_tag(gpu) == word)
             selections.append(Selection((word,), frozenset(members), frozenset([word])))
+        elif word == NATIVE and devices:
+            selections.append(select_devices(devices))
         elif word in (PTX_FAMILY, SPIRV_FAMILY):
             raise ArchsplitError(f"'{word}' serves different GPUs in different libraries", "name the GPU itself")
         else:

@@ -10,13 +10,13 @@ from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.base.text import read_text
 from splitter.features.system.installed import InstalledLibrary, installed_libraries
-from splitter.features.system.machine import Device, find_devices
 from splitter.features.system.selection import Selection, select_devices, select_named
 from splitter.formats.deb.control import MAINTAINER, Fields
 from splitter.formats.deb.format import DebFormat
 from splitter.formats.deb.metadata import with_fields
 from splitter.formats.deb.templates import Templates
 from splitter.formats.protocol import Parcel
+from splitter.gpu.machine import Device, find_devices
 from splitter.package import Package
 from splitter.tree import FIXED_TIME, FileTree, new_file
 
@@ -48,7 +48,7 @@ def select(names: Sequence[str], none: bool, root: Path | None, output: Path, se
     if none and names:
         raise ArchsplitError("--none cannot be combined with GPUs or families")
     devices = [] if none else find_devices(root)
-    selection = select_named(names) if names else select_devices(devices)
+    selection = select_named(names, devices) if names else select_devices(devices)
     if not selection.labels and not none:
         raise ArchsplitError("no GPU was named or found", "name one, or pass --none to install no GPU code")
     libraries = installed_libraries(root)

@@ -1,15 +1,17 @@
 """Proving that a rewritten file has the original's host code, by the view of a reader that did not write it."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from splitter.base.checksum import checksum_of
 from splitter.base.findings import Finding, FindingKind
-from splitter.base.span import Span, zeros
+from splitter.base.span import Span, same_bytes, zeros
 from splitter.elf.host import Host
 from splitter.elf.second_opinion import View, own_view, reader_name
 
 # The rewrite changes or moves these. Everything else must be where it was, and as it was.
 _REWRITTEN = (".dynstr", ".dynsym", ".dynamic")
+_LONGEST_PADDING, _LARGEST_PAGE = 64, 1 << 16
 _SLIDING = (".interp", ".note", ".hash", ".gnu.hash", ".gnu.version")
 
 
@@ -48,6 +50,8 @@ def host_findings(
             if checksum_of(loaded) != checksum_of(expected.windows()):
                 yield Finding(FindingKind.HOST, changed.name, f"section {name} differs from the original's")
                 break
+    if not _keeps_appended_data(original, changed):
+        yield Finding(FindingKind.HOST, changed.name, "the data that was appended to it has moved or changed")
     if after.soname != before.soname:
         yield Finding(FindingKind.HOST, changed.name, "the SONAME has changed")
     if after.needed != [*before.needed, *added_needs]:
@@ -57,6 +61,21 @@ def host_findings(
         then = f", and then {added_run_path}" if added_run_path else ""
         yield Finding(FindingKind.HOST, changed.name, f"its run path must be the original's{then}")
     yield from _export_findings(original, changed, before.exports ^ after.exports, is_split=bool(added_needs))
+
+
+def _keeps_appended_data(original: Host, changed: Span) -> bool:
+    """Whatever follows all that the headers describe still ends the file, at the same place in a page of any size."""
+    elf, span = original.elf, original.elf.span
+    ends = [section.end_offset for section in elf.sections if section.in_file]
+    ends += [
+        elf.header.e_shoff + elf.header.e_shentsize * len(elf.sections),
+        *(s.p_offset + s.p_filesz for s in elf.loads),
+    ]
+    appended = span.after(min(max(ends), span.size))
+    if appended.size <= _LONGEST_PADDING and appended.skip_zeros(0) == appended.size:
+        return True
+    is_aligned = appended.size <= changed.size and (span.size - changed.size) % _LARGEST_PAGE == 0
+    return is_aligned and same_bytes(appended, changed.after(changed.size - appended.size))
 
 
 def _with_directory(run_paths: dict[str, str], directory: str) -> dict[str, str]:
@@ -71,9 +90,9 @@ def _export_findings(
 ) -> Iterator[Finding]:
     """Pruning moves containers within their section, and their symbols with them."""
     sections = [gpu.section for gpu in original.gpu_sections if not is_split]
-    names = [name for name, _ in differing]
+    names = Counter(name for name, _ in differing)
     for name, address in sorted(differing):
-        if names.count(name) != 2 or not any(each.sh_addr <= address <= each.end_address for each in sections):
+        if names[name] != 2 or not any(each.sh_addr <= address <= each.end_address for each in sections):
             yield Finding(FindingKind.HOST, changed.name, f"the exported symbol {name} has changed")
             return
 

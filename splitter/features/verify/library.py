@@ -11,9 +11,10 @@ from splitter.base.stream import Stream
 from splitter.base.workers import Workers
 from splitter.containers import ccob
 from splitter.containers.contents import stored_entries
+from splitter.containers.find import read_blob
 from splitter.containers.model import Container, EntryKey, Format
 from splitter.containers.placeholder import promise_in
-from splitter.elf.blobs import all_blobs
+from splitter.elf.code_objects import with_cubin_suffix
 from splitter.elf.host import Host
 from splitter.elf.images import COUNT
 from splitter.elf.machines import LOADER_SONAME
@@ -37,16 +38,16 @@ _Copy = tuple[Pack, Piece, Container]
 def moved_containers(original: Host, library: SplitLibrary) -> list[Container] | None:
     """The original's containers that the split file says it lost. None if the original has no such."""
     by_address = {address: c for section in original.gpu_sections for address, c in section.containers.items()}
-    descriptor, blobs = library.descriptor, {blob.address: blob for blob in all_blobs(original)}
-    table = original.image_table
+    descriptor, table = library.descriptor, original.image_table
+    spans = [original.elf.at_address(address).part(0, size, "a blob") for address, size in descriptor.blobs]
+    blobs = [with_cubin_suffix(blob).in_place(span) for span in spans if (blob := read_blob(span)) and blob.code]
     if (
         any(address not in by_address for address, _ in descriptor.slots)
-        or any(address not in blobs or size < blobs[address].span.size for address, size in descriptor.blobs)
+        or len(blobs) < len(spans)
         or descriptor.image_table not in ((0, 0), (table.address, table.count) if table else None)
     ):
         return None
-    padded = ((blobs[at].container, original.elf.at_address(at).part(0, size)) for at, size in descriptor.blobs)
-    return [*(by_address[address] for address, _ in descriptor.slots), *(blob.in_place(span) for blob, span in padded)]
+    return [*(by_address[address] for address, _ in descriptor.slots), *blobs]
 
 
 def code_findings(

@@ -1,93 +1,139 @@
-"""`verify ORIGINAL PRUNED --gpu ...`: every file of a pruned input is there and right, or was for other GPUs."""
+"""`verify ORIGINAL PRUNED --gpu ...`: every file of a pruned input is there and right, or was proved another GPU's."""
 
-from collections.abc import Sequence
+import posixpath
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from splitter.base.errors import BadInputError
 from splitter.base.findings import Finding, FindingKind, damage_from, noting_damage
 from splitter.base.session import Session
-from splitter.base.span import same_bytes
+from splitter.base.span import Span, same_bytes
 from splitter.config.settings import Config
 from splitter.features.verify.files import member_findings
-from splitter.features.verify.picks import is_served
+from splitter.features.verify.lists import is_list, list_findings
 from splitter.features.verify.pruned_file import PrunedProof
+from splitter.features.verify.removals import RemovalProof, file_behind
 from splitter.features.verify.run import Tally
 from splitter.formats import bare
-from splitter.formats.inputs import read_input
+from splitter.formats.disk import read_file
+from splitter.formats.inputs import find_inputs, others_beside, read_input
 from splitter.formats.registry import format_of
 from splitter.gpu.lists import GpuList
 from splitter.package import Package
-from splitter.scan.classify import ClassifiedFile, classify
-from splitter.scan.data_files import by_content, with_borrowers
+from splitter.scan.classify import classify, classify_bytes
+from splitter.store import pruning_record
 from splitter.store.split_set import require_unsplit
-from splitter.tree import MemberType
+from splitter.tree import FileTree, Member, MemberType
 
 
 def verify_pruned(original: Path, pruned: Path, listed: GpuList, config: Config, session: Session) -> Tally:
+    """For a folder of packages, `pruned` has each one's pruned form under the same name."""
     tally = Tally(is_pruned=True, packages=[str(pruned)], gpus={gpu.name for gpu in listed.gpus})
+    pruned.stat()
+    packages = find_inputs([original])
+    if packages == [original]:
+        _verify_input(original, pruned, listed, config, session, tally, is_alone=True)
+        return tally
+    if not pruned.is_dir():
+        raise BadInputError(str(pruned), f"it is not the same kind of input as {original}")
+    for old in (*packages, *others_beside(original)):
+        if not (new := pruned / old.name).exists():
+            tally.findings.append(Finding(FindingKind.MISSING, str(new), "it is missing"))
+        elif old.is_file() and new.is_file() and same_bytes(Span.of_file(old), Span.of_file(new)):
+            tally.files += 1
+        else:
+            _verify_input(old, new, listed, config, session, tally, is_alone=False)
+    names = {path.name for path in packages}
+    strays = (path for path in find_inputs([pruned]) if path.name not in names and path != pruned)
+    tally.findings += (Finding(FindingKind.STRAY, str(path), "the original has no such package") for path in strays)
+    return tally
+
+
+def _verify_input(
+    original: Path, pruned: Path, listed: GpuList, config: Config, session: Session, tally: Tally, is_alone: bool
+) -> None:
     with session.scratch_space():
         before = read_input(original, session)
-        require_unsplit(before)
-        files = list(classify(before, config.for_package(before.name or before.origin)))
-        if not any(file.has_code or file.data for file in files):
+        settings = config.for_package(before.name or before.origin)
+        if not before.root:
+            require_unsplit(before)
+        if is_alone and not any(
+            (file.code and file.code.has_code) or file.data for file in classify(before, settings, session.scratch)
+        ):
             raise BadInputError(before.origin, "no GPU code found", "give the original first, and then the pruned one")
         try:
             after = read_input(pruned, session)
         except BadInputError as error:
             tally.findings.append(damage_from(error))
-            return tally
+            return
         if before.bare != after.bare:
             raise BadInputError(after.origin, f"it is not the same kind of input as {before.origin}")
         after = bare.renamed(after, next(before.tree.files())[0].path) if before.bare else after
-        _verify(before, files, after, listed, session, tally)
-    return tally
+        before, after = _with_linked_files(_without_records(before), after), _without_records(after)
+        roots = [package.root for package in (before, after) if package.root]
+        removals = RemovalProof(before, roots, listed.gpus, settings, session.scratch)
+        tally.findings += _missing_findings(before, after, removals, session)
+        _verify_remaining(before, after, PrunedProof(listed.gpus, listed.with_ptx, session.scratch), session, tally)
 
 
-def _verify(
-    before: Package, files: Sequence[ClassifiedFile], after: Package, listed: GpuList, session: Session, tally: Tally
-) -> None:
-    dispensable = _others_data(files, listed) - format_of(before).pinned_files(before)
+def _without_records(package: Package) -> Package:
+    own = {path for path in package.tree.members if posixpath.basename(path) != pruning_record.FILE_NAME}
+    return replace(package, tree=package.tree.only(own)) if package.root else package
+
+
+def _with_linked_files(before: Package, after: Package) -> Package:
+    """Where an installer had linked a file in from its cache, pruning in place puts a file of its own."""
+    members = dict(before.tree.members)
+    for path, link in before.tree.members.items():
+        if link.type is MemberType.SYMLINK and path in after.tree.members and after.tree.members[path].content:
+            if (end := before.tree.resolve(path)) and end.content:
+                members[path] = replace(end, path=path, link="")
+            elif (content := file_behind(before, link)) and isinstance(content.source, Path):
+                members[path] = replace(read_file(content.source), path=path, content=content)
+    return replace(before, tree=FileTree(before.origin, members))
+
+
+def _missing_findings(before: Package, after: Package, proof: RemovalProof, session: Session) -> Iterator[Finding]:
+    old, new, pinned = before.tree.members, after.tree.members, format_of(before).pinned_files(before)
+
+    def objection(member: Member) -> str | None:
+        if member.type is MemberType.DIRECTORY:
+            return "it was empty, and no GPU's"
+        return "its package needs it" if member.path in pinned else proof.objection_to(member)
+
+    gone = [member for member in before.tree.leaves() if member.path not in new]
+    for member, why in zip(gone, session.workers.map("Proving removals", objection, gone), strict=True):
+        yield from [Finding(FindingKind.MISSING, member.path, f"it is gone, but {why}")] if why else []
+    for path in (path for path, member in new.items() if member.type is MemberType.SYMLINK and path in old):
+        if (end := before.tree.resolve(path)) and end.path not in new:
+            yield Finding(FindingKind.MISSING, end.path, f"it is gone, but {path} is a link to it")
+    yield from (Finding(FindingKind.STRAY, path, "the original has no such file") for path in new if path not in old)
+
+
+def _verify_remaining(before: Package, after: Package, proof: PrunedProof, session: Session, tally: Tally) -> None:
     old, new = before.tree.members, after.tree.members
-    expected = {p for p, m in old.items() if p in new or (p not in dispensable and m.type is not MemberType.DIRECTORY)}
-    # Where the first name of a file is gone, another has taken its place.
-    members = {path: old[path] if old[path].inode in expected else replace(old[path], link="") for path in expected}
-    pairs = {
-        (a, b): m.inode for path, m in members.items() if (a := m.content) and path in new and (b := new[path].content)
+    pairs = {path: (a, b) for path in old if path in new and (a := old[path].content) and (b := new[path].content)}
+    verdicts = session.workers.map("Comparing files", lambda pair: same_bytes(*pair), pairs.values())
+    changed = {path for path, is_same in zip(pairs, verdicts, strict=True) if not is_same}
+    # The names of one file stay linked, but a cache that had one of them keeps the old bytes.
+    first_names: dict[tuple[str, bool], str] = {}
+    firsts = {path: first_names.setdefault((old[path].inode, path in changed), path) for path in pairs}
+    members = {
+        path: replace(old[path], link=firsts[path]) if path in firsts else old[path] for path in old if path in new
     }
-    verdicts = session.workers.map("Comparing files", lambda pair: same_bytes(*pair), pairs)
-    differing = [pair for pair, is_same in zip(pairs, verdicts, strict=True) if not is_same]
-    kept = replace(before, tree=replace(before.tree, members=dict(sorted(members.items()))))
-    tally.findings += member_findings(kept, [after], set(pairs.values()), session.workers)
-    tally.findings += (
-        Finding(FindingKind.STRAY, path, "the original has no such file") for path in new if path not in old
-    )
+    kept = replace(before, tree=FileTree(before.origin, members))
+    tally.findings += member_findings(kept, [after], set(pairs), session.workers)
     # Like two builds, they may differ in their list of GPUs, and in nothing else.
     for name in format_of(before).united([before, after])[1]:
         tally.findings.append(Finding(FindingKind.RELATION, after.origin, f"it differs from the original in {name}"))
-    proof = PrunedProof(listed.gpus, listed.with_ptx)
-    inventories = {file.member.content: file.reading.inventory for file in files}
-    for original, pruned in differing:
+    tally.findings += list_findings(before.tree, after.tree, changed) if before.root else ()
+    pruned = [
+        path for path in pairs if path in changed and firsts[path] == path and not (before.root and is_list(path))
+    ]
+    for path in pruned:
         with noting_damage(tally.findings):
-            tally.findings += proof.file(inventories.get(original), pruned)
-    tally.files, tally.split_files, tally.code_objects = (
-        len(list(after.tree.files())),
-        len(differing),
-        proof.code_objects,
-    )
-
-
-def _others_data(files: Sequence[ClassifiedFile], listed: GpuList) -> set[str]:
-    """The data files that none of the GPUs would open."""
-    own = (file for file in files if not file.excluded)
-    found = {file.path: (file.data, (file.leads_to or file.reading).inventory) for file in own if file.data}
-    data = with_borrowers({path: (by_content(named, code), code) for path, (named, code) in found.items()})
-    tags = {gpu.tag for gpu in listed.gpus}
-
-    def is_needed(path: str) -> bool:
-        named, code = found[path]
-        targets = frozenset().union(*(each.targets for each in code.containers)) if code else frozenset()
-        runs = not named.rule.code_only and any(is_served(targets, gpu) for gpu in listed.gpus)
-        return runs or any(gpu.tag in tags for gpu in (*named.gpus, *data[path].borrowers))
-
-    return {path for path in found if not is_needed(path)}
+            tally.findings += proof.file(classify_bytes(pairs[path][0]).inventory, pairs[path][1])
+    tally.files += len(list(after.tree.files()))
+    tally.split_files += len(pruned)
+    tally.code_objects += proof.code_objects

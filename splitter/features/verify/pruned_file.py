@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from splitter.base import archive
 from splitter.base.checksum import checksum_of
 from splitter.base.findings import Finding, FindingKind
+from splitter.base.scratch import Scratch
 from splitter.base.span import Span, same_bytes
 from splitter.containers import find
 from splitter.containers.contents import stored_entries
@@ -17,8 +18,10 @@ from splitter.elf.host import Host
 from splitter.elf.images import COUNT
 from splitter.elf.reader import RELOCATION, WORD, Elf, Section
 from splitter.elf.second_opinion import View, second_views
+from splitter.features.verify.grounds import targets_if_only_code
 from splitter.features.verify.host import host_findings, in_memory
 from splitter.features.verify.picks import possible_picks
+from splitter.features.verify.removals import could_run
 from splitter.gpu.devices import Gpu
 from splitter.gpu.targets import NvidiaTarget, Target
 from splitter.scan.classify import classify_bytes
@@ -30,6 +33,7 @@ class PrunedProof:
     gpus: Sequence[Gpu]
     # Those whose PTX had to stay.
     with_ptx: Sequence[Gpu]
+    scratch: Scratch
     # How many were found intact.
     code_objects: int = 0
 
@@ -44,10 +48,13 @@ class PrunedProof:
             yield from self._containers(before.containers, after.containers, pruned.name)
             prove = self._linked if before.host.elf.is_linked else _object_findings
             yield from prove(before.host, after.host)
-        elif after.unknown_bytes or before.carrier is not Carrier.CONTAINER:
+        elif before.carrier is not Carrier.CONTAINER or after.unknown_bytes or not self._only_code(before.span):
             yield Finding(FindingKind.DAMAGE, pruned.name, "it differs from the original, and is no pruned form of it")
         else:
             yield from self._containers(before.containers, after.containers, pruned.name)
+
+    def _only_code(self, span: Span) -> frozenset[Target] | None:
+        return targets_if_only_code(span, self.scratch)
 
     def _archive(self, original: Span, pruned: Span) -> Iterator[Finding]:
         before, after = list(archive.members(original)), list(archive.members(pruned))
@@ -82,10 +89,13 @@ class PrunedProof:
                 yield Finding(FindingKind.PICK, name, f"{what} has lost {target.id}, which a chosen GPU needs")
 
     def _needed(self, targets: frozenset[Target], takes_all: bool) -> set[Target]:
-        ptx = frozenset(target for target in targets if isinstance(target, NvidiaTarget) and target.form == "compute")
-        offers = [frozenset([target]) for target in targets] if takes_all else [targets]
+        nvidia = [target for target in targets if isinstance(target, NvidiaTarget)]
+        lto, ptx = (frozenset(target for target in nvidia if target.form == form) for form in ("lto", "compute"))
+        offers = [frozenset([target]) for target in targets] if takes_all else [targets, lto]
         picks = [possible_picks(offer, gpu) for offer in offers for gpu in self.gpus]
-        picks += (possible_picks(ptx, gpu) for gpu in self.with_ptx)
+        # Later GPUs can use only the PTX that has no suffix.
+        portable = frozenset(target for target in ptx if not target.suffix)
+        picks += (possible_picks(offer, gpu) for offer in (ptx, portable) for gpu in self.with_ptx)
         return {target for target in targets if not target.vendor}.union(*picks)
 
     def _linked(self, before: Host, after: Host) -> Iterator[Finding]:
@@ -131,6 +141,14 @@ class PrunedProof:
             blob.span.after(blob.own_size).windows()
         ):
             yield Finding(FindingKind.DAMAGE, name, f"{what} is neither the original's nor blank")
+        elif not (targets := self._only_code(blob.span)):
+            yield Finding(
+                FindingKind.DAMAGE, name, f"{what} is gone, and was not GPU code from its first byte to its last"
+            )
+        elif not left and (users := [gpu.name for gpu in self.gpus if could_run(targets, gpu)]):
+            yield Finding(
+                FindingKind.PICK, name, f"{what} has lost {min(t.id for t in targets)}, which {users[0]} can run"
+            )
         else:
             yield from self._container(blob.container, left or replace(blob.container, entries=()), True, name, what)
 

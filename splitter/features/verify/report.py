@@ -35,7 +35,7 @@ def verify_lines(tally: Tally) -> Iterator[str]:
     yield f"Verified {', '.join(tally.packages)}:"
     if tally.is_pruned:
         yield f"  {plural(tally.files, 'file')} and {plural(tally.code_objects, 'kept code object')} are intact"
-        yield f"  {' '.join(sorted(tally.gpus))} lost no code and no data file"
+        yield f"  {' '.join(sorted(tally.gpus))} lost nothing, and all that is gone is proved to be other GPUs'"
         yield f"  the host code of {plural(tally.split_files, 'pruned file')} is the same by {tally.reader}"
         return
     yield f"  {plural(tally.files, 'file')} and {plural(tally.code_objects, 'moved code object')} are intact"

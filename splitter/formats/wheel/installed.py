@@ -1,49 +1,67 @@
-"""The RECORD files of installed projects, and keeping them true when files change."""
+"""The RECORD of a project that pip or uv has installed."""
 
+import base64
+import csv
+import io
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from installer.records import RecordEntry
-
-from splitter.base.span import Span
+from splitter.formats.installed import Changes, InstalledList
 from splitter.formats.wheel.names import RECORD
-from splitter.formats.wheel.record import encode_record, new_entry, read_record
 from splitter.store.layout import DIST_INFO
 
-# A file's hash and size. None for one that is gone.
-Listing = tuple[str, int | None] | None
-# What may stand in a RECORD whichever bytes the file has.
-UNKNOWN: Listing = ("", None)
+
+class InstalledRecord(InstalledList):
+    """It is read line by line, so that a row which some tool has written wrongly concerns no other."""
+
+    patterns = (f"*{DIST_INFO}/{RECORD}",)
+    # A wheel's `data` is installed outside site-packages.
+    bases = (".", "lib*/python*/*-packages")
+    follows_links = installs_links = True
+
+    @property
+    def package(self) -> str:
+        return self.path.parent.name.partition("-")[0]
+
+    def paths(self) -> Iterator[str]:
+        return filter(None, map(_path_in, self.content.splitlines()))
+
+    def rewritten(self, changes: Changes) -> bytes:
+        def fields(path: str) -> tuple[str, object] | None:
+            new = changes[path]
+            return (f"sha256={base64.urlsafe_b64encode(new.digest('sha256')).decode()[:-1]}", new.size) if new else None
+
+        return self._with_rows(changes, fields)
+
+    def without_hashes(self, paths: Collection[str]) -> bytes:
+        return self._with_rows(paths, lambda path: ("", ""))
+
+    def _with_rows(self, paths: Collection[str], fields: Callable[[str], tuple[str, object] | None]) -> bytes:
+        lines = []
+        for line in self.content.splitlines(keepends=True):
+            row = line.rstrip(b"\r\n")
+            if (path := _path_in(row)) not in paths:
+                lines.append(line)
+            elif new := fields(path):
+                text = io.StringIO()
+                csv.writer(text, lineterminator="").writerow([path, *new])
+                lines.append(os.fsencode(text.getvalue()) + line[len(row) :])
+        return b"".join(lines)
 
 
-@dataclass(frozen=True)
-class InstalledRecord:
-    path: Path
-    # Each with the absolute path of its file.
-    rows: tuple[tuple[Path, RecordEntry], ...]
-
-    def with_listings(self, listings: Mapping[Path, Listing]) -> bytes:
-        entries = []
-        for file, row in self.rows:
-            if file not in listings:
-                entries.append(row)
-            elif listing := listings[file]:
-                entries.append(new_entry(row.path, *listing))
-        return encode_record(entries)
+def site_above(place: Path) -> Path | None:
+    """The site-packages, under whatever name, in one of whose projects a file or a directory lies."""
+    for site in place.parents:
+        top = os.fsencode(place.relative_to(site).parts[0])
+        records = (record for record in site.glob(InstalledRecord.patterns[0]) if record.is_file())
+        if any(re.search(rb'(?m)^"?%b[/",]' % re.escape(top), record.read_bytes()) for record in records):
+            return site
+    return None
 
 
-def is_record(path: str) -> bool:
-    return path.endswith(f"{DIST_INFO}/{RECORD}")
-
-
-def read_installed(path: Path, content: Span) -> InstalledRecord:
-    """`path` is absolute."""
-    site = path.parent.parent
-    return InstalledRecord(path, tuple((Path(os.path.normpath(site / row.path)), row) for row in read_record(content)))
-
-
-def records_above(path: Path) -> Iterable[Path]:
-    """Those that may list the files of a part of an environment, such as site-packages/torch."""
-    return (record for parent in path.parents for record in sorted(parent.glob(f"*{DIST_INFO}/{RECORD}")))
+def _path_in(row: bytes) -> str:
+    """Neither a hash nor a size has a comma, so all before them is the path, whether it was quoted or not."""
+    path = os.fsdecode(row).removeprefix("\ufeff").rsplit(",", 2)[0]
+    return path[1:-1].replace('""', '"') if path.startswith('"') and path.endswith('"') else path

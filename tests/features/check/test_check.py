@@ -133,7 +133,7 @@ def test_data_missing(tmp_path):
     make_tree(tree, {f"{ROCBLAS}/TensileLibrary_lazy_gfx906.dat": b"a"})
     assert verdicts(tree, status=0)["gfx906"] == "native native data-missing"
     wrong = build.hip_object("offset", "gfx906:xnack+", "--cuda-device-only", "--no-gpu-bundle-output")
-    make_tree(tree, {f"{ROCBLAS}/T_gfx906-xnack+.hsaco": wrong})
+    make_tree(tree, {f"{ROCBLAS}/TensileLibrary_gfx906-xnack+.hsaco": wrong})
     assert "holds code for gfx906:xnack+ only" in archsplit("check", tree, status=1).stdout
 
 

@@ -146,13 +146,13 @@ def test_other_real_differences_are_refused(tmp_path):
 
 def test_packages_with_data_files(tmp_path):
     def package(target, fallback):
-        files = {LIBRARY: ordinary(target), f"{ROCBLAS}/T_fallback.dat": fallback, f"{ROCBLAS}/T_{target}.dat": b"own"}
+        files = {LIBRARY: ordinary(target), f"{ROCBLAS}/TensileLibrary_fallback.dat": fallback, f"{ROCBLAS}/TensileLibrary_{target}.dat": b"own"}
         return make_deb(make_tree(tmp_path / target / fallback.decode(), files, X_ROCm_GPU_Architecture=target))
 
-    assert f"differ in {ROCBLAS}/T_fallback.dat" in refusal(tmp_path, package("gfx900", b"a"), package("gfx1030", b"b"))
+    assert f"differ in {ROCBLAS}/TensileLibrary_fallback.dat" in refusal(tmp_path, package("gfx900", b"a"), package("gfx1030", b"b"))
     trees = merged(tmp_path / "out", package("gfx900", b"c"), package("gfx1030", b"c"))
     assert [path.parts[-7] for path in trees.rglob("T_fallback.dat")] == ["libsample1"]
-    assert f"{ROCBLAS}/T_gfx1030.dat" in files_of(trees / "libsample1-gfx10")
+    assert f"{ROCBLAS}/TensileLibrary_gfx1030.dat" in files_of(trees / "libsample1-gfx10")
     assert control_of(trees / "libsample1")["X-ROCm-GPU-Architecture"] == "gfx900 gfx1030"
     archsplit("check", trees)
 
@@ -288,7 +288,7 @@ def test_the_launcher_passes_on_other_commands_and_their_status():
 
 def test_a_gpu_is_added_with_one_new_package(tmp_path):
     def package(name, targets, *flags):
-        files = {f"{ROCBLAS}/T_{target}.dat": b"own" for target in targets.split()}
+        files = {f"{ROCBLAS}/TensileLibrary_{target}.dat": b"own" for target in targets.split()}
         return make_deb(make_tree(tmp_path / name, {LIBRARY: build.hip_library(targets, None, *flags), **files}))
 
     archsplit("split", package("first", "gfx900 gfx1030"), "-o", "published")

@@ -105,13 +105,13 @@ def test_a_hip_object_still_links(tmp_path):
 @pytest.mark.parametrize("kind", ["tree", "deb"])
 def test_shared_data_files_survive(tmp_path, kind):
     names = {
-        "T_fallback.dat": b"shared",
-        "T_gfx900.dat": b"a",
-        "T_gfx1030.dat": b"b",
-        "T_gfx906.dat": b"c",
+        "TensileLibrary_fallback.dat": b"shared",
+        "TensileLibrary_gfx900.dat": b"a",
+        "TensileLibrary_gfx1030.dat": b"b",
+        "TensileLibrary_gfx906.dat": b"c",
         "gfx908/x": b"d",
     }
-    files = {f"{ROCBLAS}/{name}": content for name, content in (names | {"default.dat": "T_gfx906.dat"}).items()}
+    files = {f"{ROCBLAS}/{name}": content for name, content in (names | {"default.dat": "TensileLibrary_gfx906.dat"}).items()}
     tree = make_tree(
         tmp_path / "tree", {f"{LIBDIR}/libsample.so.1": build.two(), **files}, X_ROCm_GPU_Architecture="gfx900 gfx1030"
     )
@@ -121,7 +121,7 @@ def test_shared_data_files_survive(tmp_path, kind):
         run("dpkg-deb", "-R", "small.deb", "small.tree")
         run("md5sum", "-c", "DEBIAN/md5sums", cwd="small.tree")
     assert {os.path.basename(path) for path in files_of(tree) - files_of(tmp_path / "small.tree")} == {
-        "T_gfx900.dat",
+        "TensileLibrary_gfx900.dat",
         "x",
     }
     assert control_of(tmp_path / "small.tree")["X-ROCm-GPU-Architecture"] == "gfx1030"

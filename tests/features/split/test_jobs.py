@@ -10,7 +10,7 @@ from tests.support.hosts import library_around
 from tests.support.packages import deb_named, digest, make_tree, snapshot
 from tests.support.shell import ARCHSPLIT, LIBDIR, archsplit, run
 
-DATA = f"{LIBDIR}/rocblas/TensileLibrary_gfx900.dat"
+DATA = f"{LIBDIR}/rocblas/library/TensileLibrary_gfx900.dat"
 
 
 def sample_tree(root, data):

@@ -50,7 +50,7 @@ def good(shared):
     def make(into):
         files = {f"{LIBDIR}/{LIBRARY}": build.two(), f"{LIBDIR}/libcu.so.1": build.cuda_library("sm_80 sm_90")}
         files |= {f"{LIBDIR}/libz.so.1": build.hip_library("gfx1100", None, "--offload-compress", name="libz.so.1")}
-        files |= {f"{LIBDIR}/rocblas/{DATA}": b"data", "usr/share/link": "target", "DEBIAN/shlibs": b"a 1 b\n"}
+        files |= {f"{LIBDIR}/rocblas/library/{DATA}": b"data", "usr/share/link": "target", "DEBIAN/shlibs": b"a 1 b\n"}
         split_trees(make_tree(into / "tree", files, Depends="libc6"), into / "out")
 
     return shared("verifiable", make)

@@ -21,7 +21,7 @@ TEXT = b"".join(b"line %d\n" % (n * n) for n in range(5000))
 
 
 def files():
-    data = {f"made/rocblas/a_{gpu}.dat": gpu.encode() * 99 for gpu in ("gfx900", "gfx1030")}
+    data = {f"made/rocblas/library/TensileLibrary_a_{gpu}.dat": gpu.encode() * 99 for gpu in ("gfx900", "gfx1030")}
     return {"made/lib.so": stored.library(), "made/te,xt é.py": TEXT, "made/empty": b"", **data}
 
 
@@ -109,7 +109,7 @@ def test_prune_writes_a_valid_wheel(wheel):
     assert splitter.inspect(result.path).targets == ("gfx1030",)
     before, after = contents_of(wheel), contents_of(result.path)
     changed = {path for path in before if before[path] != after.get(path)}
-    assert changed == {"made/lib.so", "made/rocblas/a_gfx900.dat", f"{INFO}/RECORD"}
+    assert changed == {"made/lib.so", "made/rocblas/library/TensileLibrary_a_gfx900.dat", f"{INFO}/RECORD"}
     archsplit("verify", wheel, result.path, "--gpu", "gfx1030")
     assert f"name it {NAME}" in archsplit("prune", wheel, "--gpu", "gfx1030", "-o", "small.whl").stderr
     archsplit("verify", wheel, "small.whl", "--gpu", "gfx1030")

@@ -1,0 +1,53 @@
+"""Opening one input of `prune`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from splitter.base.errors import already_split
+from splitter.base.session import Session
+from splitter.features.check.subjects import read_subjects
+from splitter.features.prune.environment import Environment, set_apart
+from splitter.features.prune.history import require_code_left
+from splitter.features.prune.lists import InstalledFiles
+from splitter.features.prune.options import PruneOptions
+from splitter.features.prune.outcome import Source
+from splitter.features.prune.plan import Planner
+from splitter.formats.registry import DIRECTORY, format_of
+from splitter.package import Package
+from splitter.store.split_set import SplitSet, require_unsplit
+
+
+@dataclass(frozen=True)
+class OpenInput:
+    source: Source
+    # All of it, unless it is pruned in place.
+    package: Package
+    planner: Planner
+    # Only for what is no package.
+    environment: Environment | None = None
+    installed: InstalledFiles | None = None
+
+
+def open_package(source: Source, package: Package, options: PruneOptions, session: Session) -> OpenInput:
+    """A package or a lone file, which must not be split."""
+    require_unsplit(package)
+    (subject,) = read_subjects(SplitSet([package]), options.config, session.scratch, [])
+    if any(file.split for file in subject.files if not file.holder):
+        raise already_split(package.origin)
+    return OpenInput(source, package, Planner(subject, format_of(package).pinned_files(package), options, session))
+
+
+def open_environment(
+    source: Source, environment: Environment, installed: InstalledFiles, options: PruneOptions, session: Session
+) -> OpenInput:
+    require_code_left(environment, source.path, options.listed.gpus)
+    whole = _as_package(environment, source.path)
+    set_apart(environment, installed)
+    package = _as_package(environment, source.path)
+    (subject,) = read_subjects(SplitSet([package]), options.config, session.scratch, [])
+    environment.split_packages += (file.path for file in subject.files if file.split)
+    return OpenInput(source, whole, Planner(subject, environment.pinned, options, session), environment, installed)
+
+
+def _as_package(environment: Environment, origin: Path) -> Package:
+    return Package(DIRECTORY.name, replace(environment.tree, origin=str(origin)), root=environment.root, is_live=True)
