@@ -28,7 +28,7 @@ FUNCTIONS = {
     "join": ("paths output", ""),
     "verify": ("original split", "gpus config"),
     "check": ("paths", "gpus allow exact profile config baseline only_regressions write_baseline junit markdown html"),
-    "prune": ("source output", "gpus config compression embedded in_place"),
+    "prune": ("source output", "gpus config compression embedded in_place dry_run drop_unserved exclude"),
     "merge": ("builds output", PACKAGING),
 }
 ATTRIBUTES = {
@@ -38,7 +38,7 @@ ATTRIBUTES = {
     "JoinResult": "directories exact warnings",
     "VerifyResult": "passed findings",
     "CheckResult": "passed failing_gpus findings warnings",
-    "PruneResult": "path size_before size_after warnings",
+    "PruneResult": "path size_before size_after size_left warnings",
     "Finding": "kind file message",
     "OutputPackage": "name version architecture role path download_size installed_size"
     " family gpus targets data_files over_limit",

@@ -128,7 +128,15 @@ def test_every_command_learns_what_a_file_is_from_classify():
 
 
 def test_verify_does_not_ask_the_planner():
-    planner = ("gpu.picks.", "gpu.verdicts.", "features.split.")
+    planner = (
+        "gpu.picks.",
+        "gpu.verdicts.",
+        "features.split.",
+        "scan.evidence.",
+        "containers.bare.",
+        "containers.ptx.",
+    )
+    planner += ("containers.loose.", "formats.installed.")
     verify = {module: source for module, source in SOURCES.items() if module.startswith("features.verify.")}
     assert [name for item in verify.items() for name in inner_imports(*item) if f"{name}.".startswith(planner)] == []
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
@@ -61,6 +61,10 @@ class InstalledList(ABC):
     @abstractmethod
     def rewritten(self, changes: Changes) -> bytes:
         """Its content after those changes. Whatever does not concern them stays as it is."""
+
+    def may_name(self, names: Set[bytes]) -> bool:
+        """False only if none of its paths ends in one of those names. It need be no more than a quick first look."""
+        return True
 
     def without_hashes(self, paths: Collection[str]) -> bytes:
         """Its content while those files are being replaced, if the format has a way to leave their bytes open."""

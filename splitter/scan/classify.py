@@ -13,6 +13,7 @@ from splitter.base.scratch import Scratch
 from splitter.base.span import Span
 from splitter.config.data_rules import gpu_in
 from splitter.config.settings import Settings
+from splitter.containers import bundle, find, loose
 from splitter.elf.host import Host
 from splitter.package import Package
 from splitter.scan import foreign, packed
@@ -50,17 +51,19 @@ class Reading:
     problem: BadInputError | None = None
     # The bytes of a plain file.
     content: Span | None = None
+    # It is damaged, and is a file of GPU code rather than a library. Test suites ship such files on purpose.
+    is_cut_code: bool = False
 
     @property
     def unread(self) -> list[str]:
         """A sentence for all of it, or for each part, that may be GPU code and was not read."""
-        if self.problem and self.kind is FileKind.UNREAD:
+        if self.problem and (self.kind is FileKind.UNREAD or self.is_cut_code):
             return [self.problem.cause]
         return self.inventory.unread if self.inventory else []
 
     def unless_damaged(self) -> Inventory | None:
-        """The inventory, or None for a file that is plain or unread. Raises if it is damaged."""
-        return None if self.kind is FileKind.UNREAD else self.require_sound()
+        """The inventory, or None for a file that is plain or unread. Raises if it is a damaged library."""
+        return None if self.kind is FileKind.UNREAD or self.is_cut_code else self.require_sound()
 
     def require_sound(self) -> Inventory | None:
         """The inventory, or None for a plain file. Raises if the file is unread or damaged."""
@@ -239,9 +242,11 @@ def classify_bytes(span: Span) -> Reading:
     try:
         inventory = take_inventory(span)
     except BadInputError as error:
-        # Test suites ship broken ELF files on purpose. Most have nothing to do with GPUs, and stop no command.
-        is_damaged = not isinstance(error, UnreadError) and foreign.shows_gpu_code(span)
-        return Reading(FileKind.DAMAGED if is_damaged else FileKind.UNREAD, problem=error)
+        is_code = bool(loose.read_loose(span)) or span.head(len(bundle.MAGIC)).startswith(find.MAGICS)
+        # Most broken ELF files are test data and have nothing to do with GPUs, so they stop no command.
+        if isinstance(error, UnreadError) or not (is_code or foreign.shows_gpu_code(span)):
+            return Reading(FileKind.UNREAD, problem=error)
+        return Reading(FileKind.DAMAGED, problem=error, is_cut_code=is_code)
     if not inventory:
         return Reading(FileKind.PLAIN, content=span)
     if inventory.is_split_output:

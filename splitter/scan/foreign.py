@@ -1,7 +1,7 @@
 """Files that may hold GPU code, in formats that archsplit does not read."""
 
 from splitter.base.span import Span
-from splitter.containers import find, loose
+from splitter.containers import find
 from splitter.store import pack_format
 
 _UNOPENED = {
@@ -25,7 +25,7 @@ _GPU_SECTIONS = (b".nv_fatb", b"__nv_fatbin", b"__nv_rel", b".hip_fat")
 
 def shows_gpu_code(span: Span) -> bool:
     """For a damaged file: whether anything in it suggests that it was built with GPU code."""
-    if span.head(len(pack_format.MAGIC)) == pack_format.MAGIC or loose.read_loose(span):
+    if span.head(len(pack_format.MAGIC)) == pack_format.MAGIC:
         return True
     return next(span.find_all((*_GPU_SECTIONS, *find.MAGICS, b"RegisterFatBinary")), None) is not None
 

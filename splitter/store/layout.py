@@ -11,7 +11,7 @@ from splitter.store.pack_format import SUFFIX as PACK_SUFFIX
 from splitter.tree import FileTree
 
 # The same in every layout, which is how split output is recognised wherever it lies.
-_OWN_DIRECTORY = "archsplit"
+OWN_DIRECTORY = "archsplit"
 _MANIFEST_SUFFIX = ".manifest"
 DIST_INFO, BUNDLE_SUFFIX = ".dist-info", ".original"
 _MANIFEST_HOME = re.compile(r"(.*?)/(?:usr/lib/[^/]+|usr/share|[^/]+\.dist-info|lib)", re.DOTALL)
@@ -38,7 +38,7 @@ class Layout:
 
     def pack_directory(self, machine: Machine, library: str, name: str) -> str:
         """Where the library at that path has its packs, its record and its table of packages."""
-        return f"{self.library_directory(machine)}/{_OWN_DIRECTORY}/{name}"
+        return f"{self.library_directory(machine)}/{OWN_DIRECTORY}/{name}"
 
     def reaches_loader(self, path: str) -> bool:
         return True
@@ -50,12 +50,12 @@ class Layout:
         directory = self.library_directory(machine) if machine and machine.triplet in path.split("/") else self.data
         within = path.removeprefix(f"{directory}/")
         marker = "data" if within != path else "root"
-        return f"{directory}/{_OWN_DIRECTORY}/{identity.name}_{identity.version.split(':', 1)[-1]}.{marker}/{within}"
+        return f"{directory}/{OWN_DIRECTORY}/{identity.name}_{identity.version.split(':', 1)[-1]}.{marker}/{within}"
 
     def manifest_path(self, package: str, architecture: str) -> str:
         machine = BY_DEBIAN_NAME.get(architecture)
         directory = self.library_directory(machine) if machine else self.data
-        return f"{directory}/{_OWN_DIRECTORY}/{package}{_MANIFEST_SUFFIX}"
+        return f"{directory}/{OWN_DIRECTORY}/{package}{_MANIFEST_SUFFIX}"
 
     def manifest_of(self, original: Package) -> str:
         return self.manifest_path(original.name, original.architecture)
@@ -74,7 +74,7 @@ class WheelLayout(Layout):
         """An installer may put each part of a wheel anywhere, so they are in the library's own."""
         found = _WHEEL_PART.match(library)
         part = found[0] if found else ""
-        return f"{part}{'lib/' if part.endswith('/data/') else ''}{_OWN_DIRECTORY}/{name}"
+        return f"{part}{'lib/' if part.endswith('/data/') else ''}{OWN_DIRECTORY}/{name}"
 
     def reaches_loader(self, path: str) -> bool:
         """A program's $ORIGIN is that of the file itself, which uv may leave in its cache."""
@@ -83,10 +83,10 @@ class WheelLayout(Layout):
 
     def note_path(self, project: str) -> str:
         """pip removes an emptied directory only if the project has a file right in it."""
-        return f"{_OWN_DIRECTORY}/{project}.txt"
+        return f"{OWN_DIRECTORY}/{project}.txt"
 
     def manifest_of(self, original: Package) -> str:
-        return f"{dist_info_of(original.tree)}/{_OWN_DIRECTORY}/{original.name}{_MANIFEST_SUFFIX}"
+        return f"{dist_info_of(original.tree)}/{OWN_DIRECTORY}/{original.name}{_MANIFEST_SUFFIX}"
 
 
 MULTIARCH = Layout("usr/lib/{triplet}", "usr/bin", "usr/share")
@@ -109,12 +109,12 @@ def bundle_path(directory: str, checksum: str) -> str:
 
 def is_pack(path: str) -> bool:
     """Whether a path is a pack's in some layout."""
-    return path.endswith(PACK_SUFFIX) and path.split("/")[-3:-2] == [_OWN_DIRECTORY]
+    return path.endswith(PACK_SUFFIX) and path.split("/")[-3:-2] == [OWN_DIRECTORY]
 
 
 def is_manifest(path: str) -> bool:
     """Whether a path is a manifest's in some layout."""
-    return path.endswith(_MANIFEST_SUFFIX) and posixpath.basename(posixpath.dirname(path)) == _OWN_DIRECTORY
+    return path.endswith(_MANIFEST_SUFFIX) and posixpath.basename(posixpath.dirname(path)) == OWN_DIRECTORY
 
 
 def is_wheel_manifest(path: str) -> bool:
@@ -131,7 +131,7 @@ def layout_with(manifest: str) -> Layout:
     """By a manifest's path, since trees that were moved or copied have nothing else to tell it by."""
     if is_wheel_manifest(manifest):
         return SITE_PACKAGES
-    return PREFIX if posixpath.dirname(manifest) == f"{PREFIX.data}/{_OWN_DIRECTORY}" else MULTIARCH
+    return PREFIX if posixpath.dirname(manifest) == f"{PREFIX.data}/{OWN_DIRECTORY}" else MULTIARCH
 
 
 def architecture_in(path: str) -> str:

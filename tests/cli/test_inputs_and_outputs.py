@@ -112,6 +112,7 @@ def test_a_read_only_tree_goes_into_an_existing_directory(fat, tmp_path):
 def test_what_is_said_after_a_signal_is_true(fat, tmp_path, function, is_written, existed):
     """The signal comes after the first call of the function that bears on the output."""
     wanted = "'/out' in str(arguments[-1]) and '.archsplit' not in str(arguments[-1])" if "rename" in function else "1"
+    wanted = "os.path.exists('out/usr')" if "rmdir" in function else wanted
     program = f"""
 import os, signal
 from splitter.cli.main import main

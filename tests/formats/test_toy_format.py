@@ -13,7 +13,11 @@ from tests.support import build, stored
 from tests.support.loading import bundles, load, only
 from tests.support.packages import files_of
 
-FILES = {"lib/libmade.so.1": stored.library(), "lib/rocblas/library/TensileLibrary_a_gfx900.dat": b"nine", "README": b"A toy.\n"}
+FILES = {
+    "lib/libmade.so.1": stored.library(),
+    "lib/rocblas/library/TensileLibrary_a_gfx900.dat": b"nine",
+    "README": b"A toy.\n",
+}
 
 
 @pytest.fixture(autouse=True)

@@ -35,7 +35,10 @@ def cuda_library():
 
 def deb(directory, compression="none"):
     files = {f"{LIBDIR}/libsample.so.1": hip_library(), f"{LIBDIR}/libsample.so": "libsample.so.1"}
-    return make_deb(make_tree(directory / compression, files | {f"{LIBDIR}/rocblas/library/TensileLibrary_a_gfx900.dat": b"a"}), compression)
+    return make_deb(
+        make_tree(directory / compression, files | {f"{LIBDIR}/rocblas/library/TensileLibrary_a_gfx900.dat": b"a"}),
+        compression,
+    )
 
 
 def packs(directory):

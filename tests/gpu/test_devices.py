@@ -31,6 +31,12 @@ LISTS = {
     "gfx110X-dgpu": "gfx1100 gfx1101 gfx1102",
     "gfx950-dcgpu": "gfx950",
     "gfx12": "gfx1200 gfx1201 gfx1250 gfx1251",
+    "H100, MI300X; RTX 4090": "gfx942 sm_89 sm_90",
+    "NVIDIA A100-SXM4-80GB\nNVIDIA H100 80GB HBM3\nTesla T4": "sm_75 sm_80 sm_90",
+    "NVIDIA GeForce RTX 3080 Ti Laptop GPU rtx5090": "sm_86 sm_120",
+    "AMD Radeon RX 7900 XTX,AMD Instinct MI250X gfx90a:xnack+": "gfx90a gfx90a:xnack+ gfx1100",
+    "RTX A6000 RTX 6000 Ada Generation Quadro RTX 6000": "sm_75 sm_86 sm_89",
+    "A10 A100 L40S H100+PTX": "sm_80 sm_86 sm_89 sm_90 +sm_90",
     "90a sm_130": "sm_90 sm_130",
 }
 
@@ -43,7 +49,7 @@ def test_lists_as_other_tools_print_them(text):
 
 
 @pytest.mark.fast
-@pytest.mark.parametrize("text", ["942", "1030", "12", "8.5", "sm_942", "13.0", "gfx99X", "native", "all-major"])
+@pytest.mark.parametrize("text", ["942", "1030", "12", "8.5", "sm_942", "13.0", "gfx99X", "RTX", "H1000", "all-major"])
 def test_what_names_no_gpu_is_an_error(text):
     with pytest.raises(ArchsplitError, match=re.escape(f"'{text.lower()}'")):
         parse_list([text])

@@ -1,6 +1,7 @@
 """What each file is, and that all commands agree on it."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -28,7 +29,9 @@ def kinds_in(tree):
 
 def test_every_kind(fat, tmp_path):
     files = {
-        "loose": BUNDLE,
+        "loose": BUNDLE + b"and more",
+        "proved": BUNDLE,
+        "fixture": Path("/bin/true").read_bytes()[:4000],
         "later": FROM_THE_FUTURE,
         "cut": stored.library()[:5000],
         "notes": b"text",
@@ -36,7 +39,9 @@ def test_every_kind(fat, tmp_path):
     }
     assert kinds_in(stored.package(tmp_path / "mixed", files)) == {
         "libmade.so.1": FileKind.HOST,
-        "a_gfx900.dat": FileKind.GPU_DATA,
+        "TensileLibrary_a_gfx900.dat": FileKind.GPU_DATA,
+        "proved": FileKind.GPU_DATA,
+        "fixture": FileKind.UNREAD,
         "loose": FileKind.LOOSE_CODE,
         "later": FileKind.UNREAD,
         "cut": FileKind.DAMAGED,

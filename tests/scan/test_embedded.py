@@ -6,6 +6,9 @@ from collections import Counter
 import pytest
 import zstandard
 
+from splitter.base.span import Span
+from splitter.features.verify.grounds import targets_if_only_code
+from splitter.gpu.targets import parse_target
 from tests.support import build
 from tests.support.checking import verdicts
 from tests.support.embedded import cubin
@@ -56,6 +59,18 @@ def test_objects_that_touch(tmp_path):
     assert extracted(holding(tmp_path, *parts)) == Counter(zip(targets, map(sha256, parts), strict=True))
 
 
+def test_ptx_needs_no_zero_around_it(tmp_path):
+    library = holding(tmp_path, b"see https://example.org/manual\n", ptx(), b"int main() {}\n", ptx(), b"// more")
+    assert extracted(library) == {("compute_86", sha256(ptx())): 2}
+
+
+@pytest.mark.parametrize("flags", [["-G"], ["-lineinfo"], ["-rdc=true"]])
+def test_the_grammar_takes_all_that_nvcc_writes(tmp_path, flags):
+    text = build.nvcc("k.ptx", "-ptx", "-arch=compute_86", *flags, build.SAMPLES / "cuda/scale.cu").read_bytes()
+    assert extracted(holding(tmp_path, b"before", text, b"after")) == {("compute_86", sha256(text)): 1}
+    assert targets_if_only_code(Span.of_bytes(text), None) == {parse_target("compute_86")}
+
+
 def look_alikes():
     with open("/bin/true", "rb") as file:
         program = file.read()
@@ -71,7 +86,7 @@ def look_alikes():
         "code inside other compressed data": stored_frame,
         "a frame that is cut short": zstandard.compress(cubin(80))[:-20],
         "a template": b"\0.version 7.0\n.target sm_80\n.address_size 64\n%s\0.version 7.0\n.target sm_%d\n\0",
-        "quoted PTX": b"\0Here is an example, from the manual of this library:\n" + ptx() + b"int main() {}\0",
+        "PTX with a placeholder": b"\0" + ptx().replace(b".entry ", b".entry {name}") + b"\0",
     }
 
 

@@ -105,7 +105,7 @@ def test_archives_are_read_alone_and_within_a_package(tmp_path, name):
     assert splitter.check(tree, gpus="gfx900").failing_gpus == ("gfx900",)
     assert [
         left["path"] for left in archsplit_json("split", tree, "--dry-run", "--no-loader")["originals"][0]["left"]
-    ] == [f"usr/{name}"]
+    ] == ([] if name == "a.co.gz" else [f"usr/{name}"])
 
 
 @pytest.mark.fast

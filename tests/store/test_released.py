@@ -5,7 +5,7 @@ tests/support/hosts.py with one container of each shape, and without the C libra
 also holds `repo/`, and the index of the `distribution/` that it was made from. The one with `embedded`
 in its name has descriptors of version 2: two more libraries, with blobs and with OpenMP's images. The one with `wheels`
 has only a wheel and what it became, without the loader. The one with `pieces` has a prefix, and two shards of an
-archive.
+archive. The one with `pruned` has a tree that was pruned in place.
 """
 
 import shutil
@@ -27,10 +27,11 @@ def contents(library):
 
 WHEELS = ROOT / "tests/released/0.2.0-wheels.tar.xz"
 PIECES = ROOT / "tests/released/0.2.0-pieces.tar.xz"
+PRUNED = ROOT / "tests/released/0.3.0-pruned.tar.xz"
 
 
 @pytest.mark.parametrize(
-    "archive", sorted({*WHEELS.parent.glob("*.tar.xz")} - {WHEELS, PIECES}), ids=lambda path: path.name
+    "archive", sorted({*WHEELS.parent.glob("*.tar.xz")} - {WHEELS, PIECES, PRUNED}), ids=lambda path: path.name
 )
 def test_stored_files_still_open(tmp_path, archive):
     run("tar", "-xpf", archive, "--no-same-owner")
@@ -56,6 +57,12 @@ def test_a_stored_prefix_still_opens(tmp_path):
     archsplit("verify", "original", "split")
     run("cp", "-a", "split/made/.", "split/made-gfx9/.", "split/made-gfx10/.", tmp_path)
     assert contents(tmp_path / "lib/libmade.so.1") == contents(tmp_path / "original/lib/libmade.so.1") != []
+
+
+def test_a_stored_record_of_a_pruning_still_refuses():
+    run("tar", "-xpf", PRUNED, "--no-same-owner")
+    for gpu, lost in (("sm_80", "k.fatbin has lost"), ("gfx900", "gfx900.dat are gone")):
+        assert lost in archsplit("prune", "pruned", "--in-place", "--gpu", gpu, status=2).stderr
 
 
 def test_stored_shards_still_merge():

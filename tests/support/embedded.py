@@ -12,7 +12,7 @@ from pathlib import Path
 
 import zstandard
 
-from tests.support import build, formats
+from tests.support import build, code_files, formats
 from tests.support.linking import linker_options
 from tests.support.loading import NO_GPUS, execute
 from tests.support.shell import CACHE, made_once, run
@@ -51,7 +51,7 @@ def cuda_blobs():
 
     return [
         [fatbin("pair", each) for each in CAPABILITIES],
-        [zstandard.compress(cubin(each) + filler("row", each)) for each in CAPABILITIES],
+        [zstandard.compress(code_files.cubin(each, filler("row", each))) for each in CAPABILITIES],
         [fatbin("direct", each) for each in CAPABILITIES],
     ]
 

@@ -6,15 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from splitter.base import archive
 from splitter.base.errors import BadInputError
 from splitter.base.findings import Finding, FindingKind, damage_from, noting_damage
 from splitter.base.scratch import Scratch
 from splitter.base.span import Span
 from splitter.config.data_rules import directory_of_series
 from splitter.config.settings import Config, Settings
-from splitter.containers.bare import ELF_MAGIC
-from splitter.containers.loose import read_loose
 from splitter.features.check.data_entries import (
     DataEntry,
     DataNeed,
@@ -162,7 +159,8 @@ class _Reader:
             elif file.evidence and is_judged_as_data(file):
                 data_paths.add(path)
                 subject.data.append(data_entry(file, file.evidence, leads_elsewhere, self._scratch))
-                subject.unread += (Unread(path, cause) for cause in (file.leads_to or file.reading).unread)
+                reading = file.leads_to or file.reading
+                subject.unread += (Unread(path, cause) for cause in reading.unread if not reading.is_cut_code)
             elif not present and split and path in split.manifest.pack_directories:
                 self._findings.append(Finding(FindingKind.MISSING, path, f"the file is missing from {subject.name}"))
             elif file.unfollowed and not leads_elsewhere:
@@ -174,14 +172,12 @@ class _Reader:
 
     @contextmanager
     def _sparing(self, package: Package, file: ClassifiedFile) -> Iterator[None]:
-        """Damage stops a command only if it is in a library with GPU code, or in the whole input."""
+        """Damage that shows late stops no command either, if the file has no GPU code."""
         try:
             yield
         except BadInputError as error:
-            content = file.member.content
-            is_library = content and not read_loose(content) and content.head(4) in (ELF_MAGIC[:4], archive.MAGIC[:4])
-            if package.bare or (is_library and (file.has_code or file.reading.problem)):
-                error.hint = error.hint or (None if package.bare else "to pass over it, exclude it")
+            if package.bare or file.has_code or file.reading.problem:
+                error.hint = error.hint or (None if package.bare else f"to pass over it, exclude /{file.path}")
                 raise
             self._subject.unread.append(Unread(file.path, error.cause))
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from splitter.base.errors import BadInputError
@@ -35,7 +36,7 @@ from splitter.features.prune.swap import (
 from splitter.formats.disk import read_file
 from splitter.formats.inputs import is_package, read_input
 from splitter.formats.installed import InstalledList, NewContent
-from splitter.formats.wheel.installed import site_above
+from splitter.formats.wheel.installed import installed_names
 from splitter.store import pruning_record
 from splitter.store.pruning_record import Loss
 from splitter.tree import FIXED_TIME, Member, new_file, source_date_epoch
@@ -50,10 +51,14 @@ def place_of(path: Path) -> Path:
     return path.resolve() if is_own else path.parent.resolve() / path.name
 
 
-def _home_of(source: Source) -> Path:
-    """Where the journal and the record go. In a Python project's own directory they would outlive the project."""
-    place = place_of(source.path)
-    return site_above(place) or (place if source.path.is_dir() else place.parent)
+def _homes_of(sources: Sequence[Source]) -> dict[Source, Path]:
+    """Where each one's journal and record go. In a Python project's own directory they would outlive the project."""
+    places, tops = {source: place_of(source.path) for source in sources}, cache(installed_names)
+    homes = {}
+    for source, place in places.items():
+        sites = (site for site in place.parents if place.relative_to(site).parts[0] in tops(site))
+        homes[source] = next(sites, place if source.path.is_dir() else place.parent)
+    return homes
 
 
 class InPlace:
@@ -64,7 +69,7 @@ class InPlace:
         self._cleanup = ExitStack()
         self._locks, self._staging = Locks(self._cleanup), Staging(self._cleanup)
         self._installed = InstalledFiles(session.warnings)
-        self._sources: Sequence[Source] = ()
+        self._homes: dict[Source, Path] = {}
         # By the directory that each is in.
         self._journals: dict[Path, Journal] = {}
         self._losses: dict[Path, list[Loss]] = defaultdict(list)
@@ -79,10 +84,10 @@ class InPlace:
     @contextmanager
     def writing(self, sources: Sequence[Source], given: Sequence[Path]) -> Iterator[None]:
         """The files change when the block has succeeded."""
-        self._sources = sources
+        self._homes = _homes_of(sources)
         for path in (source.path for source in sources if source.path.is_dir() and is_package(source.path)):
             raise BadInputError(str(path), "a package's tree is not pruned in place", "write a new one with -o")
-        homes = sorted(set(map(_home_of, sources)))
+        homes = sorted(set(self._homes.values()))
         try:
             self._locks.claim([] if self._options.dry_run else homes)
             for home in homes:
@@ -99,7 +104,7 @@ class InPlace:
 
     def scratch_parent(self, source: Source) -> Path | None:
         """On the same file system, so that new files are not copied again."""
-        return None if self._options.dry_run else _home_of(source)
+        return None if self._options.dry_run else self._homes[source]
 
     def open(self, source: Source) -> OpenInput:
         place, is_directory = place_of(source.path), source.path.is_dir()
@@ -145,7 +150,7 @@ class InPlace:
         return bool(files)
 
     def put(self, opened: OpenInput, plan: PruningPlan) -> Path:
-        source, home = opened.source, _home_of(opened.source)
+        source, home = opened.source, self._homes[opened.source]
         if opened.environment:
             self._put_files(opened, opened.environment.root, plan, home)
         elif plan.contents or plan.removed:
@@ -176,7 +181,7 @@ class InPlace:
         self._changes |= changes
         # A file that was named alone is no tree, and says for itself what it has.
         if changes and (opened.source.path.is_dir() or home != root or (home / pruning_record.FILE_NAME).exists()):
-            lists = self._installed.lists_by_place()
+            lists = self._installed.lists_by_place() if plan.removed else {}
             self._losses[home] += losses_of(plan, root, home, self._options.gpu_names, changes, lists)
 
     def _put_file(self, place: Path, old: Member, new: NewContent | None) -> None:
@@ -229,14 +234,14 @@ class InPlace:
             _rename(final)
             for journal in self._journals.values():
                 journal.file.unlink()
-            FINISHED.get([]).extend(source.path for source in self._sources[:1])
+            FINISHED.get([]).extend(source.path for source in self._homes)
 
     def _claim(self, installed: InstalledList) -> None:
         """Runs on other directories may have changed the list since it was read."""
         require_writable(installed.path)
         if not self._options.dry_run and installed.path.is_file():
             self._locks.wait_for(installed.path.parent)
-            installed.content = read_list(installed.path)
+            installed.content = read_list(str(installed.path))
 
     def _stage_text(self, place: Path, text: bytes, stage: str = "", like: Member | None = None) -> Path:
         # In an image a list may be a link that leads nowhere from here.
@@ -252,7 +257,7 @@ class InPlace:
 
     def _shown(self, place: Path) -> str:
         """Below its input, if it lies in one."""
-        for source in self._sources:
+        for source in self._homes:
             if source.path.is_dir() and place.is_relative_to(root := source.path.resolve()):
                 return os.path.join(source.label, place.relative_to(root))
         return str(place)

@@ -1,6 +1,7 @@
 """Finding the installers' lists that name an input's files, and working out what each must say afterwards."""
 
 import os
+import stat
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -11,8 +12,8 @@ from splitter.base.errors import BadInputError
 from splitter.base.span import Span
 from splitter.formats.installed import InstalledList, NewContent
 from splitter.formats.registry import INSTALLED_LISTS
-from splitter.store.layout import is_manifest
-from splitter.tree import MOST_LINKS, FileTree
+from splitter.store.layout import OWN_DIRECTORY, is_manifest
+from splitter.tree import MOST_LINKS, FileTree, MemberType
 
 
 class Resolver:
@@ -20,18 +21,23 @@ class Resolver:
 
     def __init__(self, *roots: Path) -> None:
         self._roots = [str(root).rstrip("/") for root in roots]
-        self._directories = {"": "", "/": ""}
+        self._directories = {"": ""}
 
-    def place_of(self, path: str, hops: int = 0) -> str:
-        """Where the last name of an absolute path lies, which may itself be a link."""
-        directory, _, name = path.rpartition("/")
-        if directory not in self._directories:
-            self._directories[directory] = self.behind(self.place_of(directory, hops), hops)
-        found = self._directories[directory]
+    def directory(self, path: str, hops: int = 0) -> str:
+        """What an absolute path leads to, without a slash at its end."""
+        path = path.rstrip("/")
+        if path not in self._directories:
+            self._directories[path] = self.behind(self._place_of(path, hops), hops)
+        return self._directories[path]
+
+    def _place_of(self, path: str, hops: int) -> str:
+        """Where its last name lies, which may itself be a link."""
+        parent, _, name = path.rpartition("/")
+        found = self.directory(parent, hops)
         return found if name in ("", ".") else found.rpartition("/")[0] if name == ".." else f"{found}/{name}"
 
     def behind(self, place: str, hops: int = 0) -> str:
-        """What a result of `place_of` leads to."""
+        """What a name leads to whose directory has no link in its path."""
         if hops > MOST_LINKS or not os.path.islink(place):
             return place
         target = os.readlink(place)
@@ -39,7 +45,7 @@ class Resolver:
             target = f"{place.rpartition('/')[0]}/{target}"
         else:
             target = next((root + target for root in self._roots if os.path.lexists(root + target)), target)
-        return self.behind(self.place_of(target, hops + 1), hops + 1)
+        return self.behind(self._place_of(target, hops + 1), hops + 1)
 
 
 @dataclass
@@ -62,6 +68,7 @@ class InstalledFiles:
     def __init__(self, warnings: list[str]) -> None:
         self._warnings = warnings
         self._listings: dict[Path, Listing] = {}
+        self._roots: set[Path] = set()
         # The manifests of split packages that any list names, wherever they lie.
         self.manifests: set[str] = set()
 
@@ -72,33 +79,59 @@ class InstalledFiles:
     def add(self, root: Path, tree: FileTree, with_those_above: bool, also: Collection[str] = ()) -> None:
         """Takes in the lists for the files of a tree, which lies at `root`, and for the places in `also`."""
         prefix, wanted = os.path.join(root, ""), set(also)
+        looks_above = with_those_above and root not in self._roots
+        self._roots.add(root)
+        files = (path for path, member in tree.members.items() if member.type is not MemberType.DIRECTORY)
+        names = {os.fsencode(os.path.basename(path)) for path in (*files, *also)} | {os.fsencode(OWN_DIRECTORY)}
+        unconcerned: set[tuple[Path, str]] = set()
+
+        def matters(place: str) -> bool:
+            return place.startswith(prefix) or place in wanted
+
         for kind in INSTALLED_LISTS:
-            found = dict(_lists_in(kind, root, tree)) | (dict(_lists_above(kind, root)) if with_those_above else {})
+            found = dict(_lists_in(kind, root, tree)) | (dict(_lists_above(kind, root)) if looks_above else {})
             resolvers = {base: Resolver(base, root) for base in set(found.values())}
             for path, base in found.items():
-                self._read(kind, path, base, resolvers[base], lambda place: place.startswith(prefix) or place in wanted)
+                # The machine's own dpkg has thousands of lists, so a package's others are not read after its first.
+                package = path.parent, path.stem
+                if package not in unconcerned and not self._read(kind, path, base, resolvers[base], names, matters):
+                    unconcerned.add(package)
             wanted.update(map(str, self._listings))
+            names.update(os.fsencode(path.name) for path in self._listings if not path.is_relative_to(root))
 
     def _read(
-        self, kind: type[InstalledList], path: Path, base: Path, resolver: Resolver, matters: Callable[[str], bool]
-    ) -> None:
-        places = {}
+        self,
+        kind: type[InstalledList],
+        path: Path,
+        base: Path,
+        resolver: Resolver,
+        names: set[bytes],
+        matters: Callable[[str], bool],
+    ) -> bool:
+        """Returns whether it names anything that matters."""
+        places, start = {}, os.path.join(base, "")
         try:
-            installed = kind(path, base, read_list(Path(resolver.behind(str(path)))))
-            for name in installed.paths():
-                place = resolver.place_of(name if name.startswith("/") else f"{base}/{name}")
-                end = resolver.behind(place) if kind.follows_links else place
-                if matters(place) or matters(end):
-                    places[name] = place, end
-                if name.endswith("manifest") and is_manifest(place):
-                    self.manifests.add(place)
+            installed = kind(path, base, read_list(resolver.behind(str(path))))
+            by_directory = defaultdict(list)
+            for name in installed.paths() if installed.may_name(names) else ():
+                by_directory[name[: name.rfind("/") + 1]].append(name)
+            for directory, paths in by_directory.items():
+                found = resolver.directory(directory if directory.startswith("/") else start + directory)
+                for name in paths:
+                    place = f"{found}/{name[len(directory) :]}"
+                    end = resolver.behind(place) if kind.follows_links else place
+                    if matters(place) or (end is not place and matters(end)):
+                        places[name] = place, end
+                    if name.endswith("manifest") and is_manifest(place):
+                        self.manifests.add(place)
         except (BadInputError, OSError, ValueError, RecursionError) as error:
             # Its own installer cannot use it either.
             cause = error.cause if isinstance(error, BadInputError) else getattr(error, "strerror", error)
             self._warnings += [f"{path} is not read: {cause}"] if matters(str(path)) else []
-            return
+            return False
         if places:
             self._listings.setdefault(path, Listing(installed, {})).places |= places
+        return bool(places)
 
     def lists_by_place(self) -> dict[str, list[InstalledList]]:
         found = defaultdict(list)
@@ -123,11 +156,13 @@ class InstalledFiles:
                     yield listing.list, own, content
 
 
-def read_list(path: Path) -> bytes:
-    if not path.is_file():
-        raise BadInputError(str(path), "it is not a file")
-    limits.METADATA_SIZE.check(path.stat().st_size, str(path))
-    return path.read_bytes()
+def read_list(path: str) -> bytes:
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise BadInputError(path, "it is not a file")
+    limits.METADATA_SIZE.check(status.st_size, path)
+    with open(path, "rb") as file:
+        return file.read()
 
 
 def _lists_in(kind: type[InstalledList], root: Path, tree: FileTree) -> Iterable[tuple[Path, Path]]:

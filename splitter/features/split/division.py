@@ -25,7 +25,7 @@ from splitter.gpu.families import Family
 from splitter.package import Package
 from splitter.report.reasons import sentence, why
 from splitter.scan.classify import ClassifiedFile, FileKind, classify
-from splitter.scan.evidence import LOOSE_CODE, DataFile, is_named_like_code, proven_blobs, reached_through, why_not_data
+from splitter.scan.evidence import LOOSE_CODE, DataFile, proven_blobs, reached_through, why_not_data
 from splitter.scan.inventory import Inventory
 from splitter.store.split_set import require_unsplit
 from splitter.tree import MemberType
@@ -198,12 +198,8 @@ class _Divider:
     def _require_usable(self, file: ClassifiedFile) -> None:
         """A file that is passed on whole need not be readable."""
         reading, passed_on_whole = file.reading, file.excluded or file.kind is FileKind.GPU_DATA
-        is_suspect = file.evidence and is_named_like_code(file.path)
-        if (
-            reading.problem
-            and not (passed_on_whole or is_suspect)
-            and (self._package.bare or reading.kind is FileKind.DAMAGED)
-        ):
+        is_broken_library = reading.kind is FileKind.DAMAGED and not reading.is_cut_code
+        if reading.problem and not passed_on_whole and (self._package.bare or is_broken_library):
             if not self._package.bare and not reading.problem.hint:
                 reading.problem.hint = f"to pass it on untouched, add --exclude /{file.path}"
             raise reading.problem

@@ -10,6 +10,8 @@ from splitter.base.findings import Finding, FindingKind, damage_from, noting_dam
 from splitter.base.session import Session
 from splitter.base.span import Span, same_bytes
 from splitter.config.settings import Config
+from splitter.elf.reader import MAGIC
+from splitter.elf.second_opinion import second_views
 from splitter.features.verify.files import member_findings
 from splitter.features.verify.lists import is_list, list_findings
 from splitter.features.verify.pruned_file import PrunedProof
@@ -58,9 +60,8 @@ def _verify_input(
         settings = config.for_package(before.name or before.origin)
         if not before.root:
             require_unsplit(before)
-        if is_alone and not any(
-            (file.code and file.code.has_code) or file.data for file in classify(before, settings, session.scratch)
-        ):
+        files = classify(before, settings, session.scratch)
+        if is_alone and not any(file.has_code or (file.evidence and file.evidence.rule.patterns) for file in files):
             raise BadInputError(before.origin, "no GPU code found", "give the original first, and then the pruned one")
         try:
             after = read_input(pruned, session)
@@ -74,7 +75,7 @@ def _verify_input(
         roots = [package.root for package in (before, after) if package.root]
         removals = RemovalProof(before, roots, listed.gpus, settings, session.scratch)
         tally.findings += _missing_findings(before, after, removals, session)
-        _verify_remaining(before, after, PrunedProof(listed.gpus, listed.with_ptx, session.scratch), session, tally)
+        _verify_remaining(before, after, listed, session, tally)
 
 
 def _without_records(package: Package) -> Package:
@@ -111,7 +112,7 @@ def _missing_findings(before: Package, after: Package, proof: RemovalProof, sess
     yield from (Finding(FindingKind.STRAY, path, "the original has no such file") for path in new if path not in old)
 
 
-def _verify_remaining(before: Package, after: Package, proof: PrunedProof, session: Session, tally: Tally) -> None:
+def _verify_remaining(before: Package, after: Package, listed: GpuList, session: Session, tally: Tally) -> None:
     old, new = before.tree.members, after.tree.members
     pairs = {path: (a, b) for path in old if path in new and (a := old[path].content) and (b := new[path].content)}
     verdicts = session.workers.map("Comparing files", lambda pair: same_bytes(*pair), pairs.values())
@@ -131,6 +132,8 @@ def _verify_remaining(before: Package, after: Package, proof: PrunedProof, sessi
     pruned = [
         path for path in pairs if path in changed and firsts[path] == path and not (before.root and is_list(path))
     ]
+    linked = [content for _, content in map(pairs.__getitem__, pruned) if content.head(len(MAGIC)) == MAGIC]
+    proof = PrunedProof(listed.gpus, listed.with_ptx, session.scratch, second_views(linked))
     for path in pruned:
         with noting_damage(tally.findings):
             tally.findings += proof.file(classify_bytes(pairs[path][0]).inventory, pairs[path][1])

@@ -1,7 +1,7 @@
 """Proving that one pruned file is its original, less code that the chosen GPUs would never use."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from splitter.base import archive
@@ -34,6 +34,8 @@ class PrunedProof:
     # Those whose PTX had to stay.
     with_ptx: Sequence[Gpu]
     scratch: Scratch
+    # Of the pruned libraries and programs.
+    views: Mapping[Span, View | None]
     # How many were found intact.
     code_objects: int = 0
 
@@ -100,7 +102,7 @@ class PrunedProof:
 
     def _linked(self, before: Host, after: Host) -> Iterator[Finding]:
         pruned = after.elf.span
-        view, blobs = second_views([pruned])[pruned], all_blobs(before)
+        view, blobs = self.views[pruned] if pruned in self.views else second_views([pruned])[pruned], all_blobs(before)
         if _wrapper_targets(before) != _wrapper_targets(after):
             yield Finding(FindingKind.DAMAGE, pruned.name, "a wrapper leads to another container than it did")
         places = {wrapper.place for wrapper in before.wrappers}.union(

@@ -51,14 +51,14 @@ class InstalledRecord(InstalledList):
         return b"".join(lines)
 
 
-def site_above(place: Path) -> Path | None:
-    """The site-packages, under whatever name, in one of whose projects a file or a directory lies."""
-    for site in place.parents:
-        top = os.fsencode(place.relative_to(site).parts[0])
-        records = (record for record in site.glob(InstalledRecord.patterns[0]) if record.is_file())
-        if any(re.search(rb'(?m)^"?%b[/",]' % re.escape(top), record.read_bytes()) for record in records):
-            return site
-    return None
+def installed_names(directory: Path) -> set[str]:
+    """The names in a directory that belong to the projects installed in it. Empty unless it is site-packages."""
+    records = (
+        path for path in directory.glob(InstalledRecord.patterns[0]) if os.access(path, os.R_OK) and path.is_file()
+    )
+    return {
+        os.fsdecode(name) for record in records for name in set(re.findall(rb'(?m)^"?([^/",]*)', record.read_bytes()))
+    }
 
 
 def _path_in(row: bytes) -> str:

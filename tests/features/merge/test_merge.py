@@ -146,10 +146,16 @@ def test_other_real_differences_are_refused(tmp_path):
 
 def test_packages_with_data_files(tmp_path):
     def package(target, fallback):
-        files = {LIBRARY: ordinary(target), f"{ROCBLAS}/TensileLibrary_fallback.dat": fallback, f"{ROCBLAS}/TensileLibrary_{target}.dat": b"own"}
+        files = {
+            LIBRARY: ordinary(target),
+            f"{ROCBLAS}/TensileLibrary_fallback.dat": fallback,
+            f"{ROCBLAS}/TensileLibrary_{target}.dat": b"own",
+        }
         return make_deb(make_tree(tmp_path / target / fallback.decode(), files, X_ROCm_GPU_Architecture=target))
 
-    assert f"differ in {ROCBLAS}/TensileLibrary_fallback.dat" in refusal(tmp_path, package("gfx900", b"a"), package("gfx1030", b"b"))
+    assert f"differ in {ROCBLAS}/TensileLibrary_fallback.dat" in refusal(
+        tmp_path, package("gfx900", b"a"), package("gfx1030", b"b")
+    )
     trees = merged(tmp_path / "out", package("gfx900", b"c"), package("gfx1030", b"c"))
     assert [path.parts[-7] for path in trees.rglob("T_fallback.dat")] == ["libsample1"]
     assert f"{ROCBLAS}/TensileLibrary_gfx1030.dat" in files_of(trees / "libsample1-gfx10")

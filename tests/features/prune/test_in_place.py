@@ -12,15 +12,17 @@ import pytest
 
 import splitter
 from tests.support import stored
+from tests.support.code_files import bundle
 from tests.support.packages import make_tree, snapshot
-from tests.support.shell import archsplit, run
+from tests.support.shell import archsplit, archsplit_json, run
 from tests.support.wheels import INSTALLERS, Environment, make_wheel, record_hash
 
 PRUNE = ["prune", "--in-place", "--gpu", "gfx1030"]
+TOPS = ("apart", "apart-1.0.data/data/lib")
 
 
 def installed(installer, root="env"):
-    data = {f"made/rocblas/{gpu}/a.dat": gpu.encode() for gpu in ("gfx900", "gfx1030")}
+    data = {f"made/rocblas/library/{gpu}/TensileLibrary.dat": gpu.encode() for gpu in ("gfx900", "gfx1030")}
     make_wheel("fat", "made", {"made/lib.so": stored.library(), "made/__init__.py": b"", **data})
     make_wheel("fat", "other", {"other/libo.so": stored.library(), "other-1.0.data/data/lib/libd.so": stored.library()})
     return Environment(root, installer).install("--find-links", "fat", "made", "other")
@@ -38,15 +40,17 @@ def targets(path):
 def test_an_environment_shrinks_and_its_cache_does_not(installer):
     environment = installed(installer)
     cached = contents(environment.cache)
-    assert archsplit(*PRUNE, "env").stdout.startswith("Replaced 3 files in env: ")
+    run("cp", "-a", "env", "before")
+    assert archsplit(*PRUNE, "env").stdout.startswith("Pruned env for gfx1030: 3 files rewritten, 1 removed, 2 lists")
     assert targets("env") == ("gfx1030",)
-    assert [path.name for path in environment.site.glob("made/rocblas/*")] == ["gfx1030"]
+    assert [path.name for path in environment.site.glob("made/rocblas/library/*")] == ["gfx1030"]
     assert os.access(environment.site / "made/lib.so", os.X_OK)
     environment.assert_sound()
     assert contents(environment.cache) == cached
+    archsplit("verify", "before", "env", "--gpu", "gfx1030")
 
     once = snapshot(environment.root)
-    assert archsplit(*PRUNE, "env").stdout.startswith("Replaced 0 files")
+    assert archsplit(*PRUNE, "env").stdout.startswith("Pruned env for gfx1030: 0 files rewritten, 0 removed.")
     assert snapshot(environment.root) == once
     environment.assert_uninstalls()
 
@@ -59,7 +63,7 @@ def test_an_image_that_holds_the_cache_too(tmp_path, installer):
         if (target := os.readlink(link)).startswith(f"{tmp_path}/image"):
             link.unlink()
             link.symlink_to(target.removeprefix(f"{tmp_path}/image"))
-    assert "opt/env-cache is a cache" in archsplit(*PRUNE, "image").stderr
+    assert "opt/env-cache is passed over: it is a cache" in archsplit(*PRUNE, "image").stderr
     assert targets(environment.site / "made/lib.so") == ("gfx1030",)
     assert f"made/lib.so,{record_row(environment.site / 'made/lib.so')}" in record_of(environment, "made")
     assert contents(environment.cache) == cached
@@ -83,14 +87,17 @@ def test_a_part_of_an_environment(part):
     assert contents(environment.cache) == cached
 
 
-def test_a_split_project_beside_fat_ones_stays():
+@pytest.mark.parametrize("part", ["", "lib"])
+def test_a_split_project_beside_fat_ones_stays(part):
     environment = installed("uv-hardlink")
-    archsplit("split", make_wheel("more", "apart", {"apart/lib.so": stored.library()}), "-o", "out", "--no-loader")
+    data = {f"{top}/rocblas/library/TensileLibrary_{gpu}.dat": b"a" for top in TOPS for gpu in ("gfx900", "gfx1030")}
+    files = {"apart/lib.so": stored.library(), "apart/k.co": bundle("gfx900", "gfx1030"), **data}
+    archsplit("split", make_wheel("more", "apart", files), "-o", "out", "--no-loader")
     environment.install("--find-links", "out", "apart")
-    packs = snapshot(environment.site / "archsplit")
-    assert "apart/lib.so is split, and stays" in archsplit(*PRUNE, "env").stderr
-    assert snapshot(environment.site / "archsplit") == packs
-    assert targets(environment.site / "made") == ("gfx1030",)
+    report = archsplit_json(*PRUNE, Path("env", part))
+    assert report["warnings"] == ["what is split stays as it is: apart"]
+    assert len(report["replaced_files"]) == 3 and len(report["removed_files"]) == 1
+    assert "already split" in archsplit(*PRUNE, environment.site / "apart", status=2).stderr
 
 
 STOPPED = """
@@ -98,13 +105,14 @@ import os, pathlib, sys
 from splitter.cli.main import main
 signal, left = int(sys.argv.pop(1)), int(sys.argv.pop(1))
 def stopping(step):
-    def counted(*arguments):
+    def counted(*arguments, **options):
         global left
         if not (left := left - 1):
             os.kill(os.getpid(), signal)
-        return step(*arguments)
+        return step(*arguments, **options)
     return counted
-pathlib.Path.replace, os.fsync = stopping(pathlib.Path.replace), stopping(os.fsync)
+for owner, name in ((pathlib.Path, 'replace'), (pathlib.Path, 'unlink'), (pathlib.Path, 'rmdir'), (os, 'fsync')):
+    setattr(owner, name, stopping(getattr(owner, name)))
 main()
 """
 
@@ -112,12 +120,14 @@ main()
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
 def test_whenever_it_is_stopped_all_is_whole_and_a_second_run_completes_it(stop):
     environment = installed("pip")
-    shutil.copytree("env", "before", symlinks=True)
+    (environment.site / "made/twin.so").hardlink_to(environment.site / "made/lib.so")
+    run("cp", "-a", "env", "before")
     archsplit(*PRUNE, "env")
     before, after = contents(Path("before")), contents(Path("env"))
+    complete = snapshot(Path("env"))
     for step in itertools.count(1):
         shutil.rmtree("env")
-        shutil.copytree("before", "env", symlinks=True)
+        run("cp", "-a", "before", "env")
         result = run(sys.executable, "-c", STOPPED, int(stop), step, *PRUNE, "env", status=None)
         if not result.returncode:
             break
@@ -128,8 +138,22 @@ def test_whenever_it_is_stopped_all_is_whole_and_a_second_run_completes_it(stop)
             expected = before if "nothing was written" in result.stderr else after
             assert now == expected
         archsplit(*PRUNE, "env")
-        assert contents(Path("env")) == after
+        assert snapshot(Path("env")) == complete
     assert step > 10
+
+
+@pytest.mark.fast
+def test_after_a_kill_another_gpu_is_refused_and_a_new_installation_is_kept(tmp_path):
+    tree = make_tree(tmp_path / "tree", {name: stored.library() for name in ("a.so", "b.so", "c.so")}, name=None)
+    program = STOPPED.replace("(pathlib.Path, 'unlink'), (pathlib.Path, 'rmdir'), (os, 'fsync')", "")
+    run(sys.executable, "-c", program, int(signal.SIGKILL), 4, *PRUNE, tree, status=-signal.SIGKILL)
+    killed = snapshot(tree)
+    assert "a run for gfx1030 was killed" in archsplit(*PRUNE[:-1], "gfx900", tree, status=2).stderr
+    assert snapshot(tree) == killed
+    (tree / "c.so").write_bytes(b"a later version")
+    archsplit(*PRUNE, tree)
+    assert sorted(os.listdir(tree)) == [".archsplit.pruned.json", "a.so", "b.so", "c.so"]
+    assert (targets(tree), (tree / "c.so").read_bytes()) == (("gfx1030",), b"a later version")
 
 
 @pytest.mark.fast
@@ -142,7 +166,8 @@ def test_a_plain_tree_keeps_its_links_and_modes(tmp_path):
     before = snapshot(tree)
     result = splitter.prune(tree, gpus="gfx1030", in_place=True)
     assert result.to_json()["replaced_files"] == ["lib/liba.so.1", "lib/twin.so"]
-    assert "lib/libx.so is a link to GPU code outside the input" in result.warnings
+    assert "lib/libx.so: it is a link to GPU code outside the input" in result.to_text()
+    (tree / ".archsplit.pruned.json").unlink()
     assert {path: row[:2] for path, row in snapshot(tree).items()} == {path: row[:2] for path, row in before.items()}
     assert (outside / "libx.so").read_bytes() == stored.library()
     assert targets(tree / "lib/twin.so") == ("gfx1030",)

@@ -111,7 +111,9 @@ def test_shared_data_files_survive(tmp_path, kind):
         "TensileLibrary_gfx906.dat": b"c",
         "gfx908/x": b"d",
     }
-    files = {f"{ROCBLAS}/{name}": content for name, content in (names | {"default.dat": "TensileLibrary_gfx906.dat"}).items()}
+    files = {
+        f"{ROCBLAS}/{name}": content for name, content in (names | {"default.dat": "TensileLibrary_gfx906.dat"}).items()
+    }
     tree = make_tree(
         tmp_path / "tree", {f"{LIBDIR}/libsample.so.1": build.two(), **files}, X_ROCm_GPU_Architecture="gfx900 gfx1030"
     )

@@ -20,7 +20,10 @@ RUNTIME = "libamdhip64-5"
 def upload_library(distribution, name, version="1.0-1", size=2 << 20, **fields):
     """With enough data for two GPUs to be worth splitting. Its source has a -dev that needs this very version."""
     files = {f"{LIBDIR}/lib{name}.so.1": stored.library(), f"usr/share/{name}/tables": bytes(1 << 20)}
-    files |= {f"{LIBDIR}/{name}/rocblas/library/TensileLibrary_a_{gpu}.dat": version.encode().ljust(size) for gpu in ("gfx900", "gfx1030")}
+    files |= {
+        f"{LIBDIR}/{name}/rocblas/library/TensileLibrary_a_{gpu}.dat": version.encode().ljust(size)
+        for gpu in ("gfx900", "gfx1030")
+    }
     distribution.upload(f"lib{name}-dev", {}, version, Source=name, Depends=f"lib{name}1 (= {version})")
     return distribution.upload(f"lib{name}1", files, version, Source=name, Depends=RUNTIME, **fields)
 

@@ -27,7 +27,9 @@ def unsplit(into, version, arch="amd64", data=True, targets=TARGETS):
         f"{directory}/libsample.so.1": library(version, arch, targets),
         "DEBIAN/triggers": b"activate-noawait ldconfig\n",
     }
-    files |= {f"{directory}/rocblas/library/TensileLibrary_a_{gpu}.dat": version.encode() for gpu in targets.split() if data}
+    files |= {
+        f"{directory}/rocblas/library/TensileLibrary_a_{gpu}.dat": version.encode() for gpu in targets.split() if data
+    }
     files[f"usr/share/doc/{N}/copyright"] = b"Public domain\n"
     return make_deb(
         make_tree(into / f"{version}-{arch}-{data}", files, version=version, Architecture=arch, Multi_Arch="same")
@@ -248,7 +250,9 @@ def test_the_output_is_reproducible(tmp_path, kind, epoch):
         f"{LIBDIR}/libsample.so.1": build.two("--offload-compress"),
         f"{LIBDIR}/libcu.so.1": build.cuda_library("sm_80 sm_90"),
     }
-    files |= {f"{LIBDIR}/rocblas/library/TensileLibrary_{name}_gfx900.dat": name.encode() for name in ("B", "a", "é", "a-b")}
+    files |= {
+        f"{LIBDIR}/rocblas/library/TensileLibrary_{name}_gfx900.dat": name.encode() for name in ("B", "a", "é", "a-b")
+    }
     results = []
     for place, order, user, script, env in (
         ("one", 1, 0, "umask 022", {"TZ": "UTC", "PYTHONHASHSEED": "1"}),

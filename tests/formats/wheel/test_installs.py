@@ -143,7 +143,10 @@ def test_the_hint_is_a_pip_command_that_works(stack, tmp_path):
 def test_every_part_of_a_wheel(installer):
     library, program = linking.host(), linking.host("pie")
     parts = ["top.so", "a/b/we:ird$x.so", "x-1.0.data/platlib/p/lib.so", "x-1.0.data/data/lib/libd.so"]
-    data = {f"x-1.0.data/data/share/rocblas/library/TensileLibrary_a_{gpu}.dat": gpu.encode() for gpu in ("gfx900", "gfx1030")}
+    data = {
+        f"x-1.0.data/data/share/rocblas/library/TensileLibrary_a_{gpu}.dat": gpu.encode()
+        for gpu in ("gfx900", "gfx1030")
+    }
     fat = make_wheel(
         "fat", "x", {**dict.fromkeys(parts, library), "x/tool": program, "x-1.0.data/scripts/tool": program, **data}
     )
