@@ -18,7 +18,8 @@ AnyEnum = TypeVar("AnyEnum", bound=StrEnum)
 
 
 def as_path(path: PathArgument) -> Path:
-    if "\0" in os.fspath(path):
+    # Path("") is the current directory, which an unset variable in a script must not name.
+    if "\0" in os.fspath(path) or not os.fspath(path):
         raise ArchsplitError(f"{path!r} is not a path")
     return Path(path)
 

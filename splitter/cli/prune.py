@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,7 +9,7 @@ from splitter.cli.options import AsJson, ConfigFile, DebCompression, Embedded, E
 
 def prune(
     inputs: Annotated[
-        list[Path],
+        list[str],
         typer.Argument(
             metavar="INPUT...", help="Files, directories, wheels, .deb files or folders of those.", show_default=False
         ),

@@ -26,8 +26,10 @@ _CAPABILITIES = "security.capability"
 _FILE_TYPE_BITS = {member_type: bits for bits, member_type in _TYPES.items()}
 
 
-def read_directory(root: Path, without: Callable[[str], bool] = lambda path: False) -> FileTree:
-    """`without` is asked of each path whether to pass over it. The files' contents are not read."""
+def read_directory(
+    root: Path, without: Callable[[str], bool] = lambda path: False, only: str | None = None
+) -> FileTree:
+    """All below `root`, or `only` one file in it, but for the paths that `without` accepts. No content is read."""
     tree = FileTree(str(root))
     top = root.stat()
     first_names: dict[tuple[int, int], str] = {}
@@ -37,7 +39,7 @@ def read_directory(root: Path, without: Callable[[str], bool] = lambda path: Fal
         status = (root / path).lstat() if path else top
         member = _member(root / path, path, status, top)
         if member.type is MemberType.DIRECTORY:
-            children = (os.path.join(path, name) for name in os.listdir(root / path))
+            children = (os.path.join(path, name) for name in ([only] if only else os.listdir(root / path)))
             pending += sorted((child for child in children if not without(child)), key=os.fsencode, reverse=True)
         elif member.content and (first := first_names.setdefault((status.st_dev, status.st_ino), path)) != path:
             member = replace(member, link=first)

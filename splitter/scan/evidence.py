@@ -64,7 +64,7 @@ def evidence_for(path: str, code: Inventory | None, rules: Sequence[DataRule], r
     targets, word = proven_targets(code), gpu_in(path)
     suspected, directory = LOOSE_CODE, directory_of_series(path) if word or targets else ""
     for rule in (rule for rule in rules if word or not rule.needs_gpu):
-        found = _match(rule.in_place, path, root if rule.directories else "")
+        found = _match(rule.in_place, path, root if rule.directories or (rule.shared and rule.is_built_in) else "")
         if found and (targets or not rule.code_only):
             return None if rule.shared else _by_rule(rule, *found, targets)
         # The right name in the wrong place, or on the wrong content.

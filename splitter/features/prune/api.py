@@ -22,6 +22,7 @@ from splitter.base.workers import ProgressListener
 from splitter.config.load import load_config
 from splitter.config.settings import Settings
 from splitter.features.prune import run
+from splitter.features.prune.exclusions import Exclusions
 from splitter.features.prune.options import PruneOptions
 from splitter.features.prune.outcome import Pruned
 from splitter.features.prune.report import others_size, prune_json, prune_lines
@@ -71,17 +72,18 @@ def prune(
     """
     if (in_place and output is not None) or (not in_place and output is None and not dry_run):
         raise ArchsplitError("prune needs either an output or --in-place", "give -o OUTPUT to keep the input as it is")
-    inputs, place = as_paths(source), optional_path(output)
+    inputs, place, patterns = as_paths(source), optional_path(output), as_words(exclude)
     with open_session(jobs, progress) as session:
         flags = Settings(
             compression=as_choice(compression, Compression, "compression"),
             embedded=embedded or None,
-            exclusions=tuple((pattern, True) for pattern in as_words(exclude)),
+            exclusions=tuple((pattern, True) for pattern in patterns),
         )
         listed, settings = required_list(as_words(gpus)), load_config(optional_path(config), flags)
         # A file goes into a directory that exists, or that is written as one.
         is_directory = place and (place.is_dir() or os.fspath(output or "").endswith(("/", "/.")))
         if place and is_directory and not inputs[0].is_dir() and find_inputs(inputs) == inputs[:1]:
             place /= inputs[0].name
-        pruned = run.prune(inputs, place, in_place, PruneOptions(listed, settings, drop_unserved, dry_run), session)
+        options = PruneOptions(listed, settings, drop_unserved, dry_run, Exclusions(patterns))
+        pruned = run.prune(inputs, place, in_place, options, session)
     return PruneResult(pruned.path, pruned.size_before, pruned.size_after, others_size(pruned), pruned.warnings, pruned)

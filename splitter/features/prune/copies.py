@@ -13,6 +13,7 @@ from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.base.text import human_size
 from splitter.features.prune.environment import read_environment
+from splitter.features.prune.history import losses_of, record_with
 from splitter.features.prune.lists import InstalledFiles
 from splitter.features.prune.options import PruneOptions
 from splitter.features.prune.outcome import Pruned, Source
@@ -23,6 +24,7 @@ from splitter.formats.inputs import read_input
 from splitter.formats.installed import NewContent
 from splitter.formats.protocol import Parcel
 from splitter.formats.registry import format_of
+from splitter.store import pruning_record
 
 
 class Copies:
@@ -67,7 +69,7 @@ class Copies:
         """Returns where the copy will be."""
         source = opened.source
         if opened.environment and opened.installed:
-            plan = replace(plan, contents=plan.contents | self._lists(opened, plan))
+            plan = self._with_lists(opened, plan)
         output, stage = (
             top and (top / _name_of(source) if source.label else top) for top in (self._output, self._stage)
         )
@@ -75,14 +77,21 @@ class Copies:
             write_copy(opened, plan, stage, output, self._options, self._session)
         return output
 
-    def _lists(self, opened: OpenInput, plan: PruningPlan) -> dict[str, Span]:
+    def _with_lists(self, opened: OpenInput, plan: PruningPlan) -> PruningPlan:
+        """A tree with such lists is an installation, which may get more packages. So it also gets the record."""
         assert opened.environment and opened.installed
-        root, lists = opened.environment.root, {}
-        for installed, _, content in opened.installed.updates(changes_of(plan, root, self._options.dry_run)):
+        root, tree, gpus = opened.environment.root, opened.package.tree, self._options.gpu_names
+        changes, lists = changes_of(plan, root, self._options.dry_run), {}
+        for installed, _, content in opened.installed.updates(changes):
             path = str(installed.path.relative_to(root))
             lists[path] = Span.of_bytes(content)
             self._result.lists.append(os.path.join(opened.source.label, path))
-        return {path: content for path, content in lists.items() if opened.package.tree.members[path].content}
+        if not lists:
+            return plan
+        losses = list(losses_of(plan, tree, root, root, gpus, changes, opened.installed.lists_by_place()))
+        self._result.records.append(os.path.join(opened.source.label, pruning_record.FILE_NAME))
+        contents = plan.contents | {path: content for path, content in lists.items() if tree.members[path].content}
+        return replace(plan, contents=contents, added={pruning_record.FILE_NAME: record_with(root, losses, gpus)})
 
 
 def changes_of(plan: PruningPlan, root: Path, dry_run: bool) -> dict[str, NewContent | None]:

@@ -35,6 +35,8 @@ class Environment:
     tree: FileTree
     # The paths that were passed over, by the reason.
     passed_over: dict[str, list[str]] = field(default_factory=dict)
+    # The same, and those that are not worth a word.
+    unread: list[str] = field(default_factory=list)
     # What runs that were killed have left.
     journals: list[Path] = field(default_factory=list)
     litter: list[Path] = field(default_factory=list)
@@ -64,14 +66,13 @@ def read_environment(root: Path, only: str | None = None) -> Environment:
         if name == JOURNAL_NAME or name.startswith(STAGED_PREFIX):
             (found.journals if name == JOURNAL_NAME else found.litter).append(Path(place))
             return True
-        if only:
-            return path != only
-        why = _why_passed_over(place, name, device)
+        why = None if only else _why_passed_over(place, name, device)
+        found.unread += [] if why is None else [path]
         if why:
             found.passed_over.setdefault(why, []).append(path)
         return why is not None
 
-    found.tree = read_directory(root, is_passed_over)
+    found.tree = read_directory(root, is_passed_over, only)
     return found
 
 

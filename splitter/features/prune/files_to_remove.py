@@ -53,11 +53,14 @@ def file_sets(files: Sequence[ClassifiedFile], gpus: Sequence[Gpu]) -> list[File
     return list(sets.values())
 
 
-def exceptions(subject: Subject, unwanted: set[str], gpus: Sequence[Gpu]) -> dict[str, tuple[Reason, str]]:
+def exceptions(
+    subject: Subject, unwanted: set[str], gpus: Sequence[Gpu], linked: Mapping[str, str]
+) -> dict[str, tuple[Reason, str]]:
     """Those of the unwanted files that stay. Each has its reason, and the link that needs it if one does."""
     package, members = subject.package, subject.package.tree.members
     witnesses = (path for data in data_sets(subject) for path in _witnesses(members, data, gpus))
     staying = {path: (Reason.WITNESS, "") for path in witnesses if path in unwanted}
+    staying |= {path: (Reason.LINKED_FROM_ELSEWHERE, link) for path, link in linked.items() if path in unwanted}
     ordered, going = sorted(unwanted), unwanted - staying.keys()
     pending = [member for path, member in members.items() if member.type is MemberType.SYMLINK and path not in going]
     while pending:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache
@@ -20,6 +20,7 @@ from splitter.features.prune.history import losses_of, record_with
 from splitter.features.prune.lists import InstalledFiles, read_list
 from splitter.features.prune.options import PruneOptions
 from splitter.features.prune.outcome import Pruned, Source
+from splitter.features.prune.overview import Overview
 from splitter.features.prune.plan import PruningPlan
 from splitter.features.prune.reading import OpenInput, open_environment, open_package
 from splitter.features.prune.swap import (
@@ -64,11 +65,11 @@ def _homes_of(sources: Sequence[Source]) -> dict[Source, Path]:
 class InPlace:
     """Stages the changes of every input, and makes them all when the last has succeeded."""
 
-    def __init__(self, options: PruneOptions, result: Pruned, session: Session) -> None:
+    def __init__(self, overview: Overview, options: PruneOptions, result: Pruned, session: Session) -> None:
         self._options, self._result, self._session = options, result, session
         self._cleanup = ExitStack()
         self._locks, self._staging = Locks(self._cleanup), Staging(self._cleanup)
-        self._installed = InstalledFiles(session.warnings)
+        self._installed = InstalledFiles(session.warnings, overview)
         self._homes: dict[Source, Path] = {}
         # By the directory that each is in.
         self._journals: dict[Path, Journal] = {}
@@ -87,15 +88,17 @@ class InPlace:
         self._homes = _homes_of(sources)
         for path in (source.path for source in sources if source.path.is_dir() and is_package(source.path)):
             raise BadInputError(str(path), "a package's tree is not pruned in place", "write a new one with -o")
-        homes = sorted(set(self._homes.values()))
+        homes = set(self._homes.values())
         try:
-            self._locks.claim([] if self._options.dry_run else homes)
-            for home in homes:
+            self._locks.claim([] if self._options.dry_run else sorted(homes))
+            for home in sorted(homes):
                 require_writable(home / JOURNAL_NAME)
                 for file in (top / JOURNAL_NAME for top in home.parents if top not in homes):
                     if file.is_file():
                         raise BadInputError(str(file.parent), "a run on it was killed", "run that one again first")
                 self._resume([home / JOURNAL_NAME] if (home / JOURNAL_NAME).is_file() else [])
+            beside = {place_of(source.path).parent for source in sources if not source.path.is_dir()}
+            self._sweep(path for directory in homes | beside for path in directory.glob(f"{STAGED_PREFIX}*"))
             yield
             self._commit()
         finally:
@@ -112,7 +115,7 @@ class InPlace:
         environment = self._read_tidily(root, only)
         if not is_directory and is_package(source.path):
             return open_package(source, read_input(source.path, self._session), self._options, self._session)
-        self._installed.add(root, environment.tree, with_those_above=True, also=self._changes)
+        self._installed.add(root, environment.tree, with_those_above=True)
         take_linked_files(environment, self._installed)
         return open_environment(source, environment, self._installed, self._options, self._session)
 
@@ -120,12 +123,13 @@ class InPlace:
         environment = read_environment(root, only)
         if self._resume([file for file in environment.journals if file.parent not in self._journals]):
             environment = read_environment(root, only)
-        home = self._session.scratch.directory.parent
-        outside = [] if self._options.dry_run or home == root else list(home.glob(f"{STAGED_PREFIX}*"))
-        for path in [] if self._options.dry_run else [*environment.litter, *outside]:
+        self._sweep(environment.litter)
+        return environment
+
+    def _sweep(self, litter: Iterable[Path]) -> None:
+        for path in [] if self._options.dry_run else list(litter):
             if not self._staging.owns(path) and not self._session.uses(path):
                 remove_tree(path)
-        return environment
 
     def _resume(self, files: Sequence[Path]) -> bool:
         """Completes the steps of killed runs. Returns whether there were any."""
@@ -141,6 +145,8 @@ class InPlace:
             elif journal.has_begun:
                 with uninterrupted():
                     journal.carry_out()
+                self._session.warnings.append(f"a killed run on {journal.directory} is completed, and not counted here")
+            self._installed.want(list(map(str, journal.places)))
             for place in () if self._options.dry_run else journal.places:
                 content = Span.of_file(place) if place.is_file() else None
                 if content or not os.path.lexists(place):
@@ -182,7 +188,9 @@ class InPlace:
         # A file that was named alone is no tree, and says for itself what it has.
         if changes and (opened.source.path.is_dir() or home != root or (home / pruning_record.FILE_NAME).exists()):
             lists = self._installed.lists_by_place() if plan.removed else {}
-            self._losses[home] += losses_of(plan, root, home, self._options.gpu_names, changes, lists)
+            self._losses[home] += losses_of(
+                plan, opened.package.tree, root, home, self._options.gpu_names, changes, lists
+            )
 
     def _put_file(self, place: Path, old: Member, new: NewContent | None) -> None:
         assert old.content and isinstance(old.content.source, Path)
@@ -206,8 +214,9 @@ class InPlace:
         kept = (status for inode, status in self._links.items() if status.st_nlink > self._unlinked[inode])
         result.still_linked = sum(status.st_size for status in kept)
         lists = list(self._installed.updates(self._changes, self._claim))
-        result.lists += (self._shown(each.path) for each, _, _ in lists)
-        result.records += (self._shown(home / pruning_record.FILE_NAME) for home in self._losses)
+        labels = {source.path.resolve(): source.label for source in self._homes if source.path.is_dir()}
+        result.lists += (_shown(each.path, labels) for each, _, _ in lists)
+        result.records += (_shown(home / pruning_record.FILE_NAME, labels) for home in self._losses)
         if dry_run:
             return
         interim = []
@@ -255,12 +264,11 @@ class InPlace:
             new_file("", b"", source_date_epoch() or FIXED_TIME), owner_on_disk=(status.st_uid, status.st_gid)
         )
 
-    def _shown(self, place: Path) -> str:
-        """Below its input, if it lies in one."""
-        for source in self._homes:
-            if source.path.is_dir() and place.is_relative_to(root := source.path.resolve()):
-                return os.path.join(source.label, place.relative_to(root))
-        return str(place)
+
+def _shown(place: Path, labels: Mapping[Path, str]) -> str:
+    """Below its input, if it lies in one. `labels` are those of the inputs that are directories."""
+    root = next((root for root in place.parents if root in labels), None)
+    return os.path.join(labels[root], place.relative_to(root)) if root else str(place)
 
 
 def _rename(moves: Sequence[tuple[Path, Path]]) -> None:

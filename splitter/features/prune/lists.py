@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from splitter.base import limits
 from splitter.base.errors import BadInputError
 from splitter.base.span import Span
+from splitter.features.prune.overview import Overview
 from splitter.formats.installed import InstalledList, NewContent
 from splitter.formats.registry import INSTALLED_LISTS
 from splitter.store.layout import OWN_DIRECTORY, is_manifest
@@ -65,10 +66,14 @@ class Listing:
 class InstalledFiles:
     """The lists of every installer that has files below some directories."""
 
-    def __init__(self, warnings: list[str]) -> None:
-        self._warnings = warnings
+    def __init__(self, warnings: list[str], overview: Overview | None = None) -> None:
+        self._warnings, overview = warnings, overview or Overview()
         self._listings: dict[Path, Listing] = {}
-        self._roots: set[Path] = set()
+        # A list is read once, for all the inputs: for these directories, and the places outside them that matter.
+        self._prefixes = {os.path.join(root, "") for root in overview.roots}
+        self._wanted: set[str] = set()
+        self._names = {os.fsencode(name) for name in (OWN_DIRECTORY, *overview.names)}
+        self._searched: set[tuple[type[InstalledList], Path]] = set()
         # The manifests of split packages that any list names, wherever they lie.
         self.manifests: set[str] = set()
 
@@ -76,28 +81,39 @@ class InstalledFiles:
         """One list may vouch for another, as conda's does for a RECORD. That other one comes first."""
         return iter(sorted(self._listings.values(), key=lambda each: INSTALLED_LISTS.index(type(each.list))))
 
-    def add(self, root: Path, tree: FileTree, with_those_above: bool, also: Collection[str] = ()) -> None:
-        """Takes in the lists for the files of a tree, which lies at `root`, and for the places in `also`."""
-        prefix, wanted = os.path.join(root, ""), set(also)
-        looks_above = with_those_above and root not in self._roots
-        self._roots.add(root)
+    def want(self, places: Collection[str]) -> None:
+        """Makes the next `add` also take in the lists for these places, where there may be no file any more."""
+        self._wanted.update(places)
+        self._names.update(os.fsencode(os.path.basename(place)) for place in places)
+        self._searched.clear()
+
+    def add(self, root: Path, tree: FileTree, with_those_above: bool) -> None:
+        """Takes in the lists for the files of a tree, which lies at `root`."""
+        self._prefixes.add(os.path.join(root, ""))
         files = (path for path, member in tree.members.items() if member.type is not MemberType.DIRECTORY)
-        names = {os.fsencode(os.path.basename(path)) for path in (*files, *also)} | {os.fsencode(OWN_DIRECTORY)}
-        unconcerned: set[tuple[Path, str]] = set()
+        self._names.update(os.fsencode(os.path.basename(path)) for path in files)
+        prefixes, concerned = tuple(self._prefixes), dict[tuple[Path, str], bool]()
 
         def matters(place: str) -> bool:
-            return place.startswith(prefix) or place in wanted
+            return place.startswith(prefixes) or place in self._wanted
 
         for kind in INSTALLED_LISTS:
-            found = dict(_lists_in(kind, root, tree)) | (dict(_lists_above(kind, root)) if looks_above else {})
+            tops = [top for top in (root, *root.parents) if with_those_above and (kind, top) not in self._searched]
+            self._searched.update((kind, top) for top in tops)
+            found = dict(_lists_in(kind, root, tree)) | dict(_lists_above(kind, tops))
             resolvers = {base: Resolver(base, root) for base in set(found.values())}
             for path, base in found.items():
-                # The machine's own dpkg has thousands of lists, so a package's others are not read after its first.
+                # The machine's own dpkg has thousands of lists. A package's first names all its files, so it decides.
                 package = path.parent, path.stem
-                if package not in unconcerned and not self._read(kind, path, base, resolvers[base], names, matters):
-                    unconcerned.add(package)
-            wanted.update(map(str, self._listings))
-            names.update(os.fsencode(path.name) for path in self._listings if not path.is_relative_to(root))
+                if concerned.get(package, True):
+                    concerned.setdefault(package, self._read(kind, path, base, resolvers[base], matters))
+            own = found.keys() & self._listings.keys()
+            self._names.update(os.fsencode(path.name) for path in own)
+            # A list of a later kind may vouch for these, and so must be read again.
+            if outside := [str(path) for path in own if not matters(str(path))]:
+                self._wanted.update(outside)
+                later = INSTALLED_LISTS[INSTALLED_LISTS.index(kind) + 1 :]
+                self._searched = {each for each in self._searched if each[0] not in later}
 
     def _read(
         self,
@@ -105,7 +121,6 @@ class InstalledFiles:
         path: Path,
         base: Path,
         resolver: Resolver,
-        names: set[bytes],
         matters: Callable[[str], bool],
     ) -> bool:
         """Returns whether it names anything that matters."""
@@ -113,7 +128,7 @@ class InstalledFiles:
         try:
             installed = kind(path, base, read_list(resolver.behind(str(path))))
             by_directory = defaultdict(list)
-            for name in installed.paths() if installed.may_name(names) else ():
+            for name in installed.paths() if installed.may_name(self._names) else ():
                 by_directory[name[: name.rfind("/") + 1]].append(name)
             for directory, paths in by_directory.items():
                 found = resolver.directory(directory if directory.startswith("/") else start + directory)
@@ -174,10 +189,9 @@ def _lists_in(kind: type[InstalledList], root: Path, tree: FileTree) -> Iterable
                 yield file, file.parents[pattern.count("/")]
 
 
-def _lists_above(kind: type[InstalledList], root: Path) -> Iterable[tuple[Path, Path]]:
-    """Those that may name the files of a part of an installation, such as site-packages/torch."""
-    parents = (root, *root.parents)
+def _lists_above(kind: type[InstalledList], tops: Iterable[Path]) -> Iterable[tuple[Path, Path]]:
+    """Those that may name the files of a part of an installation, given the directories above that part."""
     bases = {
-        base.resolve() for top in parents for each in kind.bases for base in ([top] if each == "." else top.glob(each))
+        base.resolve() for top in tops for each in kind.bases for base in ([top] if each == "." else top.glob(each))
     }
     return ((path, base) for base in sorted(bases) for pattern in kind.patterns for path in sorted(base.glob(pattern)))

@@ -1,8 +1,9 @@
 """What the user has asked of `prune`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from splitter.config.settings import Config
+from splitter.features.prune.exclusions import Exclusions
 from splitter.gpu.lists import GpuList
 
 
@@ -13,6 +14,7 @@ class PruneOptions:
     # Whether a library that has nothing for these GPUs loses its code too.
     drop_unserved: bool = False
     dry_run: bool = False
+    exclusions: Exclusions = field(default_factory=Exclusions)
 
     @property
     def gpu_names(self) -> list[str]:

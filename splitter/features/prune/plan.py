@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from splitter.base.choices import Verdict
@@ -24,8 +24,9 @@ from splitter.gpu.devices import Gpu, in_order
 from splitter.gpu.picks import fits
 from splitter.gpu.targets import Target, parse_target, target_ids
 from splitter.scan.classify import ClassifiedFile, FileKind
-from splitter.scan.inventory import Inventory
-from splitter.tree import FileTree, MemberType, in_archive_order
+from splitter.scan.evidence import why_not_data
+from splitter.scan.inventory import Carrier, Inventory
+from splitter.tree import FileTree, MemberType, in_archive_order, new_file
 
 _MOST_TARGETS = 6
 
@@ -44,10 +45,12 @@ class PruningPlan:
     leftovers: list[Leftover] = field(default_factory=list)
     # What `check` would say of the files that serve the GPUs only in part.
     gaps: list[str] = field(default_factory=list)
+    # The files that a copy gains.
+    added: dict[str, bytes] = field(default_factory=dict)
 
     def applied_to(self, original: FileTree) -> FileTree:
         """A file's names stay hard links to each other if they all change, or all do not."""
-        gone = self.removed.union(self.emptied)
+        gone = self.removed.union(self.emptied, self.added)
         members = (
             replace(member, content=self.contents[path], link=f"{member.inode}\0") if path in self.contents else member
             for path, member in original.members.items()
@@ -56,6 +59,8 @@ class PruningPlan:
         tree = FileTree(original.origin)
         for member in in_archive_order(members):
             tree.add(member, like=original)
+        for path, content in self.added.items():
+            tree.add(new_file(path, content, original.newest_time))
         return tree
 
     def size_after(self, tree: FileTree) -> int:
@@ -64,14 +69,14 @@ class PruningPlan:
 
 
 class Planner:
-    """Looks at one input. `plan` then needs one fact about all the inputs together."""
+    """Looks at one input. `apart` are the paths that must stay as they are, each with its reason."""
 
-    def __init__(self, subject: Subject, pinned: Collection[str], options: PruneOptions, session: Session) -> None:
+    def __init__(self, subject: Subject, apart: Mapping[str, Reason], options: PruneOptions, session: Session) -> None:
         self.subject, self._options, self._session = subject, options, session
         self._gpus, self._plan = options.listed.gpus, PruningPlan()
         self._files = [file for file in subject.classified if not file.holder and file.kind is not FileKind.SPLIT]
         members = subject.package.tree.members
-        self._pinned = {members[path].inode for path in pinned if path in members}
+        self._apart = {members[path].inode: reason for path, reason in apart.items() if path in members}
         self._sets = file_sets(self._files, self._gpus)
         named_as_data = {file.member.inode for file in self._files if file.data and not is_fat(file)}
         self._libraries = [
@@ -111,10 +116,11 @@ class Planner:
     def depends_on_main_library(self) -> bool:
         return not self._options.drop_unserved and any(each.is_unserved and not each.is_library for each in self._sets)
 
-    def plan(self, main_library_is_served: bool) -> PruningPlan:
-        """Where even the main library has nothing for the GPUs, they are most likely the wrong ones.
+    def plan(self, main_library_is_served: bool, linked: Mapping[str, str]) -> PruningPlan:
+        """Both arguments are about all the inputs together. `linked` are the paths that others' symlinks lead to.
 
-        A directory of loose code that has nothing for them then stays too.
+        Where even the main library has nothing for the GPUs, they are most likely the wrong ones. A directory of loose
+        code that has nothing for them then stays too.
         """
         unwanted: dict[str, ClassifiedFile] = {}
         for each in self._sets:
@@ -122,7 +128,7 @@ class Planner:
                 self._leave_set(each)
             else:
                 unwanted |= {file.path: file for file in each.unwanted if not self._is_set_apart(file, _size_of(file))}
-        self._remove(unwanted)
+        self._remove(unwanted, linked)
         settled = {file.path for each in self._sets for file in each.unwanted}
         self._rewrite([(file, inventory) for file, inventory in self._libraries if file.path not in settled])
         self._note_the_rest()
@@ -145,14 +151,15 @@ class Planner:
 
     def _is_set_apart(self, file: ClassifiedFile, others_size: int) -> bool:
         """Notes it if so."""
-        reason = Reason.EXCLUDED if file.excluded else Reason.PINNED if file.member.inode in self._pinned else None
+        reason = Reason.EXCLUDED if file.excluded else self._apart.get(file.member.inode)
         if reason and others_size:
             self._leave(file.path, others_size, reason)
         return bool(reason)
 
-    def _remove(self, unwanted: dict[str, ClassifiedFile]) -> None:
+    def _remove(self, unwanted: dict[str, ClassifiedFile], linked: Mapping[str, str]) -> None:
         plan, package = self._plan, self.subject.package
-        for path, (reason, link) in exceptions(self.subject, set(unwanted), self._gpus).items() if unwanted else ():
+        staying = exceptions(self.subject, set(unwanted), self._gpus, linked) if unwanted else {}
+        for path, (reason, link) in staying.items():
             self._leave(path, _size_of(unwanted.pop(path)), reason, link=link)
         plan.removed.update(unwanted)
         plan.lost |= {path: _targets_of(file) for path, file in unwanted.items()}
@@ -178,6 +185,11 @@ class Planner:
         for file, inventory in libraries:
             pruner = self._pruner()
             if self._is_set_apart(file, pruner.others_size(inventory)):
+                continue
+            why = why_not_data(inventory) if inventory.carrier in (Carrier.CONTAINER, Carrier.CODE_OBJECT) else None
+            if why and (why is Reason.OTHER_DATA or inventory.carrier is Carrier.CODE_OBJECT):
+                if size := pruner.others_size(inventory):
+                    self._leave(file.path, size, why, holder="it")
                 continue
             if not self._options.drop_unserved and not pruner.serves(inventory):
                 self._leave_unserved(file.path, _code_size(inventory), _targets_of(file))
@@ -210,6 +222,7 @@ class Planner:
     def _gaps(self) -> Iterator[str]:
         judge, subject = Judge(Settings(allow=(Verdict.JIT,))), self.subject
         named = {left.path for left in self._plan.leftovers if left.reason is Reason.UNSERVED} | self._plan.removed
+        named.update(file.path for file in self._files if file.data and not is_fat(file))
         files = [file for file in subject.files if not file.holder and not file.split and file.path not in named]
         served = self.served_gpus
         cells = [(f.path, judge.file(f, gpu)) for f in files for gpu in served if gpu.vendor in f.vendors]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from splitter.base.errors import already_split
+from splitter.base.reasons import Reason
 from splitter.base.session import Session
 from splitter.features.check.subjects import read_subjects
 from splitter.features.prune.environment import Environment, set_apart
@@ -34,19 +35,26 @@ def open_package(source: Source, package: Package, options: PruneOptions, sessio
     (subject,) = read_subjects(SplitSet([package]), options.config, session.scratch, [])
     if any(file.split for file in subject.files if not file.holder):
         raise already_split(package.origin)
-    return OpenInput(source, package, Planner(subject, format_of(package).pinned_files(package), options, session))
+    excluded = options.exclusions.among(package.tree.members, source.path.parent if package.bare else source.path)
+    apart = dict.fromkeys(format_of(package).pinned_files(package), Reason.PINNED) | dict.fromkeys(
+        excluded, Reason.EXCLUDED
+    )
+    return OpenInput(source, package, Planner(subject, apart, options, session))
 
 
 def open_environment(
     source: Source, environment: Environment, installed: InstalledFiles, options: PruneOptions, session: Session
 ) -> OpenInput:
-    require_code_left(environment, source.path, options.listed.gpus)
+    require_code_left(environment, source.path, options.listed)
+    paths = (*environment.tree.members, *environment.unread)
+    excluded = options.exclusions.among(paths, source.path if source.path.is_dir() else source.path.parent)
     whole = _as_package(environment, source.path)
     set_apart(environment, installed)
     package = _as_package(environment, source.path)
     (subject,) = read_subjects(SplitSet([package]), options.config, session.scratch, [])
     environment.split_packages += (file.path for file in subject.files if file.split)
-    return OpenInput(source, whole, Planner(subject, environment.pinned, options, session), environment, installed)
+    apart = dict.fromkeys(environment.pinned, Reason.PINNED) | dict.fromkeys(excluded, Reason.EXCLUDED)
+    return OpenInput(source, whole, Planner(subject, apart, options, session), environment, installed)
 
 
 def _as_package(environment: Environment, origin: Path) -> Package:

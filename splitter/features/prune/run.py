@@ -14,6 +14,7 @@ from splitter.features.prune.copies import Copies
 from splitter.features.prune.in_place import InPlace, place_of
 from splitter.features.prune.options import PruneOptions
 from splitter.features.prune.outcome import Pruned, PrunedInput, Source
+from splitter.features.prune.overview import overview_of
 from splitter.features.prune.plan import PruningPlan
 from splitter.features.prune.reading import OpenInput
 from splitter.features.prune.swap import STAGED_PREFIX
@@ -31,11 +32,15 @@ def prune(
     """Takes the inputs one at a time, so that scratch space follows the largest. Nothing changes unless all succeed."""
     sources = _sources(given, in_place)
     result = Pruned(output or given[0], options.gpu_names, in_place, options.dry_run)
-    writer = InPlace(options, result, session) if in_place else Copies(output, options, result, session)
+    overview = overview_of([place_of(source.path) for source in sources])
+    writer = InPlace(overview, options, result, session) if in_place else Copies(output, options, result, session)
     stack = _Stack(options, ", ".join(map(str, given)))
 
     def finish(opened: OpenInput) -> None:
-        plan = opened.planner.plan(main_library_is_served=stack.main_library[1])
+        top, members = opened.environment and opened.environment.root, opened.package.tree.members
+        places = {path: os.path.join(top, path) for path in members} if top and overview.linked else {}
+        linked = {path: overview.linked[place] for path, place in places.items() if place in overview.linked}
+        plan = opened.planner.plan(stack.main_library[1], linked)
         stack.gaps += (os.path.join(opened.source.label, gap) for gap in plan.gaps)
         if not in_place and not opened.source.label:
             _require_gain(opened, plan)
@@ -49,6 +54,7 @@ def prune(
                 own.enter_context(session.scratch_space(parent, STAGED_PREFIX) if parent else session.scratch_space())
                 stack.add(opened := writer.open(source))
                 if source is sources[-1]:
+                    options.exclusions.require_matched()
                     stack.require_code()
                 elif opened.planner.depends_on_main_library:
                     waiting.append(opened)
@@ -57,7 +63,8 @@ def prune(
                 finish(opened)
         for opened in waiting:
             finish(opened)
-    result.inputs.sort(key=lambda each: sources.index(each.source))
+    positions = {source: position for position, source in enumerate(sources)}
+    result.inputs.sort(key=lambda each: positions[each.source])
     result.warnings = (*session.warnings, *stack.warnings())
     return result
 
@@ -139,7 +146,7 @@ class _Stack:
         yield from self._options.config.unused_tables(self._packages)
         if lacking := [gpu.name for gpu in self._options.listed.gpus if gpu not in self._served]:
             yield f"{self._name} has no code for {' '.join(lacking)}"
-        yield from _first_few(self.gaps, "such gap", "`archsplit check` lists them, and pruning has caused none")
+        yield from _first_few(self.gaps, "such gap", "`archsplit check` lists them, and this run has caused none")
         yield from _first_few(self._unread, "file", "`archsplit inspect` lists what is not read, all of which stays")
         yield from self._passing_over()
         if self._split:

@@ -20,6 +20,8 @@ from splitter.tree import Member, safe_path
 # Of the new files while they wait beside the old ones.
 STAGED_PREFIX = f"{PREFIX}new-"
 JOURNAL_NAME = f"{PREFIX}journal"
+# Each takes an open file, of which a process may have as few as 1,024.
+_MOST_LOCKS = 50
 
 
 class Locks:
@@ -31,6 +33,8 @@ class Locks:
 
     def claim(self, directories: Collection[Path]) -> None:
         """Raises if another run is at work in one of them, above one or below one."""
+        if len(directories) > _MOST_LOCKS:
+            directories = [Path(os.path.commonpath(list(directories)))]
         for directory in directories:
             self._lock(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
         for parent in {parent for directory in directories for parent in directory.parents}:

@@ -7,6 +7,7 @@ from splitter.base.checksum import checksum_of
 from splitter.base.findings import Finding, FindingKind
 from splitter.base.span import Span, same_bytes, zeros
 from splitter.elf.host import Host
+from splitter.elf.reader import Elf
 from splitter.elf.second_opinion import View, own_view, reader_name
 
 # The rewrite changes or moves these. Everything else must be where it was, and as it was.
@@ -63,16 +64,34 @@ def host_findings(
     yield from _export_findings(original, changed, before.exports ^ after.exports, is_split=bool(added_needs))
 
 
-def _keeps_appended_data(original: Host, changed: Span) -> bool:
-    """Whatever follows all that the headers describe still ends the file, at the same place in a page of any size."""
-    elf, span = original.elf, original.elf.span
+def unloaded_findings(before: Elf, after: Elf) -> Iterator[Finding]:
+    """For a pruned file: the sections that are not loaded are all there, and nothing has been appended."""
+    sections = {section.name: section for section in after.sections}
+    for old in (each for each in before.sections if each.in_file and not each.loaded and each.name != ".shstrtab"):
+        new = sections.get(old.name)
+        # Containers move within their section, and their symbols with them.
+        is_fixed = old.sh_type != "SHT_SYMTAB" and sum(each.name == old.name for each in before.sections) == 1
+        if not new or (is_fixed and not same_bytes(before.content(old), after.content(new))):
+            yield Finding(FindingKind.HOST, after.span.name, f"section {old.name} is gone, or is not the original's")
+    if _appended_data(after) and not _appended_data(before):
+        yield Finding(FindingKind.HOST, after.span.name, "data has been appended to it")
+
+
+def _appended_data(elf: Elf) -> Span | None:
+    """Whatever follows all that the headers describe, unless that is a little padding."""
     ends = [section.end_offset for section in elf.sections if section.in_file]
     ends += [
         elf.header.e_shoff + elf.header.e_shentsize * len(elf.sections),
         *(s.p_offset + s.p_filesz for s in elf.loads),
     ]
-    appended = span.after(min(max(ends), span.size))
-    if appended.size <= _LONGEST_PADDING and appended.skip_zeros(0) == appended.size:
+    appended = elf.span.after(min(max(ends), elf.span.size))
+    return None if appended.size <= _LONGEST_PADDING and appended.skip_zeros(0) == appended.size else appended
+
+
+def _keeps_appended_data(original: Host, changed: Span) -> bool:
+    """It still ends the file, at the same place in a page of any size."""
+    span, appended = original.elf.span, _appended_data(original.elf)
+    if not appended:
         return True
     is_aligned = appended.size <= changed.size and (span.size - changed.size) % _LARGEST_PAGE == 0
     return is_aligned and same_bytes(appended, changed.after(changed.size - appended.size))

@@ -127,3 +127,9 @@ def _diversions(tree: FileTree, base: str, path: str) -> dict[str, str]:
     )
     text = os.fsdecode(member.content.head(limits.METADATA_SIZE.most)) if member and member.content else ""
     return {old: new for old, new, owner in re.findall(r"/(.*)\n/(.*)\n(.*)\n", text) if owner != package}
+
+
+def conffiles_in(root: FileTree) -> set[str]:
+    """The paths that the dpkg of an installed system leaves to the user."""
+    lists = (file for member, file in root.files() if re.fullmatch(r"var/lib/dpkg/info/.*\.conffiles", member.path))
+    return {line.strip().lstrip("/") for file in lists for line in os.fsdecode(file.read()).split("\n")}

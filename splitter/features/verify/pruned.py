@@ -13,7 +13,7 @@ from splitter.config.settings import Config
 from splitter.elf.reader import MAGIC
 from splitter.elf.second_opinion import second_views
 from splitter.features.verify.files import member_findings
-from splitter.features.verify.lists import is_list, list_findings
+from splitter.features.verify.lists import conffiles_in, is_list, list_findings
 from splitter.features.verify.pruned_file import PrunedProof
 from splitter.features.verify.removals import RemovalProof, file_behind
 from splitter.features.verify.run import Tally
@@ -97,6 +97,7 @@ def _with_linked_files(before: Package, after: Package) -> Package:
 
 def _missing_findings(before: Package, after: Package, proof: RemovalProof, session: Session) -> Iterator[Finding]:
     old, new, pinned = before.tree.members, after.tree.members, format_of(before).pinned_files(before)
+    pinned |= conffiles_in(before.tree)
 
     def objection(member: Member) -> str | None:
         if member.type is MemberType.DIRECTORY:
@@ -117,6 +118,8 @@ def _verify_remaining(before: Package, after: Package, listed: GpuList, session:
     pairs = {path: (a, b) for path in old if path in new and (a := old[path].content) and (b := new[path].content)}
     verdicts = session.workers.map("Comparing files", lambda pair: same_bytes(*pair), pairs.values())
     changed = {path for path, is_same in zip(pairs, verdicts, strict=True) if not is_same}
+    for path in sorted(changed & (format_of(before).pinned_files(before) | conffiles_in(before.tree))):
+        tally.findings.append(Finding(FindingKind.DAMAGE, path, "it has changed, but its package needs it as it was"))
     # The names of one file stay linked, but a cache that had one of them keeps the old bytes.
     first_names: dict[tuple[str, bool], str] = {}
     firsts = {path: first_names.setdefault((old[path].inode, path in changed), path) for path in pairs}

@@ -19,7 +19,7 @@ from splitter.elf.images import COUNT
 from splitter.elf.reader import RELOCATION, WORD, Elf, Section
 from splitter.elf.second_opinion import View, second_views
 from splitter.features.verify.grounds import targets_if_only_code
-from splitter.features.verify.host import host_findings, in_memory
+from splitter.features.verify.host import host_findings, in_memory, unloaded_findings
 from splitter.features.verify.picks import possible_picks
 from splitter.features.verify.removals import could_run
 from splitter.gpu.devices import Gpu
@@ -119,6 +119,7 @@ class PrunedProof:
             if replace(table, count=count) != (after.image_table or replace(table, count=0)):
                 yield Finding(FindingKind.DAMAGE, pruned.name, "OpenMP's table does not list the images that it has")
         yield from host_findings(before, pruned, view, [], excepted)
+        yield from unloaded_findings(before.elf, after.elf)
         assert view
         for blob in blobs:
             yield from self._blob(blob, after, view)

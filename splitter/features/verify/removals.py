@@ -40,8 +40,8 @@ class RemovalProof:
         named = self._named_gpus(path, is_code, is_directory=bool(end and end.type is MemberType.DIRECTORY))
         if named is None:
             return None if is_code else "nothing proves that it is another GPU's"
-        users = [gpu.name for gpu in self.gpus if not named or gpu.tag in {each.tag for each in named}]
-        return f"it is there for {' '.join(users)}" if users else None
+        users = [gpu.name for gpu in self.gpus if gpu.tag in {each.tag for each in named}]
+        return None if named and not users else f"it is there for {' '.join(users) or 'every GPU'}"
 
     def _named_gpus(self, path: str, is_code: bool, is_directory: bool) -> Sequence[Gpu] | None:
         """Those that the configuration or a known library ties the path to, if either does. Empty if all share it."""
@@ -54,7 +54,7 @@ class RemovalProof:
                 if rule.code_only and not rule.shared and not rule.gpus:
                     return None
                 return () if rule.shared else rule.gpus or parse_gpus([match["gpu"]])
-        if is_shared(path):
+        if any(map(is_shared, places)):
             return ()
         name = next(filter(None, (gpu_that_opens(place, is_directory) for place in places)), None)
         return parse_gpus([name]) if name else None
