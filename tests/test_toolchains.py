@@ -48,7 +48,7 @@ def test_each_gpu_of_a_concatenated_entry_is_served(tmp_path):
     assert extracted(library)["sm_80", sha256(b"      80")] == 1
     assert verdicts(library, status=0) == dict.fromkeys(["sm_75", "sm_80", "sm_90", "sm_120"], "native")
     assert {"sm_75", "sm_86", "sm_90", "sm_120"} <= claims(splits_and_joins(library, tmp_path))
-    assert "--concat" in archsplit("prune", library, "--gpu", "9.0", "-o", "pruned.so").stderr
+    assert "--concat" in archsplit("prune", library, "--gpu", "9.0", "-o", "pruned.so").stdout
     assert inspected("pruned.so") == {"sm_75": 1, "sm_80": 1, "sm_90": 1}
 
 

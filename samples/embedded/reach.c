@@ -20,7 +20,7 @@ static const struct {
 
 /* Rows of a table, for blobs in writable data with other data between them, as in cuBLASLt. */
 INCLUDE(".data", row0);
-__asm__(".pushsection .data\nbetween: .long 42\n.popsection");
+__asm__(".pushsection .data\n.balign 4\nbetween: .long 42\n.popsection");
 INCLUDE(".data", row1);
 INCLUDE(".data", row2);
 extern int between __attribute__((visibility("hidden")));

@@ -126,7 +126,7 @@ def _zip_items(span: Span) -> Iterator[_Item]:
     with zipfile.ZipFile(SpanFile(span)) as opened:
         limits.MEMBERS.check(len(opened.infolist()), span.name)
         limits.PACKAGE_SIZE.check(sum(info.file_size for info in opened.infolist()), span.name)
-        for info in (info for info in opened.infolist() if not info.is_dir()):
+        for info in (info for info in opened.infolist() if not info.filename.endswith("/")):
             with opened.open(info) as file:
                 if stat.S_ISLNK(info.external_attr >> 16):
                     target = file.read(limits.PATH_LENGTH.most).decode(errors="surrogateescape")

@@ -22,7 +22,7 @@ big = ["gfx900", "gfx1030"]
 patterns = ["tuning/{gpu}.json"]
 
 [[data]]
-patterns = ["keep_*.dat"]
+patterns = ["TensileLibrary_keep_*.dat"]
 shared = true
 
 [file."special.bin"]
@@ -31,7 +31,7 @@ gpus = "gfx1100, gfx1101"
 [package.libsample1]
 by = "family"
 
-[package.libsample1.file."old_gfx803.dat"]
+[package.libsample1.file."TensileLibrary_old_gfx803.dat"]
 exclude = false
 
 [package.libother1]
@@ -41,7 +41,13 @@ exclude = ["**"]
 
 @pytest.fixture
 def configurable(tmp_path):
-    names = ["a_gfx803.dat", "old_gfx803.dat", "keep_gfx906.dat", "a_gfx906.dat", "special.bin"]
+    names = [
+        "TensileLibrary_a_gfx803.dat",
+        "TensileLibrary_old_gfx803.dat",
+        "TensileLibrary_keep_gfx906.dat",
+        "TensileLibrary_a_gfx906.dat",
+        "special.bin",
+    ]
     files = {f"{ROCBLAS}/{name}": name.encode() for name in names} | {"usr/share/tuning/gfx1200.json": b"{}"}
     return make_tree(tmp_path / "tree", files | {f"{LIBDIR}/libsample.so.1": build.two()})
 
@@ -50,16 +56,16 @@ def test_settings_and_their_precedence(configurable, tmp_path):
     (tmp_path / "archsplit.toml").write_text(CONFIG)
     assert {os.path.basename(path): home for path, home in homes(configurable, tmp_path / "out").items()} == {
         "libsample.so.1": None,
-        "a_gfx803.dat": None,
-        "old_gfx803.dat": "gfx8",
-        "keep_gfx906.dat": None,
-        "a_gfx906.dat": "gfx9",
+        "TensileLibrary_a_gfx803.dat": None,
+        "TensileLibrary_old_gfx803.dat": "gfx8",
+        "TensileLibrary_keep_gfx906.dat": None,
+        "TensileLibrary_a_gfx906.dat": "gfx9",
         "special.bin": "gfx11",
         "gfx1200.json": "gfx12",
     }
     assert control_of(tmp_path / "out/libsample1-big")["X-Archsplit-Targets"] == "gfx900 gfx1030"
     flagged = split_trees(
-        configurable, tmp_path / "flagged", "--by", "target", "--exclude", "old_*", "--exclude", "*.bin"
+        configurable, tmp_path / "flagged", "--by", "target", "--exclude", "*_old_*", "--exclude", "*.bin"
     )
     assert families_of(flagged) == {"big", "gfx906", "gfx1200"}
 

@@ -70,10 +70,10 @@ def test_data_alone_needs_no_loader_and_warns_of_held_back_updates(tmp_path):
 def test_content_outranks_the_name(tmp_path):
     several = formats.section_bytes(build.hip_object("offset", "gfx900 gfx1030"), ".hip_fatbin")
     files = {
-        "a_gfx900.hsaco": (code_object("gfx1030"), "gfx10"),
-        "b_gfx900.co": (formats.make_ccob(several, 2, "zstd"), None),
-        "c_gfx900.co": (b"CCOB, but nothing that can be read", "gfx9"),
-        "d_gfx1100.co": (code_object("gfx11-generic"), "gfx11"),
+        "TensileLibrary_a_gfx900.hsaco": (code_object("gfx1030"), "gfx10"),
+        "TensileLibrary_b_gfx900.co": (formats.make_ccob(several, 2, "zstd"), None),
+        "TensileLibrary_c_gfx900.co": (b"CCOB, but nothing that can be read", "gfx9"),
+        "TensileLibrary_d_gfx1100.co": (code_object("gfx11-generic"), "gfx11"),
         "hipblasltTransform.hsaco": (code_object("gfx908"), None),
     }
     tree = make_tree(tmp_path / "tree", {f"{ROCBLAS}/{name}": content for name, (content, _) in files.items()})
@@ -81,28 +81,31 @@ def test_content_outranks_the_name(tmp_path):
     report = archsplit_json("split", tree, "--dry-run")
     assert [os.path.basename(left["path"]) for left in report["originals"][0]["left"]] == [
         "hipblasltTransform.hsaco",
-        "b_gfx900.co",
+        "TensileLibrary_b_gfx900.co",
     ]
-    assert "a_gfx900.hsaco is named for gfx900 but holds code for gfx1030" in report["warnings"][0]
+    assert "TensileLibrary_a_gfx900.hsaco is named for gfx900 but holds code for gfx1030" in report["warnings"][0]
 
 
 def test_no_link_is_left_dangling(tmp_path):
     files = {
-        "a_gfx1030.dat": (b"a", "gfx10"),
-        "a_gfx1031.dat": ("a_gfx1030.dat", "gfx10"),
-        "b_gfx900.dat": (b"b", None),
-        "default.dat": ("b_gfx900.dat", None),
-        "c_gfx906.dat": (b"c", None),
-        "c_gfx1100.dat": (f"/{ROCBLAS}/c_gfx906.dat", "gfx11"),
-        "d_gfx908.dat": (b"d", None),
-        "e_gfx942.dat": (b"e", "gfx9"),
-        "gfx1200/f.dat": (b"f", "gfx12"),
+        "TensileLibrary_a_gfx1030.dat": (b"a", "gfx10"),
+        "TensileLibrary_a_gfx1031.dat": ("TensileLibrary_a_gfx1030.dat", "gfx10"),
+        "TensileLibrary_b_gfx900.dat": (b"b", None),
+        "default.dat": ("TensileLibrary_b_gfx900.dat", None),
+        "TensileLibrary_c_gfx906.dat": (b"c", None),
+        "TensileLibrary_c_gfx1100.dat": (f"/{ROCBLAS}/TensileLibrary_c_gfx906.dat", "gfx11"),
+        "TensileLibrary_d_gfx908.dat": (b"d", None),
+        "TensileLibrary_e_gfx942.dat": (b"e", "gfx9"),
+        "gfx1200/TensileLibrary_f.dat": (b"f", "gfx12"),
         "gfx1201": ("gfx1200", "gfx12"),
-        "gfx803/g.dat": (b"g", None),
+        "gfx803/TensileLibrary_g.dat": (b"g", None),
         "default": ("gfx803", None),
     }
     tree = make_tree(tmp_path / "tree", {f"{ROCBLAS}/{name}": content for name, (content, _) in files.items()})
-    for old, new, home in (("d_gfx908.dat", "d_gfx1010.dat", None), ("e_gfx942.dat", "e_gfx950.dat", "gfx9")):
+    for old, new, home in (
+        ("TensileLibrary_d_gfx908.dat", "TensileLibrary_d_gfx1010.dat", None),
+        ("TensileLibrary_e_gfx942.dat", "TensileLibrary_e_gfx950.dat", "gfx9"),
+    ):
         os.link(tree / ROCBLAS / old, tree / ROCBLAS / new)
         files[new] = (None, home)
     assert homes(tree, tmp_path / "out") == {f"{ROCBLAS}/{name}": home for name, (_, home) in files.items()}

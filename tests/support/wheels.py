@@ -121,7 +121,9 @@ class Environment:
                     assert (digest.rstrip("="), int(size)) == (f"sha256={found.rstrip('=')}", path.stat().st_size), name
         own = sorted(path for path in listed if path.is_relative_to(self.site))
         assert own
-        assert not complete or set(own) == {path for path in self.site.rglob("*") if path.is_file()}
+        assert not complete or set(own) == {path for path in self.site.rglob("*") if path.is_file()} - {
+            self.site / ".archsplit.pruned.json"
+        }
 
     def assert_sound(self):
         self.assert_records_true()

@@ -139,7 +139,7 @@ class Planner:
         session, embedded = self._session, bool(self.subject.settings.embedded)
         return Pruner(self._gpus, session.scratch, session.workers, self._options.listed.with_ptx, embedded)
 
-    def _leave(self, path: str, size: int, reason: Reason, **details: object) -> None:
+    def _leave(self, path: str, size: int, reason: Reason, /, **details: object) -> None:
         self._plan.leftovers.append(Leftover(path, size, reason, details))
 
     def _leave_unserved(self, path: str, size: int, targets: Iterable[Target]) -> None:

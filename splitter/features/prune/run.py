@@ -168,6 +168,7 @@ def _require_gain(opened: OpenInput, plan: PruningPlan) -> None:
     harmless = (
         Reason.NO_EVIDENCE,
         Reason.WITNESS,
+        Reason.IMMOVABLE,
         Reason.EXCLUDED,
         Reason.UNSERVED,
         Reason.LINKED_OUTSIDE,

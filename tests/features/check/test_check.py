@@ -126,14 +126,14 @@ def test_what_depends_on_the_runtime_or_the_board_is_uncertain():
 
 def test_data_missing(tmp_path):
     files = {LIBRARY: build.hip_library("gfx906 gfx908"), f"{ROCBLAS}/TensileLibrary_lazy_gfx908.dat": b"a"}
-    tree = make_tree(tmp_path / "tree", files | {"usr/share/rccl/rccl_tuner_gfx908.csv": b"a"})
+    tree = make_tree(tmp_path / "tree", files | {"usr/share/rccl/tuner/rccl_tuner_gfx908.csv": b"a"})
     assert "gfx906: code present, data missing" in archsplit("check", tree, status=1).stdout
     make_tree(tree, {f"{ROCBLAS}/TensileLibrary_Type_SS_gfx906.dat": b"a"})
     assert "there is no TensileLibrary_lazy_gfx906" in archsplit("check", tree, status=1).stdout
     make_tree(tree, {f"{ROCBLAS}/TensileLibrary_lazy_gfx906.dat": b"a"})
     assert verdicts(tree, status=0)["gfx906"] == "native native data-missing"
     wrong = build.hip_object("offset", "gfx906:xnack+", "--cuda-device-only", "--no-gpu-bundle-output")
-    make_tree(tree, {f"{ROCBLAS}/TensileLibrary_gfx906-xnack+.hsaco": wrong})
+    make_tree(tree, {f"{ROCBLAS}/TensileLibrary_a_gfx906-xnack+.hsaco": wrong})
     assert "holds code for gfx906:xnack+ only" in archsplit("check", tree, status=1).stdout
 
 

@@ -44,8 +44,8 @@ def test_an_nvidia_gpu_without_a_file_of_its_own_takes_one_that_runs(tmp_path):
     }
     assert "sm_90 has no file for 1 of 2 names" in archsplit("check", tree, "--gpu", "9.0").stderr
     archsplit("prune", tree, "--gpu", "8.9", "-o", "pruned")
-    assert files_of(tmp_path / "pruned") == {"usr/fmhaSm86Kernel.cubin", "usr/norm_sm80.cubin"}
-    assert list(map(homes(tree, tmp_path / "out").get, files)) == ["sm80", "sm86", "sm90", None]
+    assert files_of(tmp_path / "pruned") == files.keys() - {"usr/fmhaSm90aKernel.cubin"}
+    assert list(map(homes(tree, tmp_path / "out").get, files)) == [None, "sm86", "sm90", None]
 
 
 def test_a_file_of_ptx_is_only_jit(tmp_path):
@@ -54,24 +54,28 @@ def test_a_file_of_ptx_is_only_jit(tmp_path):
 
 
 DAMAGE = {
-    "cut code": ("K_gfx1030.hsaco", lambda: code_object("gfx1030").read_bytes()[:1500], "truncated"),
+    "cut code": ("TensileLibrary_k_gfx1030.hsaco", lambda: code_object("gfx1030").read_bytes()[:1500], "truncated"),
     "cut bundle": (
-        "K_gfx1030.co",
+        "TensileLibrary_k_gfx1030.co",
         lambda: code_object("gfx1030", "--offload-compress").read_bytes()[:300],
         "truncated",
     ),
     "empty": ("TensileLibrary_gfx1030.dat", bytes, "it is empty"),
-    "no code": ("K_gfx1030.co", lambda: bytes(4096), "holds no GPU code"),
-    "pointer": ("K_gfx1030.dat", lambda: b"version https://git-lfs.example/spec/v1\n", "Git LFS"),
-    "dangling": ("K_gfx1030.dat", lambda: "gone.dat", "link to gone.dat"),
-    "link to other code": ("K_gfx1030.co", lambda: "Good_gfx900.co", "holds code for gfx900 only"),
+    "no code": ("TensileLibrary_k_gfx1030.co", lambda: bytes(4096), "holds no GPU code"),
+    "pointer": ("TensileLibrary_k_gfx1030.dat", lambda: b"version https://git-lfs.example/spec/v1\n", "Git LFS"),
+    "dangling": ("TensileLibrary_k_gfx1030.dat", lambda: "gone.dat", "link to gone.dat"),
+    "link to other code": (
+        "TensileLibrary_k_gfx1030.co",
+        lambda: "TensileLibrary_good_gfx900.co",
+        "holds code for gfx900 only",
+    ),
 }
 
 
 @pytest.mark.parametrize("name", DAMAGE)
 def test_an_unusable_file_fails_its_gpu_alone(tmp_path, name):
     path, content, reason = DAMAGE[name]
-    files = {f"{LIBRARY}/Good_{gpu}.co": code_object(gpu) for gpu in ("gfx900", "gfx1030")}
+    files = {f"{LIBRARY}/TensileLibrary_good_{gpu}.co": code_object(gpu) for gpu in ("gfx900", "gfx1030")}
     files |= {f"{LIBRARY}/TensileLibrary_gfx900.dat": b"a", f"{LIBRARY}/TensileLibrary_gfx1030.dat": b"a"}
     found = cells(make_tree(tmp_path / "tree", files | {f"{LIBRARY}/{path}": content()}))
     assert (found["gfx900"][0]["passed"], found["gfx1030"][0]["verdict"]) == (True, "data-missing")

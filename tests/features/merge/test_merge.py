@@ -157,7 +157,7 @@ def test_packages_with_data_files(tmp_path):
         tmp_path, package("gfx900", b"a"), package("gfx1030", b"b")
     )
     trees = merged(tmp_path / "out", package("gfx900", b"c"), package("gfx1030", b"c"))
-    assert [path.parts[-7] for path in trees.rglob("T_fallback.dat")] == ["libsample1"]
+    assert [path.relative_to(trees).parts[0] for path in trees.rglob("*_fallback.dat")] == ["libsample1"]
     assert f"{ROCBLAS}/TensileLibrary_gfx1030.dat" in files_of(trees / "libsample1-gfx10")
     assert control_of(trees / "libsample1")["X-ROCm-GPU-Architecture"] == "gfx900 gfx1030"
     archsplit("check", trees)

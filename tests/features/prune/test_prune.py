@@ -109,7 +109,7 @@ def test_shared_data_files_survive(tmp_path, kind):
         "TensileLibrary_gfx900.dat": b"a",
         "TensileLibrary_gfx1030.dat": b"b",
         "TensileLibrary_gfx906.dat": b"c",
-        "gfx908/x": b"d",
+        "gfx908/TensileManifest.txt": b"d",
     }
     files = {
         f"{ROCBLAS}/{name}": content for name, content in (names | {"default.dat": "TensileLibrary_gfx906.dat"}).items()
@@ -124,7 +124,7 @@ def test_shared_data_files_survive(tmp_path, kind):
         run("md5sum", "-c", "DEBIAN/md5sums", cwd="small.tree")
     assert {os.path.basename(path) for path in files_of(tree) - files_of(tmp_path / "small.tree")} == {
         "TensileLibrary_gfx900.dat",
-        "x",
+        "TensileManifest.txt",
     }
     assert control_of(tmp_path / "small.tree")["X-ROCm-GPU-Architecture"] == "gfx1030"
 
@@ -151,3 +151,11 @@ def test_ptx_that_the_list_asks_for_is_kept(gpus):
 def test_a_set_of_gpus_needs_code_for_only_one():
     assert "no code for gfx1031" in archsplit("prune", build.two(), "--gpu", "gfx103X", "-o", "pruned.so").stderr
     assert "no code for gfx1100" in archsplit("prune", build.two(), "--gpu", "gfx110X", "-o", "none", status=2).stderr
+
+
+def test_ptx_that_an_earlier_run_took_cannot_be_asked_for(tmp_path):
+    tree = make_tree(tmp_path / "tree", {"libk.so": build.cuda_library("sm_80 sm_89 compute_89")}, name=None)
+    for gpu in ("8.9+PTX", "8.9+PTX", "8.9"):
+        archsplit("prune", tree, "--in-place", "--gpu", gpu)
+    said = archsplit("prune", tree, "--in-place", "--gpu", "8.9+PTX", status=2).stderr
+    assert "for sm_89+PTX libk.so has lost its code" in said

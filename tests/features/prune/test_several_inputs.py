@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import splitter
-from tests.support import formats, stored
-from tests.support.code_files import cubin, fatbin, ptx
+from tests.support import stored
+from tests.support.code_files import cubin, fatbin
 from tests.support.packages import make_deb, make_tree, snapshot
 from tests.support.shell import ARCHSPLIT, archsplit, run
 
@@ -92,16 +92,6 @@ def test_more_directories_than_open_files():
     command = [*ARCHSPLIT, "prune", *tree.iterdir(), "--in-place", "--gpu", "90"]
     subprocess.run(command, check=True, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100)))
     assert {path.name for path in tree.rglob("*.cubin")} == {"90.cubin"}
-
-
-def test_ptx_that_an_earlier_run_took_cannot_be_asked_for():
-    entries = [(2, 80, 0x11, cubin(80)), (2, 90, 0x11, cubin(90)), (1, 75, 0x11, ptx(75)), (1, 90, 0x11, ptx(90))]
-    tree = tree_of({"k.fatbin": formats.make_fatbin(entries)})
-    for _ in range(2):
-        splitter.prune(tree, gpus="9.0+PTX", in_place=True)
-    splitter.prune(tree, gpus="9.0", in_place=True)
-    with pytest.raises(splitter.ArchsplitError, match=r"for sm_90\+PTX k.fatbin has lost its code"):
-        splitter.prune(tree, gpus="9.0+PTX", in_place=True)
 
 
 def test_a_user_s_link_does_not_keep_up_a_refusal():

@@ -243,5 +243,6 @@ def test_packages_and_a_selector_of_the_first_release_upgrade(machine, tmp_path,
     assert machine.families("libmade1") == ({"gfx1030"} if has_selector else {"gfx900", "gfx1030", "sm80", "sm90"})
     machine.select("gfx900")
     assert machine.families("libmade1") == {"gfx900"}
-    assert machine.run("cat", f"/{stored.DATA}").stdout == (tmp_path / "original" / stored.DATA).read_text()
+    (data,) = (tmp_path / "original").rglob("*.dat")
+    assert machine.run("cat", f"/{data.relative_to(tmp_path / 'original')}").stdout == data.read_text()
     machine.assert_intact("lib")

@@ -95,7 +95,7 @@ def test_prune(tmp_path, arch, linker, kind):
 def test_a_library_with_nothing_but_blobs(tmp_path, arch, linker):
     fat = reaching(cuda_blobs(), linker=linker, arch=arch)
     assert "--embedded would save up to" in archsplit("split", fat, "-o", "out", status=2).stderr
-    assert "--embedded would remove 1.7 MiB" in archsplit("prune", fat, "--gpu", "90", "-o", "out", status=2).stderr
+    assert "--embedded removes it" in archsplit("prune", fat, "--gpu", "90", "-o", "out", status=2).stderr
     trees = split_trees(fat, tmp_path / "out", "--embedded")
     assert "no GPU code is installed" in reached(install(trees, tmp_path / "root", []), arch).stderr
     split = install(trees, tmp_path / "root", ["sm75", "sm90"])
@@ -191,7 +191,7 @@ def test_what_others_may_read_stays(tmp_path, how):
         (tmp_path / name).write_bytes(content)
     extra = f'.section .rodata\n.balign 8\n{HELD[how]}\nheld: .incbin "held"\n.incbin "free"\n.incbin "own"'
     fat = library_around(tmp_path, [formats.make_fatbin([(2, 90, 0, bytes(9000))])], cuda=True, extra=extra)
-    assert "1 container that cannot be moved" in archsplit("prune", fat, "--gpu", "90", "--embedded", "-o", "p").stderr
+    assert "other code may refer to it" in archsplit("prune", fat, "--gpu", "90", "--embedded", "-o", "p").stdout
     for result in (tmp_path / "p", install(split_trees(fat, tmp_path / "out", "--embedded"), tmp_path / "root")):
         assert (held in result.read_bytes(), free in result.read_bytes()) == (True, False)
 

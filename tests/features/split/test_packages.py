@@ -185,4 +185,4 @@ def test_the_loaders_package_does_not_depend_on_the_input(rocrand_debs, tmp_path
     )
     ours = deb_named(tmp_path / "out", "libarchsplit1")
     assert digest(ours) == digest(deb_named(rocrand_debs, "libarchsplit1"))
-    assert control_of(ours)["Version"] == "0.2.0~local"
+    assert control_of(ours)["Version"] == "0.3.0~local"

@@ -47,7 +47,7 @@ def test_they_find_the_same_gpus(program, tmp_path, name):
     assert_same(program, tmp_path, [], on(layout(tmp_path / "root", name)), status=0 if LAYOUTS[name][1] else 2)
 
 
-@pytest.mark.parametrize("words", [["native", "T4"], ["NVIDIA H100 80GB HBM3"], ["RX", "7900", "XT,mi300x"]])
+@pytest.mark.parametrize("words", [["native", "T4"], ["NVIDIA H100 80GB HBM3"], ["RX 7900 XT,mi300x"]])
 def test_they_know_the_same_names(program, tmp_path, words):
     assert_same(program, tmp_path, words, on(layout(tmp_path / "root", "AMD and NVIDIA")))
 

@@ -61,7 +61,10 @@ FAULTS = {
     "a member": (flip(f"{LIBDIR}/libsample.a", after=b"__hipRegisterFunction\0"), "section .strtab differs"),
     "the index": (flip(f"{LIBDIR}/libsample.a", after=b"sample_answer"), "its index of symbols"),
     "a loose container": (flip(f"{LIBDIR}/loose.bin", offset=300, after=b"\x50\xed"), "holds code that is not"),
-    "data is gone": (lambda out: next(out.rglob("*gfx1030.dat")).unlink(), "gfx1030.dat: it is in none"),
+    "data is gone": (
+        lambda out: next(out.rglob("*gfx1030.dat")).unlink(),
+        "gfx1030.dat: it is gone, but it is there for gfx1030",
+    ),
     "text": (lambda out: next(out.rglob("README")).write_text("other"), "no pruned form"),
     "a mode": (lambda out: (out / LIBRARY).chmod(0o600), "its mode or owner differs"),
     "a stray file": (lambda out: (out / "extra").write_text(""), "the original has no such file"),

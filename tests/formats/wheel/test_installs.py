@@ -160,7 +160,7 @@ def test_every_part_of_a_wheel(installer):
         assert opened(environment.site / path) == expected
     assert bundles(execute(environment.site / "x/tool", env={"LD_LIBRARY_PATH": ""})) == expected
     assert bundles(execute(environment.root / "bin/tool", env={"LD_LIBRARY_PATH": ""})) == bundles(load(library))
-    assert [path.name for path in environment.root.glob("share/rocblas/*")] == ["a_gfx1030.dat"]
+    assert [path.name for path in environment.root.glob("share/rocblas/library/*")] == ["TensileLibrary_a_gfx1030.dat"]
 
 
 @pytest.mark.parametrize(
