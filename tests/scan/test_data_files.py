@@ -70,7 +70,7 @@ def test_data_alone_needs_no_loader_and_warns_of_held_back_updates(tmp_path):
 def test_content_outranks_the_name(tmp_path):
     several = formats.section_bytes(build.hip_object("offset", "gfx900 gfx1030"), ".hip_fatbin")
     files = {
-        "TensileLibrary_a_gfx900.hsaco": (code_object("gfx1030"), "gfx10"),
+        "TensileLibrary_a_gfx900.hsaco": (code_object("gfx1030"), None),
         "TensileLibrary_b_gfx900.co": (formats.make_ccob(several, 2, "zstd"), None),
         "TensileLibrary_c_gfx900.co": (b"CCOB, but nothing that can be read", "gfx9"),
         "TensileLibrary_d_gfx1100.co": (code_object("gfx11-generic"), "gfx11"),
@@ -81,6 +81,7 @@ def test_content_outranks_the_name(tmp_path):
     report = archsplit_json("split", tree, "--dry-run")
     assert [os.path.basename(left["path"]) for left in report["originals"][0]["left"]] == [
         "hipblasltTransform.hsaco",
+        "TensileLibrary_a_gfx900.hsaco",
         "TensileLibrary_b_gfx900.co",
     ]
     assert "TensileLibrary_a_gfx900.hsaco is named for gfx900 but holds code for gfx1030" in report["warnings"][0]
