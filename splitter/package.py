@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from splitter.base.choices import Compression
 from splitter.base.span import Span
+from splitter.elf.machines import Machine
 from splitter.tree import FileTree, Member
 
 # The architecture of a package that has no host code.
@@ -18,11 +20,15 @@ def go_together(architecture: str, other: str) -> bool:
 
 @dataclass(frozen=True)
 class Identity:
+    """The name, version and architecture by which an installer knows a package."""
+
     name: str
     version: str
     architecture: str
     # The name and the version of what it was built from. Packages that share them are split together.
     source: tuple[str, str]
+    # The host that its code is for, which `architecture` spells in the format's own way. None if it is for any.
+    machine: Machine | None = None
     # Only where the other fields do not settle it.
     file_name: str = ""
 
@@ -48,7 +54,7 @@ class Membership:
 class Package:
     """An input or an output. A plain directory or a lone file is one too, without an identity."""
 
-    # The name of its PackageFormat.
+    # The name of its format.
     format: str
     tree: FileTree
     identity: Identity | None = None
@@ -71,6 +77,8 @@ class Package:
     archive: Span | None = None
     # The archive, if its files are to be passed on still packed. Its tree may then be empty.
     unopened: Span | None = None
+    # How it is to be written. None leaves the choice to the format.
+    compression: Compression | None = None
 
     @property
     def origin(self) -> str:

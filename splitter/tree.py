@@ -186,6 +186,15 @@ class FileTree:
                 raise BadInputError(self.origin, f"{path} lies under {parent}, which is not a directory")
             self.members[parent] = model or new_directory(parent, mtime)
 
+    def with_metadata(self, directory: str, files: Mapping[str, Member]) -> "FileTree":
+        """A copy that also has those files, below that directory."""
+        whole = FileTree(self.origin, dict(self.members))
+        if files and directory not in whole.members:
+            whole.add(new_directory(directory, self.newest_time))
+        for name, member in files.items():
+            whole.add(replace(member, path=posixpath.join(directory, name)))
+        return whole
+
     def with_contents(self, contents: Mapping[str, Span]) -> "FileTree":
         """A copy in which some files, given by their first names, have other bytes under all their names."""
         members = {

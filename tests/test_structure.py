@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 from splitter.base.reasons import Reason
-from splitter.features.check.coverage import Remedy, Shortfall
-from splitter.features.check.report import REMEDIES, SHORTFALLS
+from splitter.coverage.cells import SHORTFALLS, Remedy, Shortfall
+from splitter.features.check.report import REMEDIES
 from splitter.report.reasons import SENTENCES
 from tests.support.shell import ROOT
 
@@ -31,7 +31,7 @@ FEATURES = [
 ]
 LAYERS = [
     *("base", "report", "gpu", "containers", "elf", "sameness", "loader", "tree", "package", "config", "store"),
-    *("scan", "formats", *(f"features.{feature}" for feature in FEATURES), "cli", "__main__"),
+    *("scan", "formats", "coverage", *(f"features.{feature}" for feature in FEATURES), "cli", "__main__"),
 ]
 # The Debian format in its two forms, debhelper, and the commands that face apt.
 DEBIAN = ("formats.deb.", "formats.directory", "features.debhelper.", "features.system.", "features.repo.")
@@ -129,7 +129,6 @@ def test_every_command_learns_what_a_file_is_from_classify():
 
 def test_verify_does_not_ask_the_planner():
     planner = (
-        "gpu.picks.",
         "gpu.verdicts.",
         "features.split.",
         "scan.evidence.",

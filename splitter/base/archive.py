@@ -79,7 +79,7 @@ def _ends(names: Span) -> Iterator[int]:
 
 
 def symbols_by_member(archive: Span) -> list[list[Symbols]]:
-    """For each of `members`, the symbols that the index gives it. Empty if there is no index."""
+    """The symbols that the index gives each of `members`. Empty if there is no index."""
     names = [name for _, name, _ in _raw_members(archive)]
     own: dict[int | None, list[Symbols]] = {
         n: [] for n, name in enumerate(names) if name not in (b"//", *_SYMBOL_TABLES)

@@ -29,7 +29,7 @@ def optional_path(path: PathArgument | None) -> Path | None:
 
 
 def as_paths(paths: PathsArgument) -> list[Path]:
-    """At least one."""
+    """The paths as a list. Raises if there is none."""
     listed = [as_path(paths)] if isinstance(paths, str | os.PathLike) else list(map(as_path, paths))
     if not listed:
         raise ArchsplitError("no input was given")
@@ -48,7 +48,7 @@ def as_choice(value: str | None, choices: type[AnyEnum], keyword: str) -> AnyEnu
 
 
 def as_size(size: int | str) -> int:
-    """In bytes."""
+    """The bytes that a number or a text such as "2 GB" stands for."""
     parsed = parse_size(str(size))
     if parsed is None:
         raise ArchsplitError(f"'{size}' is not a size", "write it like 500KiB, 1MiB or 2GB")

@@ -34,7 +34,7 @@ class KnownChecksums:
         self._known: dict[Span, str] = {}
 
     def note(self, span: Span, checksum: str) -> None:
-        """Only for a checksum that these very bytes were just found to have."""
+        """Remembers a checksum, which these very bytes must just have been found to have."""
         self._known[span.named("")] = checksum
 
     def of(self, span: Span) -> str:
@@ -57,6 +57,6 @@ def md5_of(span: Span) -> str:
 
 
 def file_digest(path: Path, algorithm: str) -> str:
-    """For apt's indexes and .changes files. `algorithm` is one of hashlib's."""
+    """A file's digest in hexadecimal, as apt's indexes have it. `algorithm` is one of hashlib's."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()

@@ -43,7 +43,7 @@ class Role(StrEnum):
 
 
 class Verdict(StrEnum):
-    """From best to worst."""
+    """How well a GPU is served, from best to worst."""
 
     NATIVE = "native"
     COMPATIBLE = "compatible"

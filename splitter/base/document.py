@@ -23,7 +23,7 @@ class DocumentFormat:
     version: int
 
     def encode(self, fields: dict[str, Any], tail: Iterable[bytes] = (), version: int = 1) -> Iterator[bytes]:
-        """`version` is the oldest that can say all this, so that as many releases as possible read it."""
+        """The stored bytes. `version` is the oldest that can say all this, so that most releases read it."""
         text = json.dumps({"checksum_algorithm": checksum.ALGORITHM, **fields}, separators=(",", ":")).encode()
         yield _HEADER.pack(self.magic, version, len(text))
         encoder = zlib.compressobj()

@@ -83,7 +83,7 @@ def _write_all(descriptor: int, data: bytes) -> None:
 
 
 def move_durably(path: Path, destination: Path) -> None:
-    """In one step. After a power cut `destination` holds the old bytes or the new, and never a part."""
+    """Renames a file so that after a power cut `destination` holds the old bytes or the new, and never a part."""
     with path.open("rb") as file:
         os.fsync(file.fileno())
     path.replace(destination)

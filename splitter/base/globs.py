@@ -8,7 +8,7 @@ _WILDCARDS = {"**/": r"(?:[^/]+/)*", "**": r".*", "*": r"[^/]*?", "?": r"[^/]"}
 
 
 def compile_glob(pattern: str, placeholders: Mapping[str, str] | None = None) -> re.Pattern[str]:
-    """`*` and `?` stay within one name and `**` crosses directories. Use the result's `fullmatch`.
+    """A regular expression for `fullmatch`, in which `*` and `?` stay within one name and `**` crosses directories.
 
     A pattern matches the last names of a path, or with a leading `/` the whole of it.
     """

@@ -40,7 +40,7 @@ def _require_empty(output: Path, own: Path | None = None) -> None:
 
 
 def check_writable(output: Path) -> None:
-    """For a dry run, which does not find this out by trying."""
+    """Raises if the output could not be written, which a dry run does not find out by trying."""
     nearest = next(path for path in (output.absolute(), *output.absolute().parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         raise BadInputError(str(output), f"cannot write the output: {nearest} is not a writable directory")

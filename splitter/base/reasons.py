@@ -1,5 +1,7 @@
 """Why GPU code or data stays where it is. report/reasons.py has the sentence for each."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from enum import Enum, auto
 
 
@@ -70,3 +72,13 @@ class UnsplittableError(Exception):
         super().__init__(reason)
         self.reason = reason
         self.details = details
+
+
+@dataclass(frozen=True)
+class Leftover:
+    """GPU code or data that stays where it is, and why."""
+
+    path: str
+    size: int
+    reason: Reason
+    details: Mapping[str, object]

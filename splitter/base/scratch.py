@@ -24,11 +24,11 @@ class Scratch:
         self._numbers = itertools.count()
 
     def new_path(self) -> Path:
-        """Nothing is there yet."""
+        """A path in scratch space at which nothing is yet."""
         return self.directory / str(next(self._numbers))
 
     def store(self, chunks: Iterable[bytes], name: str = "scratch file") -> Span:
-        """`name` is what errors about the result will say."""
+        """Writes the chunks into a new file. `name` is what errors about it will say."""
         path = self.new_path()
         write_file(path, chunks)
         return Span.of_scratch(path, name)

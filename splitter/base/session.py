@@ -48,7 +48,7 @@ class Session:
 
     @contextmanager
     def using(self, scratch: Scratch) -> Iterator[None]:
-        """For scratch space that the caller has made."""
+        """Makes scratch space that the caller has made the session's, for the block."""
         self._spaces.append(scratch)
         try:
             yield

@@ -16,7 +16,7 @@ _state = _State()
 
 
 def raise_when_safe(error: BaseException) -> None:
-    """For a signal's handler."""
+    """Raises a signal's error now, or when the step that must not be interrupted has ended."""
     if not _state.depth:
         raise error
     _state.postponed = error

@@ -41,7 +41,7 @@ class Span:
 
     @classmethod
     def of_scratch(cls, path: Path, name: str | None = None) -> "Span":
-        """For a file of this run's own, which it may still move or fill in."""
+        """The whole of a file of this run's own, which it may still move or fill in."""
         return cls(path, 0, path.stat().st_size, name or str(path))
 
     @classmethod
@@ -57,14 +57,14 @@ class Span:
         return BadInputError(self.name, cause, hint)
 
     def unread(self, cause: str, hint: str | None = None) -> UnreadError:
-        """For a version or a method that archsplit does not know, where `error` is for damage."""
+        """The error for a version or a method that archsplit does not know. `error` gives the one for damage."""
         return UnreadError(self.name, cause, hint)
 
     def named(self, name: str) -> "Span":
         return Span(self.source, self.offset, self.size, name, self.stamp)
 
     def part(self, start: int, size: int, what: str = "data") -> "Span":
-        """`start` counts from the span's own. Raises, naming `what`, if the part does not fit."""
+        """A range within this one, from its own start. Raises, naming `what`, if that does not fit."""
         self._require(start, size, what)
         return Span(self.source, self.offset + start, size, self.name, self.stamp)
 

@@ -54,7 +54,7 @@ class Stream:
         return b"".join(self.up_to(size))
 
     def take(self, size: int, what: str = "data") -> Iterator[bytes]:
-        """Raises, naming `what`, if the stream ends early."""
+        """The next `size` bytes. Raises, naming `what`, if the stream ends early."""
         end = self.position + size
         yield from self.up_to(size)
         if self.position != end:
@@ -71,13 +71,13 @@ class Stream:
         return b"".join(self.take(size, what))
 
     def skip_to(self, position: int, what: str = "data") -> None:
-        """Only forwards."""
+        """Discards the bytes up to a position that lies ahead."""
         for _ in self.take(position - self.position, what):
             pass
 
 
 def codec_of(head: bytes) -> str | None:
-    """That of a file which starts with these bytes. None if it is not compressed."""
+    """The codec of a file that starts with these bytes. None if it is not compressed."""
     return next((codec for magic, codec in CODECS.items() if head.startswith(magic)), None)
 
 

@@ -1,6 +1,5 @@
 """Text that comes from people and from inputs."""
 
-import codecs
 import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -28,15 +27,18 @@ _UNITS = {
 }
 
 
-def read_text(span: "Span", most: int = limits.METADATA_SIZE.most) -> str:
-    """A small text file as any editor may have saved it, with plain line ends."""
+def read_text(span: "Span", most: int = limits.METADATA_SIZE.most, keep_bytes: bool = False) -> str:
+    """A small UTF-8 file, with plain line ends. With `keep_bytes`, what is not UTF-8 survives until `as_bytes`."""
     limits.Limit(most, "bytes of text").check(span.size, span.name)
-    data = span.read()
     try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("latin-1")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        return span.read().decode("utf-8-sig", "surrogateescape" if keep_bytes else "strict").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        raise span.error(f"byte {error.start:,} is not UTF-8", "save the file as UTF-8") from error
+
+
+def as_bytes(text: str) -> bytes:
+    """The reverse of `read_text`."""
+    return text.encode(errors="surrogateescape")
 
 
 def printable(text: str) -> str:

@@ -39,7 +39,7 @@ def stop_if_cancelled() -> None:
 
 
 def default_jobs() -> int:
-    """As a Debian build asks, or else as many as the cores and the memory allow."""
+    """The number of threads that a Debian build asks for, or else as many as the cores and the memory allow."""
     asked = re.search(r"(?:^|[\s,])parallel=([1-9][0-9]{0,3})\b", os.environ.get("DEB_BUILD_OPTIONS", ""))
     if asked:
         return int(asked[1])

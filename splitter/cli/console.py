@@ -18,14 +18,14 @@ class Printable(Protocol):
 
 
 class Interrupted(BaseException):
-    """Not KeyboardInterrupt, which typer would catch and answer in its own way."""
+    """A signal has ended the run. It is no KeyboardInterrupt, which typer would answer in its own way."""
 
     aftermath: str | None = None
 
 
 @contextmanager
 def if_interrupted(aftermath: str) -> Iterator[None]:
-    """For a command of which it is not true that an interruption leaves nothing."""
+    """Says what an interruption of the block leaves, for a command that may leave something."""
     try:
         yield
     except Interrupted as interruption:
@@ -63,7 +63,7 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 def print_text(text: str) -> None:
-    """It must be safe for a terminal already."""
+    """Prints text that is safe for a terminal already."""
     try:
         print(text, end="", flush=True)
     except BrokenPipeError:

@@ -16,7 +16,7 @@ def debhelper(
     fail_unlisted: bool = False,
     verify: bool = True,
 ) -> None:
-    """For dh_archsplit only, whose version must equal this one's."""
+    """Split a package for dh_archsplit, whose version must equal this one's."""
     from splitter.features.debhelper import api
 
     build = api.Build(

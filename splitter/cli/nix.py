@@ -14,7 +14,7 @@ def nix(
     build: Annotated[list[Path] | None, typer.Option()] = None,
     config: ConfigFile = None,
 ) -> None:
-    """For the setup hook in nix/ only, whose version must equal this one's."""
+    """Split outputs for the setup hook in nix/, whose version must equal this one's."""
     from splitter.features.nix import api
 
     derivation = api.Derivation(name, _by_name(output), _by_name(family or []), build or (), config)

@@ -63,7 +63,7 @@ NoLoader = Annotated[bool, typer.Option("--no-loader", help="Do not build the lo
 Excluded = Annotated[
     list[str] | None, typer.Option("--exclude", metavar="PATTERN", help="Leave matching files untouched.")
 ]
-VersionSuffix = Annotated[str | None, typer.Option(metavar="TEXT", help="Added to the version. Default: +archsplit1.")]
+VersionSuffix = Annotated[str | None, typer.Option(metavar="TEXT", help="Added to the version. Default: archsplit1.")]
 Name = Annotated[
     str | None, typer.Option(metavar="PACKAGE", help="The package name, for an input that is not a package.")
 ]

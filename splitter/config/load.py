@@ -23,7 +23,7 @@ _SETTINGS_KEYS = ("by", "compression", "version-suffix", "embedded", "exclude", 
 
 
 def load_config(path: Path | None, flags: Settings | None = None) -> Config:
-    """Without a path, reads ./archsplit.toml or debian/archsplit.toml if there is one."""
+    """The settings in a file, below the flags. The default is ./archsplit.toml or debian/archsplit.toml."""
     shipped = Table(shipped_table("config/data_rules.toml"), "data_rules.toml").tables("data")
     built_in = Settings(data=tuple(replace(_data_rule(table), is_built_in=True) for table in shipped))
     config = Config(everywhere=built_in, flags=flags or Settings())

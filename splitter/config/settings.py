@@ -12,7 +12,6 @@ from splitter.config.data_rules import DataRule
 from splitter.gpu.devices import Gpu
 from splitter.gpu.lists import GpuList
 
-DEFAULT_VERSION_SUFFIX = "+archsplit1"
 _MOST_NAMED = 5
 _ADDED_UP = ("data", "exclusions", "known_gaps", "budgets")
 
@@ -52,7 +51,7 @@ class Budget:
 
 @dataclass(frozen=True)
 class Settings:
-    """None means that this layer leaves the choice to the one below."""
+    """One layer of choices. None means that this layer leaves the choice to the one below."""
 
     by: By | None = None
     compression: Compression | None = None
@@ -61,8 +60,6 @@ class Settings:
     embedded: bool | None = None
     families: Mapping[str, tuple[Gpu, ...]] | None = None
     apart: frozenset[str] | None = None
-    # Families keep their data files under archsplit/, and the common package links to them. Only `repo` sets it.
-    link_data: bool | None = None
     gpus: GpuList | None = None
     allow: tuple[Verdict, ...] | None = None
     exact: bool | None = None
@@ -88,7 +85,7 @@ class Settings:
         return Grouping(self.by or By.FAMILY, self.families or {}, self.apart or frozenset())
 
     def excludes(self, path: str) -> bool:
-        """By this name alone. `classify` also knows the file's other names."""
+        """Whether this name is excluded. `classify` also knows the file's other names."""
         return next((excluded for matches, excluded in self._patterns if matches.fullmatch(path)), False)
 
     @cached_property

@@ -17,7 +17,7 @@ _BITS_BEFORE_LENGTH = 24
 
 
 def defined_functions(code: Span) -> set[str] | None:
-    """None if it has no such table."""
+    """The names of the functions in its symbol table. None if it has no such table."""
     blobs = {number: _blob(body) for number, body in _blocks(code) if number in (_STRINGS, _SYMBOLS)}
     if len(blobs) < 2:
         return None

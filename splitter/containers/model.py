@@ -125,7 +125,7 @@ class Container:
     is_exact: bool = True
 
     def in_place(self, padded: Span) -> "Container":
-        """As a blob. `padded` has the container's bytes, and any zeros that move with them."""
+        """The container as a blob. `padded` has its bytes, and any zeros that move with them."""
         parts = tuple(replace(entry, within=0) for entry in self.code)
         whole = Entry(parts[0].target.id, parts[0].kind, parts[0].target, 0, padded.size, parts=parts)
         return Container(Format.IN_PLACE, padded, (whole,), inner=self)

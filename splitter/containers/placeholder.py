@@ -16,7 +16,7 @@ _FATBIN_ENTRY = struct.Struct("<HHIQ48x")
 
 
 @dataclass(frozen=True, order=True)
-class Promise:
+class ShardPromise:
     """Another shard builds this container's code for that target."""
 
     shard: int
@@ -28,16 +28,16 @@ class Promise:
         return f"host-archsplit1-shard-{self.shard}-of-{self.shards}-{self.target}"
 
 
-def promise_in(entry: Entry) -> Promise | None:
+def promise_in(entry: Entry) -> ShardPromise | None:
     found = _ID.fullmatch(entry.id) if entry.is_host else None
-    return Promise(int(found[1]), int(found[2]), found[3]) if found else None
+    return ShardPromise(int(found[1]), int(found[2]), found[3]) if found else None
 
 
-def as_bundle(promises: Sequence[Promise]) -> bytes:
+def as_bundle(promises: Sequence[ShardPromise]) -> bytes:
     return bundle.table([(0, bundle.make_entry(promise.id, 0, 0, b"")) for promise in promises])
 
 
-def as_fatbin(promises: Sequence[Promise]) -> bytes:
+def as_fatbin(promises: Sequence[ShardPromise]) -> bytes:
     entries = b""
     for promise in promises:
         text = promise.id.encode().ljust(align_up(len(promise.id) + 1, fatbin.ALIGNMENT), b"\0")
@@ -47,7 +47,7 @@ def as_fatbin(promises: Sequence[Promise]) -> bytes:
 
 def require_kept(versions: Iterable[Sequence[Container]], name: str) -> None:
     """Raises if a shard is missing. Each of `versions` has one container as the builds have it."""
-    broken: set[Promise] = set()
+    broken: set[ShardPromise] = set()
     for containers in versions:
         promises = [promise for each in containers for entry in each.entries if (promise := promise_in(entry))]
         present = {target.id for each in containers for target in each.targets} if promises else set()

@@ -76,7 +76,7 @@ def start_before(span: Span, sign: int) -> int | None:
 
 
 def read_module(span: Span) -> Module | None:
-    """None unless a module starts there, perhaps after comments. It ends before the first thing that is no PTX."""
+    """The PTX module that starts there, perhaps after comments, up to the first thing that is no PTX. Or None."""
     header = START.match(span.head(LONGEST_PREAMBLE))
     if not header:
         return None

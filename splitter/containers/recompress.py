@@ -45,7 +45,7 @@ def default_recipe(codec: str) -> Recipe:
 
 
 def compressed(plain: Span, codec: str) -> Iterator[bytes]:
-    """As the compiler would by default, with the encoder that every installation has."""
+    """The bytes compressed as the compiler would by default, with the encoder that every installation has."""
     return _encoders(codec)[0](plain, default_recipe(codec), False)
 
 

@@ -17,7 +17,7 @@ ELSEWHERE = -1
 
 
 class AddressSpace:
-    """In an object file an address is an offset in the file, and relocations say what the code refers to."""
+    """Reads a file by address. In an object file that is an offset, and relocations say what code refers to."""
 
     def __init__(self, elf: Elf) -> None:
         self.elf = elf

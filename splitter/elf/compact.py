@@ -17,7 +17,7 @@ from splitter.elf.host import OFFLOAD_SECTION, GpuSection
 from splitter.elf.images import COUNT
 from splitter.elf.pointers import repoint
 from splitter.elf.reader import RELOCATION, SECTION_HEADER_SIZE, SYMBOL, WORD, Elf, Section, Symbol, build_header
-from splitter.elf.survey import Survey, Vacancy
+from splitter.elf.survey import Survey, VacatedTail
 from splitter.elf.wrappers import Wrapper
 
 _SECTION_SYMBOL = 3
@@ -38,7 +38,7 @@ def _pack_together(gpu: Mapping[int, Format], contents: Contents) -> tuple[dict[
 def compact_linked(
     survey: Survey, wrappers: Sequence[Wrapper], contents: Contents, images: Sequence[Entry], blanks: Sequence[Blank]
 ) -> Editor:
-    """`contents` has the new container for each that a wrapper leads to. `images` are those of OpenMP's that stay."""
+    """The edits that prune a linked file, given each wrapped container's new `contents` and the `images` that stay."""
     placed: dict[int, Sequence[Span]] = {}
     moves: dict[int, int] = {}
     targets: dict[int, int] = {}
@@ -62,7 +62,7 @@ def compact_linked(
     return rewrite.run()
 
 
-def _kept_images(vacancy: Vacancy, images: Sequence[Entry]) -> tuple[list[Span], list[int]]:
+def _kept_images(vacancy: VacatedTail, images: Sequence[Entry]) -> tuple[list[Span], list[int]]:
     """Their offload binaries, which tools still read, and each image's new start and end."""
     (container,) = vacancy.containers.values()
     content: list[Span] = []

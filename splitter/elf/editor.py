@@ -9,15 +9,15 @@ from splitter.base.span import Span, windows_of, zeros
 
 
 @dataclass(frozen=True, slots=True)
-class Stretch:
+class Extent:
     size: int
     # An offset in the original, new content, or None for zeros.
     source: int | Span | None
 
-    def part(self, start: int, size: int) -> "Stretch":
+    def part(self, start: int, size: int) -> "Extent":
         if isinstance(self.source, Span):
-            return Stretch(size, self.source.part(start, size))
-        return Stretch(size, None if self.source is None else self.source + start)
+            return Extent(size, self.source.part(start, size))
+        return Extent(size, None if self.source is None else self.source + start)
 
 
 class Editor:
@@ -26,7 +26,7 @@ class Editor:
     def __init__(self, original: Span) -> None:
         self._original = original
         # Each at its offset. A later one hides what it covers of the earlier ones.
-        self._edits = [(0, Stretch(original.size, 0))]
+        self._edits = [(0, Extent(original.size, 0))]
         self._cuts: list[range] = []
         # Before the cuts.
         self.size = original.size
@@ -37,19 +37,19 @@ class Editor:
     def place(self, offset: int, *contents: Span) -> None:
         """Puts the contents one after another, over what was there."""
         for content in contents:
-            self._put(offset, Stretch(content.size, content))
+            self._put(offset, Extent(content.size, content))
             offset += content.size
 
     def copy(self, offset: int, source: int, size: int) -> None:
         """Puts the original's bytes from `source` at `offset`."""
-        self._put(offset, Stretch(self._original.part(source, size).size, source))
+        self._put(offset, Extent(self._original.part(source, size).size, source))
 
     def zero(self, offset: int, size: int) -> None:
-        self._put(offset, Stretch(size, None))
+        self._put(offset, Extent(size, None))
 
     def extend_to(self, size: int) -> None:
         """Adds zeros at the end."""
-        self._edits.append((self.size, Stretch(size - self.size, None)))
+        self._edits.append((self.size, Extent(size - self.size, None)))
         self.size = size
 
     def cut(self, offset: int, size: int) -> None:
@@ -60,7 +60,7 @@ class Editor:
         """Where the result has what is at that offset."""
         return offset - sum(min(offset, cut.stop) - cut.start for cut in self._cuts if cut.start < offset)
 
-    def stretches(self) -> list[Stretch]:
+    def stretches(self) -> list[Extent]:
         """Those of the result, in order."""
         # Cuts come last, so they hide everything.
         layers = [*(range(offset, offset + stretch.size) for offset, stretch in self._edits), *self._cuts]
@@ -93,7 +93,7 @@ class Editor:
     def chunks(self) -> Iterator[bytes]:
         return windows_of(self.spans())
 
-    def _put(self, offset: int, stretch: Stretch) -> None:
+    def _put(self, offset: int, stretch: Extent) -> None:
         if not 0 <= offset <= offset + stretch.size <= self.size:
             raise self._original.error(f"truncated or damaged: a table needs {stretch.size} bytes at {offset:#x}")
         self._edits.append((offset, stretch))

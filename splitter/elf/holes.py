@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from splitter.base.limits import KIB
 from splitter.base.span import Span, align_up, total_size
 from splitter.elf.blobs import Blob
-from splitter.elf.reshape import Reshaping
+from splitter.elf.reshape import HeaderEdits
 
 _SMALLEST_HOLE = 64 * KIB
 # Empty containers stay in place if the holes between them are at least this share of what is possible.
@@ -23,13 +23,13 @@ class Blank:
     is_empty: bool = False
 
 
-def choose_holes(shape: Reshaping, blanks: Sequence[Blank], most: int) -> list[range]:
+def choose_holes(shape: HeaderEdits, blanks: Sequence[Blank], most: int) -> list[range]:
     """The longest, by address."""
     between, across = (_longest(shape, blanks, most, keeps_empty) for keeps_empty in (True, False))
     return between if sum(map(len, between)) >= _ENOUGH_OF_THE_BEST * sum(map(len, across)) else across
 
 
-def _longest(shape: Reshaping, blanks: Sequence[Blank], most: int, keeps_empty: bool) -> list[range]:
+def _longest(shape: HeaderEdits, blanks: Sequence[Blank], most: int, keeps_empty: bool) -> list[range]:
     holes = (
         range(align_up(run.start, shape.step), run.stop - run.stop % shape.step) for run in _runs(blanks, keeps_empty)
     )

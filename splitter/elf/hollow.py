@@ -23,8 +23,8 @@ from splitter.elf.reader import (
     Segment,
     Symbol,
 )
-from splitter.elf.reshape import Reshaping
-from splitter.elf.survey import Survey, Vacancy
+from splitter.elf.reshape import HeaderEdits
+from splitter.elf.survey import Survey, VacatedTail
 
 # What is to lie at each address, in parts.
 Contents = Mapping[int, Sequence[Span]]
@@ -65,7 +65,7 @@ class Rewrite:
         assert elf.dynamic_section and elf.dynamic_symbols
         self.dynamic = elf.dynamic_section
         self.strings = elf.linked(elf.dynamic_section)
-        self.shape = Reshaping(elf, _cutting_step(survey, by_pages=bool(blanks)))
+        self.shape = HeaderEdits(elf, _cutting_step(survey, by_pages=bool(blanks)))
         self.editor = self.shape.editor
         # By section index: where what remains in a vacated section ends.
         self.ends = {vacancy.section.index: self._end_in(vacancy) for vacancy in survey.vacancies}
@@ -75,7 +75,7 @@ class Rewrite:
         directories = [elf.run_paths.get(self.run_path_tag, ""), loader_directory] if loader_directory else []
         self.run_path = ":".join(filter(None, directories)).encode(errors="surrogateescape")
 
-    def _end_in(self, vacancy: Vacancy) -> int:
+    def _end_in(self, vacancy: VacatedTail) -> int:
         own = (address + total_size(parts) for address, parts in self.contents.items() if vacancy.has(address))
         return max(own, default=vacancy.start)
 
@@ -119,7 +119,7 @@ class Rewrite:
         if self.blanks and len(elf.sections) + 2 * len(self.blanks[:100]) >= _MOST_SECTIONS:
             raise UnsplittableError(Reason.NO_ROOM_FOR_HEADER)
 
-    def _vacate(self, home: Vacancy | None) -> None:
+    def _vacate(self, home: VacatedTail | None) -> None:
         elf, editor = self.elf, self.editor
         for vacancy in self.survey.vacancies:
             section, first = vacancy.section, elf.offset_of(vacancy.first)
@@ -149,11 +149,11 @@ class Rewrite:
     def _tables_size(self, address: int) -> int:
         return len(self.descriptor) + self.strings.sh_size + len(self._names_to_add(address))
 
-    def _has_room_for_tables(self, vacancy: Vacancy) -> bool:
+    def _has_room_for_tables(self, vacancy: VacatedTail) -> bool:
         end = self.ends[vacancy.section.index]
         return end + self._tables_size(end) <= vacancy.section.end_address
 
-    def _move_tables_into(self, home: Vacancy) -> None:
+    def _move_tables_into(self, home: VacatedTail) -> None:
         address = self.ends[home.section.index]
         self.shape.sections[home.section.index].sh_size += len(self.descriptor)
         self._put_tables(address, self.elf.offset_of(address))
@@ -189,7 +189,7 @@ class Rewrite:
             sh_addralign=1,
         )
 
-    def _cut(self, home: Vacancy | None) -> None:
+    def _cut(self, home: VacatedTail | None) -> None:
         """The home's cut must succeed. Any other is left out if it has no program header, and then stays as zeros."""
         shape = self.shape
         most_segments = len(self.elf.segments) + shape.room_for_segments()

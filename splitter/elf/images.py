@@ -29,7 +29,7 @@ class ImageTable:
 
 
 def table_at(elf: Elf, address: int, count: int) -> ImageTable:
-    """For a split file, whose descriptor says where the table is, and how many rows it had."""
+    """OpenMP's table in a split file, whose descriptor says where it is and how many rows it had."""
     limits.CONTAINER_ENTRIES.check(count, elf.span.name)
     return ImageTable(address, _word(elf, dict(pointers(elf)), address + WORD.size), count)
 

@@ -8,6 +8,8 @@ LOADER_SONAME = "libarchsplit.so.1"
 
 @dataclass(frozen=True)
 class Machine:
+    """A host architecture."""
+
     debian_name: str
     triplet: str
     # Relocation types.
@@ -18,6 +20,11 @@ class Machine:
     # The bytes of glibc's empty `_fini`. None where archsplit only inspects.
     empty_fini: re.Pattern[bytes] | None = None
     largest_page: int = 1 << 16
+
+    @property
+    def cpu(self) -> str:
+        """Its name in GNU's triplet, such as x86_64."""
+        return self.triplet.partition("-")[0]
 
     @property
     def splittable(self) -> bool:

@@ -105,13 +105,13 @@ def _structs() -> Any:
 
 
 def build_header(header: SimpleNamespace | Section | Segment) -> bytes:
-    """As it is stored in a file."""
+    """A header's bytes, as they are stored in a file."""
     layouts = {SimpleNamespace: _structs().Elf_Ehdr, Section: _structs().Elf_Shdr, Segment: _structs().Elf_Phdr}
     return bytes(layouts[type(header)].build(header))
 
 
 def string_at(table: bytes, offset: int) -> str:
-    """Empty if it has no end."""
+    """The string at an offset in a string table. Empty if it has no end."""
     end = table.find(b"\0", offset, offset + (1 << 16))
     return table[offset:end].decode(errors="surrogateescape") if end >= 0 else ""
 
@@ -171,7 +171,7 @@ class Elf:
         return self.sections[section.sh_link]
 
     def content(self, section: Section) -> Span:
-        """Empty for a section that takes no room in the file."""
+        """A section's bytes. Empty for one that takes no room in the file."""
         if not section.in_file:
             return self.span.part(0, 0)
         return self.span.part(section.sh_offset, section.sh_size, f"section {section.name}")
@@ -194,7 +194,7 @@ class Elf:
         return self.span.part(segment.offset_of(address), left, "a segment")
 
     def offset_of(self, address: int) -> int:
-        """In the file, of an address that a segment has or ends at."""
+        """The offset in the file of an address that a segment has or ends at."""
         segment = self.segment_at(address) or self.segment_at(address - 1)
         if not segment:
             raise self.span.error(f"damaged ELF file: the program headers do not load {address:#x}")

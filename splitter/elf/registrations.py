@@ -20,7 +20,7 @@ _OPENMP = 1
 
 @dataclass(frozen=True)
 class Registrations:
-    """It lacks whatever could not be traced, so it proves that a kernel is registered and never that one is not."""
+    """The kernels that the host is proved to register. It lacks whatever could not be traced."""
 
     # By the address of their container; in an object file, by its offset in the file.
     by_container: Mapping[int, frozenset[str]]
@@ -29,7 +29,7 @@ class Registrations:
 
 
 def read_registrations(elf: Elf, containers: Mapping[int, int]) -> Registrations:
-    """`containers` has the address of each wrapper's container by the wrapper's own, if the file is linked."""
+    """Traces a file's registrations. If it is linked, `containers` has each wrapper's container, by address."""
     space = AddressSpace(elf)
     found: dict[int, set[str]] = defaultdict(set)
     for container, names in _by_constructors(space, containers if elf.is_linked else _object_wrappers(space)):

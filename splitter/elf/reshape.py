@@ -23,11 +23,11 @@ _FIRST_PAGE = 4096
 
 
 def original_name(name: str) -> str:
-    """That of the section whose part after a hole has this name."""
+    """The name of the section whose part after a hole has this name."""
     return name.partition(_REST_MARK)[0] or name
 
 
-class Reshaping:
+class HeaderEdits:
     """Copies of the headers to change. Their offsets stay those of the original until `write_headers`."""
 
     def __init__(self, elf: Elf, step: int) -> None:

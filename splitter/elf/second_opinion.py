@@ -40,14 +40,14 @@ def reader_name() -> str:
 
 
 def second_views(files: Sequence[Span]) -> dict[Span, View | None]:
-    """None for a file that the reader refuses."""
+    """Each file as a second ELF reader sees it. None for one that the reader refuses."""
     paths = [str(file.source.absolute()) for file in files if isinstance(file.source, Path)]
     views = _by_lief(paths) if reader_name() == "LIEF" else map(_by_readelf, paths)
     return dict(zip(files, views, strict=True))
 
 
 def own_view(elf: Elf) -> View:
-    """For the original, which is too large for LIEF and which archsplit did not write."""
+    """The original as archsplit's own reader sees it: it is too large for LIEF, and archsplit did not write it."""
     symbols = elf.symbols(elf.dynamic_symbols) if elf.dynamic_symbols else ()
     return View(
         {s.name: (s.sh_addr, s.sh_offset, s.sh_size) for s in elf.sections if s.loaded},

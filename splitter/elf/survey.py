@@ -25,7 +25,7 @@ _OTHER_LIBC = re.compile(r"libc\.so|libc\.musl-.*|ld-musl-.*|libc\.so\.[01]|libu
 
 
 @dataclass(frozen=True)
-class Vacancy:
+class VacatedTail:
     """The end of a GPU section, and the containers that leave it, by address."""
 
     section: Section
@@ -53,7 +53,7 @@ class Survey:
     elf: Elf
     machine: Machine
     # The largest first.
-    vacancies: Sequence[Vacancy]
+    vacancies: Sequence[VacatedTail]
     # Those that lead into the vacancies. They lie in one segment, so the loader can take them for one.
     wrapper_sections: Sequence[Section]
     table: ImageTable | None
@@ -76,7 +76,7 @@ class Survey:
 
 
 def survey(host: Host, blobs: Sequence[Blob] = (), to_prune: Sequence[GpuSection] | None = None) -> Survey:
-    """With those blobs. Pruning names its sections, and needs no loader."""
+    """Finds what can leave the file, with those blobs. Pruning names its sections, and needs no loader."""
     elf = host.elf
     if host.is_debug_file:
         raise UnsplittableError(Reason.DEBUG_FILE)
@@ -120,7 +120,7 @@ def _wrapper_sections(host: Host, gpu: GpuSection, earlier: Sequence[Section]) -
     return [section for section in found if elf.segment_at(section.sh_addr) is segment]
 
 
-def _vacancy(host: Host, gpu: GpuSection, wrapper_sections: Sequence[Section]) -> Vacancy:
+def _vacancy(host: Host, gpu: GpuSection, wrapper_sections: Sequence[Section]) -> VacatedTail:
     name = gpu.section.name
     if gpu.unknown_bytes:
         raise UnsplittableError(Reason.UNKNOWN_BYTES, section=name, size=gpu.unknown_bytes)
@@ -129,11 +129,11 @@ def _vacancy(host: Host, gpu: GpuSection, wrapper_sections: Sequence[Section]) -
             raise UnsplittableError(Reason.EMPTY_CONTAINERS)
         # lld puts this section before the linker's tables, which then cannot slide.
         is_in_the_way = host.elf.dynamic_symbols and gpu.section.sh_offset < host.elf.dynamic_symbols.sh_offset
-        vacancy = Vacancy(gpu.section, gpu.containers, _ROOM_FOR_HEADERS if is_in_the_way else 0)
+        vacancy = VacatedTail(gpu.section, gpu.containers, _ROOM_FOR_HEADERS if is_in_the_way else 0)
         expected = set(host.image_table.places)
     else:
         own = [w for w in host.wrappers if any(s.sh_addr <= w.place < s.end_address for s in wrapper_sections)]
-        vacancy = Vacancy(gpu.section, _movable(gpu, {wrapper.container for wrapper in own}))
+        vacancy = VacatedTail(gpu.section, _movable(gpu, {wrapper.container for wrapper in own}))
         expected = {wrapper.place for wrapper in own if wrapper.container in vacancy.containers}
         if any(w.container in vacancy.containers and w.place not in expected for w in host.wrappers):
             raise UnsplittableError(Reason.STRAY_WRAPPER, wrappers=WRAPPER_SECTIONS[name], section=name)

@@ -65,7 +65,7 @@ def can_trace(space: AddressSpace) -> bool:
 
 
 class Tracer:
-    """It goes through the instructions in the order in which they lie, which suits code that has no loops."""
+    """Follows values through instructions in the order in which they lie, which suits code that has no loops."""
 
     def __init__(self, space: AddressSpace) -> None:
         import capstone  # Slow to import, and only `check` and `prune` come here.

@@ -25,7 +25,7 @@ def renamed(bare: Package, path: str) -> Package:
 
 
 def placed(bare: Package, elf: Elf | None, layout: Layout) -> Package:
-    """With a library or a program where it would be installed, and a symlink for its SONAME."""
+    """The package with its library or program where that would be installed, and a symlink for its SONAME."""
     ((member, _),) = bare.tree.files()
     if not elf or not elf.machine:
         return bare

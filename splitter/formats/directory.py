@@ -1,7 +1,7 @@
 """Packages as directories, which have their metadata where dpkg-deb wants it, and inputs that are no package."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +17,6 @@ from splitter.formats.deb.metadata import (
 )
 from splitter.formats.deb.rules import DebianRules
 from splitter.formats.disk import read_directory, read_file, write_directories
-from splitter.formats.protocol import Parcel
 from splitter.package import Identity, Package
 from splitter.tree import FIXED_TIME, FileTree, new_file, safe_path
 
@@ -48,9 +47,10 @@ class DirectoryFormat(DebianRules):
     def file_name(self, identity: Identity, ambiguous: bool) -> str:
         return f"{identity.name}_{identity.architecture}" if ambiguous else identity.name
 
-    def write(self, parcels: Sequence[Parcel], session: Session) -> None:
-        packages = [(finished(parcel.package), parcel.path) for parcel in parcels]
-        write_directories([(self.unpacked(each.tree, each.metadata_files), path) for each, path in packages], session)
+    def write(self, packages: Mapping[Path, Package], session: Session) -> None:
+        done = [(finished(package), path) for path, package in packages.items()]
+        trees = [(each.tree.with_metadata(CONTROL_DIRECTORY, each.metadata_files), path) for each, path in done]
+        write_directories(trees, session)
 
 
 def _lone_file(path: Path) -> FileTree:

@@ -135,7 +135,7 @@ def _create_link_or_node(member: Member, root: Path) -> None:
 
 
 def set_metadata(member: Member, path: Path, origin: str) -> None:
-    """In this order, because a change of owner clears set-ID bits and capabilities."""
+    """Sets a file's attributes. The owner comes first, because that change clears set-ID bits and capabilities."""
 
     def loss(what: str) -> BadInputError:
         return BadInputError(origin, f"cannot keep {what} of {member.path}", "run as root, or under fakeroot")

@@ -9,8 +9,8 @@ from splitter.base.scratch import PREFIX
 from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.elf import reader
-from splitter.formats.protocol import Naming, PackageFormat
-from splitter.formats.registry import DIRECTORY, FORMATS, format_of
+from splitter.formats.protocol import Archive, Naming
+from splitter.formats.registry import DIRECTORY, FORMATS, packaging_of, publishers
 from splitter.package import Package
 from splitter.scan import packed
 from splitter.scan.classify import FileKind, classify_bytes
@@ -33,7 +33,7 @@ def strays_in(paths: Sequence[Path]) -> list[Path]:
 
 
 def index_of(folder: Path) -> Path | None:
-    """For what `find_inputs` takes for several packages: a file that has their checksums, which may be itself."""
+    """The file with the checksums of what `find_inputs` takes for several packages. It may be that path itself."""
     return next(filter(_is_index, sorted(folder.iterdir())), None) if folder.is_dir() else folder
 
 
@@ -50,13 +50,13 @@ def _is_index(path: Path) -> bool:
 
 
 def stray_warnings(paths: Sequence[Path]) -> list[str]:
-    """For the commands that take only the packages."""
+    """A warning for each stray, for the commands that take only the packages."""
     return [f"{stray} is not read: it lies among packages, and is none" for stray in strays_in(paths)]
 
 
 def _packages_in(path: Path) -> list[Path]:
     """Empty unless it is an index, or holds packages and at most files such as an apt index."""
-    if listed := [package for candidate in FORMATS for package in candidate.listed_in(path)]:
+    if listed := [package for candidate in publishers() for package in candidate.listed_in(path)]:
         return listed
     if not path.is_dir() or _recognised(path):
         return []
@@ -66,7 +66,7 @@ def _packages_in(path: Path) -> list[Path]:
             continue
         if _recognised(child):
             packages.append(child)
-        elif _is_elf(child) or (child.is_dir() and not any(each.is_place(child) for each in FORMATS)):
+        elif _is_elf(child) or (child.is_dir() and not any(each.is_place(child) for each in publishers())):
             return []
     return packages
 
@@ -75,7 +75,7 @@ def _is_elf(path: Path) -> bool:
     return path.is_file() and Span.of_file(path).head(len(reader.MAGIC)) == reader.MAGIC
 
 
-def _recognised(path: Path) -> PackageFormat | None:
+def _recognised(path: Path) -> Archive | None:
     return next((candidate for candidate in FORMATS if candidate.recognises(path)), None)
 
 
@@ -88,7 +88,7 @@ def read_input(path: Path, session: Session) -> Package:
 
 
 def read_inputs(paths: Sequence[Path], session: Session) -> list[Package]:
-    """`paths` come from `find_inputs`. The result is good while the session's present scratch space is."""
+    """Reads what `find_inputs` has found. The result is good while the session's present scratch space is."""
     return session.workers.map("Reading", lambda path: read_input(path, session), paths)
 
 
@@ -110,9 +110,9 @@ def read_opened(paths: Sequence[Path], session: Session) -> list[Package]:
 
 
 def identified(package: Package, naming: Naming, templates: Path | None) -> Package:
-    """With an identity, which is made up if it has none."""
+    """The package with an identity, which is made up if it has none."""
     if not package.identity:
-        return format_of(package).adopt(package, naming, templates)
+        return packaging_of(package).adopt(package, naming, templates)
     if naming != Naming():
         raise BadInputError(package.origin, "it is a package, so its name, version and maintainer cannot be set")
     return package

@@ -63,7 +63,7 @@ class InstalledList(ABC):
         """Its content after those changes. Whatever does not concern them stays as it is."""
 
     def may_name(self, names: Set[bytes]) -> bool:
-        """False only if none of its paths ends in one of those names. It need be no more than a quick first look."""
+        """Whether one of its paths may end in one of those names. It need be no more than a quick first look."""
         return True
 
     def without_hashes(self, paths: Collection[str]) -> bytes:

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,19 +14,18 @@ from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.formats import bare
 from splitter.formats.disk import read_directory, write_directories
-from splitter.formats.protocol import Blueprint, Naming, Outline, PackageFormat, Parcel
+from splitter.formats.protocol import Naming, PackagePlan, Packaging, SplitSpec
 from splitter.package import ANY_ARCHITECTURE, Identity, Membership, Package
 from splitter.store.layout import PREFIX
 from splitter.store.manifest import PACKAGE_NAME, read_manifest
 from splitter.tree import FileTree
 
 
-class PrefixFormat(PackageFormat):
+class PrefixFormat(Packaging):
     """Where `split` has put them, the directories' names say what they are. Anywhere else their files do."""
 
     name = default_output = "prefix"
     layout = PREFIX
-    loader_name = ""
 
     def recognises(self, path: Path) -> bool:
         return bool(_common_beside(path))
@@ -58,19 +57,18 @@ class PrefixFormat(PackageFormat):
         placed = bare.placed(package, elf, self.layout) if package.bare else package
         return replace(placed, identity=identity_of(name, name), adopted=True, bare=False)
 
-    def plan(self, source: Sequence[Outline], templates: Path | None) -> list[list[Blueprint]]:
-        return [_blueprints(outline) for outline in source]
+    def plan(self, source: Sequence[SplitSpec], templates: Path | None) -> list[list[PackagePlan]]:
+        return [_plans(spec) for spec in source]
 
     def file_name(self, identity: Identity, ambiguous: bool) -> str:
         return identity.file_name or identity.name
 
-    def write(self, parcels: Sequence[Parcel], session: Session) -> None:
+    def write(self, packages: Mapping[Path, Package], session: Session) -> None:
         """A lone file that nothing was split from is written as a file again."""
-        places = [session.scratch.new_path() if each.package.bare else each.path for each in parcels]
-        write_directories([(each.package.tree, place) for each, place in zip(parcels, places, strict=True)], session)
-        for each, place in zip(parcels, places, strict=True):
-            if each.package.bare:
-                (place / each.path.name).rename(each.path)
+        places = {path: session.scratch.new_path() if each.bare else path for path, each in packages.items()}
+        write_directories([(packages[path].tree, place) for path, place in places.items()], session)
+        for path in (path for path, each in packages.items() if each.bare):
+            (places[path] / path.name).rename(path)
 
     def metapackage(self, common: str) -> str:
         return ""
@@ -79,17 +77,17 @@ class PrefixFormat(PackageFormat):
         return "prefix"
 
 
-def _blueprints(outline: Outline) -> list[Blueprint]:
-    original = outline.package
+def _plans(spec: SplitSpec) -> list[PackagePlan]:
+    original = spec.package
     common = Package(original.format, FileTree(original.origin), original.identity, bare=original.bare)
-    blueprints = [Blueprint(Role.COMMON, common)]
-    for family in outline.families:
+    plans = [PackagePlan(Role.COMMON, common)]
+    for family in spec.families:
         identity = identity_of(f"{original.name}-{family.name}", original.name)
         membership = Membership(original.name, family.name, " ".join(gpu.name for gpu in family.gpus))
-        blueprints.append(
-            Blueprint(Role.FAMILY, Package(original.format, FileTree(original.origin), identity, membership), family)
+        plans.append(
+            PackagePlan(Role.FAMILY, Package(original.format, FileTree(original.origin), identity, membership), family)
         )
-    return blueprints
+    return plans
 
 
 def identity_of(name: str, common: str) -> Identity:
@@ -101,7 +99,7 @@ def plain_name(text: str) -> str:
 
 
 def _manifest_in(common: Path) -> Path:
-    return common / PREFIX.manifest_path(common.name, ANY_ARCHITECTURE)
+    return common / PREFIX.manifest_path(common.name)
 
 
 def _common_beside(path: Path) -> Path | None:

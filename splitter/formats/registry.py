@@ -10,7 +10,7 @@ from splitter.formats.deb.installed import DpkgChecksums, DpkgConffiles, DpkgFil
 from splitter.formats.directory import DirectoryFormat
 from splitter.formats.installed import InstalledList
 from splitter.formats.prefix import PrefixFormat
-from splitter.formats.protocol import PackageFormat
+from splitter.formats.protocol import Archive, Packaging, Publisher
 from splitter.formats.wheel.format import WheelFormat
 from splitter.formats.wheel.installed import InstalledRecord
 from splitter.package import Package
@@ -19,31 +19,42 @@ from splitter.store.split_set import SplitPackage
 # It also reads whatever no format recognises: a plain directory, or a lone file.
 DIRECTORY = DirectoryFormat()
 PREFIX = PrefixFormat()
-FORMATS: list[PackageFormat] = [DebFormat(), DIRECTORY, WheelFormat(), PREFIX]
+FORMATS: list[Archive] = [DebFormat(), DIRECTORY, WheelFormat(), PREFIX]
 # A list may vouch for those of the kinds before it.
 INSTALLED_LISTS: list[type[InstalledList]] = [InstalledRecord, CondaRecord, DpkgFiles, DpkgChecksums, DpkgConffiles]
 
 
-def format_named(name: str) -> PackageFormat:
+def format_named(name: str) -> Archive:
     for candidate in FORMATS:
         if candidate.name == name:
             return candidate
     raise ArchsplitError(f"format must be one of {', '.join(each.name for each in FORMATS)}, not '{name}'")
 
 
-def format_of(package: Package) -> PackageFormat:
+def format_of(package: Package) -> Archive:
     return format_named(package.format)
 
 
-def format_of_split(split: SplitPackage) -> PackageFormat:
-    """A prefix that has been moved is read as a plain directory."""
+def packaging_of(package: Package) -> Packaging:
+    """Raises if its format has no packages to split it into."""
+    if isinstance(format := format_of(package), Packaging):
+        return format
+    raise BadInputError(package.origin, f"a {package.format} file cannot be split", "`archsplit prune` takes it")
+
+
+def publishers() -> list[Publisher]:
+    return [each for each in FORMATS if isinstance(each, Publisher)]
+
+
+def format_of_split(split: SplitPackage) -> Packaging:
+    """The format that made it. A prefix that has been moved is read as a plain directory."""
     is_plain = format_of(split.common) is DIRECTORY
-    return PREFIX if is_plain and split.layout is PREFIX.layout else format_of(split.common)
+    return PREFIX if is_plain and split.layout is PREFIX.layout else packaging_of(split.common)
 
 
 def in_layout(package: Package, layout: LayoutName | None, format: str | None) -> Package:
-    """For an input that is no package. A package's format settles its layout."""
-    if layout is LayoutName.DEBIAN and format_of(package).layout is not DIRECTORY.layout:
+    """An input that is no package, in the layout that was asked for. A package's format settles its layout."""
+    if layout is LayoutName.DEBIAN and packaging_of(package).layout is not DIRECTORY.layout:
         raise BadInputError(package.origin, f"a {package.format} package cannot have Debian's layout")
     if layout is not LayoutName.PREFIX or format_of(package) is PREFIX:
         return package
@@ -54,16 +65,16 @@ def in_layout(package: Package, layout: LayoutName | None, format: str | None) -
     return replace(package, format=PREFIX.name)
 
 
-def output_format(package: Package, asked: str | None) -> PackageFormat:
+def output_format(package: Package, asked: str | None) -> Packaging:
     """What the package is split into. Metadata is not translated, so that must be a form of the same thing."""
     if format_of(package) is PREFIX:
         return PREFIX
-    default = format_of(package).default_output
+    default = packaging_of(package).default_output
     chosen = format_named(asked or default)
-    if chosen.default_output != default:
+    if not isinstance(chosen, Packaging) or chosen.default_output != default:
         raise BadInputError(package.origin, f"a {package.format} package cannot be written as {chosen.name}")
     return chosen
 
 
 def is_loader(package: Package) -> bool:
-    return package.name == format_of(package).loader_name
+    return package.name == packaging_of(package).loader_name

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from splitter.base.errors import ArchsplitError
 from splitter.gpu import tables
 from splitter.gpu.devices import Gpu, NvidiaGpu, in_order, parse_gpu
-from splitter.gpu.machine import Evidence, find_devices
+from splitter.gpu.machine import DeviceSource, find_devices
 from splitter.gpu.targets import Vendor
 
 _ROCMINFO_NAME = re.compile(r"(?m)^\s*name:[ \t]+(\S*gfx\S+)")
@@ -86,7 +86,7 @@ class GpuList:
 
 
 def list_words(texts: Iterable[str]) -> Iterator[str]:
-    """In lower case, with a GPU for each product's name, and without what other tools print around the GPUs."""
+    """A list's words in lower case, with a GPU for each product, and without what tools print around GPUs."""
     for text in (text.lower() for text in texts):
         if names := _ROCMINFO_NAME.findall(text):
             # rocminfo also lists the generic target that each GPU can run, which is no other GPU.
@@ -116,7 +116,7 @@ def members_of(name: str) -> list[str] | None:
 
 def _native_gpus() -> list[str]:
     """With both names of one that poses as another. An AMD GPU that its driver does not offer for compute is none."""
-    devices = [d for d in find_devices() if d.gpu or (d.vendor, d.evidence) != (Vendor.AMD, Evidence.PCI_ID)]
+    devices = [d for d in find_devices() if d.gpu or (d.vendor, d.evidence) != (Vendor.AMD, DeviceSource.PCI_ID)]
     if unknown := [device.description for device in devices if not device.gpu]:
         raise ArchsplitError(f"'{NATIVE}' includes a GPU that cannot be identified: {unknown[0]}", "name the GPUs")
     if not devices:

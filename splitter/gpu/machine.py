@@ -15,7 +15,7 @@ from splitter.gpu.devices import AmdGpu, Gpu, NvidiaGpu
 from splitter.gpu.targets import Vendor
 
 
-class Evidence(StrEnum):
+class DeviceSource(StrEnum):
     """Where a device was found. The values are part of the JSON."""
 
     KFD = "kfd"
@@ -37,7 +37,7 @@ class Device:
     # None if it could not be identified.
     gpu: Gpu | None
     description: str
-    evidence: Evidence
+    evidence: DeviceSource
     # The real GPU, where HSA_OVERRIDE_GFX_VERSION makes it pose as `gpu`.
     hardware: Gpu | None = None
     # Its name in the kernel's topology of AMD GPUs.
@@ -45,7 +45,7 @@ class Device:
 
 
 def find_devices(root: Path | None = None) -> list[Device]:
-    """`root` holds a recorded `sys` and `proc` to read in place of this machine's. The variables outrank it."""
+    """The machine's GPUs, or those in a recorded `sys` and `proc` below `root`. The variables outrank that."""
     top = root or Path("/")
     sysfs = Path(os.environ.get("ARCHSPLIT_SYSFS") or top / "sys")
     procfs = Path(os.environ.get("ARCHSPLIT_PROCFS") or top / "proc")
@@ -56,7 +56,7 @@ def find_devices(root: Path | None = None) -> list[Device]:
         if not any(known.rpartition(".")[0] == address.rpartition(".")[0] for known in by_address):
             by_address[address] = _by_pci_id(vendor, device_id, procfs / "driver/nvidia/gpus" / address)
     devices = list(by_address.values())
-    if not any(device.evidence is Evidence.NVIDIA_SMI for device in devices):
+    if not any(device.evidence is DeviceSource.NVIDIA_SMI for device in devices):
         devices += _tegra_devices(sysfs, procfs)
     return devices or _wsl_devices(sysfs, procfs)
 
@@ -102,7 +102,7 @@ def _kfd_devices(sysfs: Path) -> Iterator[tuple[str, Device]]:
             Vendor.AMD,
             posing or hardware,
             description,
-            Evidence.KFD,
+            DeviceSource.KFD,
             hardware if posing not in (None, hardware) else None,
             node.name,
         )
@@ -130,7 +130,10 @@ def _nvidia_smi_devices() -> Iterator[tuple[str, Device]]:
             command, capture_output=True, text=True, errors="replace", timeout=30, check=True
         ).stdout
         for address, major, minor, name in re.findall(r"(?m)^([^,\n]+),\s*([0-9]{1,2})\.([0-9]),\s*(.*?)\s*$", output):
-            yield address.lower()[-12:], Device(Vendor.NVIDIA, NvidiaGpu(int(major + minor)), name, Evidence.NVIDIA_SMI)
+            yield (
+                address.lower()[-12:],
+                Device(Vendor.NVIDIA, NvidiaGpu(int(major + minor)), name, DeviceSource.NVIDIA_SMI),
+            )
 
 
 def _by_pci_id(vendor: Vendor, device_id: int, driver_directory: Path) -> Device:
@@ -139,20 +142,20 @@ def _by_pci_id(vendor: Vendor, device_id: int, driver_directory: Path) -> Device
             Vendor.AMD,
             None,
             f"PCI ID 1002:{device_id:04x}, which the amdgpu driver does not offer for compute",
-            Evidence.PCI_ID,
+            DeviceSource.PCI_ID,
         )
     gpu = next(
         (NvidiaGpu(capability) for first, last, capability in tables.PCI_IDS if first <= device_id <= last), None
     )
     model = re.search(r"(?m)^Model:\s*(\S.*?)\s*$", _text(driver_directory / "information"))
-    return Device(Vendor.NVIDIA, gpu, model[1] if model else f"PCI ID 10de:{device_id:04x}", Evidence.PCI_ID)
+    return Device(Vendor.NVIDIA, gpu, model[1] if model else f"PCI ID 10de:{device_id:04x}", DeviceSource.PCI_ID)
 
 
 def _tegra_devices(sysfs: Path, procfs: Path) -> list[Device]:
     compatible = _text(procfs / "device-tree/compatible") or _text(sysfs / "firmware/devicetree/base/compatible")
     chips = re.findall(r"nvidia,(tegra[0-9]+)", compatible)[:1]
     return [
-        Device(Vendor.NVIDIA, NvidiaGpu(tables.TEGRA[c]) if c in tables.TEGRA else None, c, Evidence.DEVICE_TREE)
+        Device(Vendor.NVIDIA, NvidiaGpu(tables.TEGRA[c]) if c in tables.TEGRA else None, c, DeviceSource.DEVICE_TREE)
         for c in chips
     ]
 
@@ -164,4 +167,6 @@ def _wsl_devices(sysfs: Path, procfs: Path) -> list[Device]:
     if "microsoft" not in kernel.lower() and _WSL_DEVICE not in ids:
         return []
     tools = {Vendor.AMD: "rocminfo", Vendor.NVIDIA: "nvidia-smi"}
-    return [Device(vendor, None, f"WSL hides any such GPU; {tools[vendor]} names it", Evidence.WSL) for vendor in tools]
+    return [
+        Device(vendor, None, f"WSL hides any such GPU; {tools[vendor]} names it", DeviceSource.WSL) for vendor in tools
+    ]

@@ -34,7 +34,7 @@ Features = tuple[tuple[str, bool], ...]
 
 @dataclass(frozen=True)
 class Target:
-    """As such, one that archsplit cannot read: any GPU of its vendor might run it."""
+    """What code is built for. This base class is one that archsplit cannot read, so any of its vendor's GPUs may."""
 
     id: str
 
@@ -104,7 +104,7 @@ def parse_target(text: str) -> Target:
 
 
 def target_ids(targets: Iterable[Target]) -> list[str]:
-    """In the order of all reports: AMD before NVIDIA, older before newer, and cubins before PTX."""
+    """Their IDs in the order of all reports: AMD before NVIDIA, older before newer, and cubins before PTX."""
     return [target.id for target in sorted(targets, key=lambda target: target.order)]
 
 

@@ -29,7 +29,7 @@ def usual_modes(gpu: Gpu) -> list[Gpu]:
 
 @cache
 def judge(targets: frozenset[Target], gpu: Gpu, profile: Profile = Profile.STOCK, compressed: bool = False) -> Verdict:
-    """For one container with those targets. It is uncertain if only some of the GPU's usual modes are covered."""
+    """The verdict on a container with those targets. It is uncertain if only some usual modes are covered."""
     patched = profile is Profile.DEBIAN_5_7 and isinstance(gpu, AmdGpu)
     if patched and compressed:
         return Verdict.NOT_COVERED

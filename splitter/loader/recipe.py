@@ -20,11 +20,11 @@ def sources() -> list[Path]:
 
 
 def as_one_unit() -> bytes:
-    """So that the headers are read once. Relative names keep archsplit's own place out of the result."""
+    """The loader's sources as one unit, so that headers are read once. Relative names keep this machine's paths out."""
     return "".join(f'#include "{path.name}"\n' for path in sources()).encode()
 
 
 def carried_name(triplet: str) -> str:
-    """It changes with the sources, so that an editable install never uses a stale loader."""
+    """The name of a prebuilt loader. It changes with the sources, so that no editable install uses a stale one."""
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(SOURCE_DIRECTORY.glob("*.[ch]"))))
     return f"{triplet}-{digest.hexdigest()[:16]}.so"

@@ -8,7 +8,7 @@ from splitter.base.text import printable
 
 
 def format_table(header: Sequence[str], rows: Sequence[Sequence[str]], alignments: str, indent: str = "") -> list[str]:
-    """`alignments` has an `l` or an `r` for each column."""
+    """The lines of a table. `alignments` has an `l` or an `r` for each column."""
     cells = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(cell_len(row[column]) for row in cells) for column in range(len(header))]
 

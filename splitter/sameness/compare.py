@@ -16,7 +16,7 @@ _UNWIND = (".eh_frame_hdr", ".eh_frame", ".gcc_except_table")
 
 
 def first_difference(first: Host, second: Host) -> str | None:
-    """None if either's host code can serve the other's GPU code. Either may be a split file."""
+    """Why one's host code cannot serve the other's GPU code, or None. Either may be a split file."""
     try:
         _Comparison(AddressMap(first), AddressMap(second)).run()
     except DifferenceError as difference:

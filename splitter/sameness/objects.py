@@ -94,7 +94,7 @@ def offered_symbols(host: Host) -> Iterator[tuple[str, bool]]:
 
 
 def look_like_one_source(first: Host, second: Host) -> bool:
-    """For two members of one name that differ. Such members may well come from two directories."""
+    """Whether two differing members of one name come from one source, and not from two directories."""
     ours, theirs = (
         {name: is_strong for name, is_strong in offered_symbols(host) if not PER_BUILD_NAME.fullmatch(name)}
         for host in (first, second)

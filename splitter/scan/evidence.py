@@ -15,7 +15,7 @@ from splitter.elf.host import Host
 from splitter.gpu.devices import FUTURE_NVIDIA, KNOWN_GPUS, Gpu, gpus_named_by, in_order, parse_gpus
 from splitter.gpu.picks import fits
 from splitter.gpu.targets import Target, parse_target
-from splitter.scan.inventory import Carrier, Inventory
+from splitter.scan.inventory import CodeFileKind, Inventory
 from splitter.tree import Member, paths_under
 
 # Stands for a rule where no other applies.
@@ -77,7 +77,7 @@ def evidence_for(path: str, code: Inventory | None, rules: Sequence[DataRule], r
 
 
 def evidence_for_directory(path: str, rules: Sequence[DataRule], root: str = "") -> DataFile | None:
-    """For a symlink to a directory, such as gfx1201 to gfx1200, in a place where a library looks for one."""
+    """Whose a symlink to a directory is, such as gfx1201 to gfx1200, where a library looks for one."""
     for rule in (rule for rule in rules if not rule.code_only and not rule.shared):
         if found := _match(rule.gpu_directories, path, root if rule.directories else ""):
             return _by_rule(rule, *found, frozenset())
@@ -86,7 +86,7 @@ def evidence_for_directory(path: str, rules: Sequence[DataRule], root: str = "")
 
 def proven_targets(code: Inventory | None) -> frozenset[Target]:
     """Those of a file that is nothing but GPU code, all of it for GPUs that the tables know. Empty for any other."""
-    if not code or code.carrier not in (Carrier.CONTAINER, Carrier.CODE_OBJECT) or code.unknown_bytes:
+    if not code or code.carrier not in (CodeFileKind.CONTAINER, CodeFileKind.CODE_OBJECT) or code.unknown_bytes:
         return frozenset()
     targets = frozenset[Target]().union(*(container.targets for container in code.containers))
     is_proven = all(container.is_exact for container in code.containers) and all(map(_is_known, targets))
@@ -94,8 +94,8 @@ def proven_targets(code: Inventory | None) -> frozenset[Target]:
 
 
 def why_not_data(code: Inventory) -> Reason:
-    """For a file of GPU code that is no library or program, and has no ground."""
-    if code.carrier is Carrier.ARCHIVE:
+    """Why a file of GPU code that is no library or program has no ground."""
+    if code.carrier is CodeFileKind.ARCHIVE:
         return Reason.STATIC_ARCHIVE
     if code.unknown_bytes or not all(container.is_exact for container in code.containers):
         return Reason.OTHER_DATA
@@ -167,7 +167,7 @@ def spans_processors(targets: Iterable[Target]) -> bool:
 
 
 def is_named_like_code(path: str) -> bool:
-    """That is no evidence, but it says what `check` should expect."""
+    """Whether it has an extension of GPU code. That is no evidence, but it says what `check` should expect."""
     return bool(_CODE_NAME.search(path))
 
 

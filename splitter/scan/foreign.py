@@ -24,14 +24,14 @@ _GPU_SECTIONS = (b".nv_fatb", b"__nv_fatbin", b"__nv_rel", b".hip_fat")
 
 
 def shows_gpu_code(span: Span) -> bool:
-    """For a damaged file: whether anything in it suggests that it was built with GPU code."""
+    """Whether anything in a damaged file suggests that it was built with GPU code."""
     if span.head(len(pack_format.MAGIC)) == pack_format.MAGIC:
         return True
     return next(span.find_all((*_GPU_SECTIONS, *find.MAGICS, b"RegisterFatBinary")), None) is not None
 
 
 def why_unread(span: Span) -> str | None:
-    """For a file that no reader has recognised. None if nothing suggests that it holds GPU code."""
+    """Why a file that no reader has recognised may hold GPU code. None if nothing suggests that it does."""
     head = span.head(8)
     for magic, what in _UNOPENED.items():
         if head.startswith(magic):

@@ -18,7 +18,7 @@ from splitter.store import pack_format
 from splitter.store.pack_reader import Pack
 
 
-class Carrier(StrEnum):
+class CodeFileKind(StrEnum):
     """The kinds of file that can hold GPU code. The values are part of the JSON."""
 
     LIBRARY = "library"
@@ -35,7 +35,7 @@ class Inventory:
     """The containers of one file."""
 
     span: Span
-    carrier: Carrier
+    carrier: CodeFileKind
     # Those of the GPU sections, or of the whole of a loose file or a pack.
     containers: list[Container] = field(default_factory=list)
     # Those found in any other section, with its name.
@@ -80,10 +80,10 @@ class Inventory:
 
 
 def take_inventory(span: Span, depth: int = 0) -> Inventory | None:
-    """None for a file of a kind that never holds GPU code."""
+    """Lists the GPU code in a file. None for one of a kind that never holds any."""
     if found := find.read_file(span):
         containers, unknown = list(map(code_objects.with_cubin_suffix, found[0])), found[1]
-        carrier = Carrier.CODE_OBJECT if containers[0].format is Format.LOOSE else Carrier.CONTAINER
+        carrier = CodeFileKind.CODE_OBJECT if containers[0].format is Format.LOOSE else CodeFileKind.CONTAINER
         return Inventory(span, carrier, containers, gpu_bytes=span.size, unknown_bytes=unknown).readable()
     head = span.head(8)
     if head.startswith(reader.MAGIC):
@@ -93,16 +93,16 @@ def take_inventory(span: Span, depth: int = 0) -> Inventory | None:
     if head == pack_format.MAGIC:
         pack = Pack(span)
         containers = [each.inner or each for each in map(pack.container, pack.index.pieces)]
-        return Inventory(span, Carrier.PACK, containers, gpu_bytes=span.size, pack=pack).readable()
+        return Inventory(span, CodeFileKind.PACK, containers, gpu_bytes=span.size, pack=pack).readable()
     if cause := foreign.why_unread(span):
         raise span.unread(cause)
     return None
 
 
-def _host_carrier(host: Host) -> Carrier:
+def _host_carrier(host: Host) -> CodeFileKind:
     if not host.elf.is_linked:
-        return Carrier.OBJECT
-    return Carrier.PROGRAM if host.elf.is_program else Carrier.LIBRARY
+        return CodeFileKind.OBJECT
+    return CodeFileKind.PROGRAM if host.elf.is_program else CodeFileKind.LIBRARY
 
 
 def _scan_host(span: Span) -> Inventory:
@@ -121,7 +121,7 @@ def _scan_host(span: Span) -> Inventory:
 
 def _scan_archive(span: Span, depth: int) -> Inventory:
     limits.ARCHIVE_DEPTH.check(depth, span.name)
-    whole = Inventory(span, Carrier.ARCHIVE)
+    whole = Inventory(span, CodeFileKind.ARCHIVE)
     for name, content in archive.members(span):
         try:
             member = take_inventory(content, depth)

@@ -15,7 +15,7 @@ def is_archive(span: Span) -> bool:
 
 
 def object_in(span: Span) -> Host | None:
-    """None for anything but an object file of host code."""
+    """The object file of host code that the span is. None for anything else."""
     inventory = classify_bytes(span).unless_damaged()
     return inventory.host if inventory and inventory.host and not inventory.host.elf.is_linked else None
 

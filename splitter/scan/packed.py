@@ -1,31 +1,29 @@
 """Wheels, zip and tar files and compressed files, opened for reading only."""
 
 import itertools
+import os
 import posixpath
 import stat
 import tarfile
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from lzma import LZMAError
 from typing import IO
 
-from splitter.base import archive, limits, tar
+from splitter.base import archive, limits, tar, zips
 from splitter.base.errors import BadInputError
 from splitter.base.scratch import Scratch
-from splitter.base.span import WINDOW, Span, SpanFile
+from splitter.base.span import WINDOW, Span
 from splitter.base.stream import CODECS, Stream, codec_of, decompress
 from splitter.containers import find, loose
 from splitter.scan import foreign
 from splitter.tree import FIXED_TIME, FileTree, Member, MemberType, new_file
 
-_ZIP, _DEB = b"PK\x03\x04", archive.MAGIC + b"debian-binary"
+_DEB = archive.MAGIC + b"debian-binary"
 # archsplit's own formats share the last.
-_WORTH_READING = (*find.MAGICS, *foreign.MAGICS, *CODECS, archive.MAGIC, _ZIP, b"ASPL")
+_WORTH_READING = (*find.MAGICS, *foreign.MAGICS, *CODECS, archive.MAGIC, zips.MAGIC, b"ASPL")
 _HEAD_SIZE, _KEPT_OF_OTHERS = 8192, 64
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, LZMAError, EOFError, ValueError, OverflowError)
+
 
 # A name, and the file's bytes or else the member that says where it leads.
 _Item = tuple[str, IO[bytes] | Stream | Member]
@@ -34,7 +32,7 @@ _Item = tuple[str, IO[bytes] | Stream | Member]
 def is_packed(span: Span) -> bool:
     """A compressed file counts only if what it starts with could be or hold GPU code."""
     head = span.head(tarfile.BLOCKSIZE)
-    if head.startswith((_ZIP, _DEB)) or _is_tar(head):
+    if head.startswith((zips.MAGIC, _DEB)) or _is_tar(head):
         return True
     if codec_of(head):
         with suppress(BadInputError):
@@ -44,12 +42,12 @@ def is_packed(span: Span) -> bool:
 
 
 def is_one_file(span: Span) -> bool:
-    """For a packed file: whether it is a single compressed file, and no archive."""
+    """Whether a packed file is a single compressed file, and no archive."""
     return bool(codec_of(span.head(8))) and not _is_tar(_plain(span).read(tarfile.BLOCKSIZE))
 
 
 def unpack(span: Span, scratch: Scratch, only_code: bool = False) -> FileTree:
-    """With `only_code`, a file that cannot hold GPU code keeps no more than its first bytes."""
+    """Unpacks it into scratch space. With `only_code`, a file that cannot hold GPU code keeps only its start."""
     tree, total = FileTree(span.name), 0
 
     def counted(file: IO[bytes] | Stream) -> Iterator[bytes]:
@@ -72,12 +70,7 @@ def unpack(span: Span, scratch: Scratch, only_code: bool = False) -> FileTree:
             # The last of one name is what unpacking would leave.
             tree.members.pop(path, None)
             tree.add(member)
-    except (NotImplementedError, RuntimeError) as error:
-        raise span.unread(f"the archive cannot be opened: {error}") from error
-    except (*_DAMAGE, OSError) as error:
-        # bz2 reports damage as an OSError without a number.
-        if isinstance(error, OSError) and error.errno:
-            raise
+    except (tarfile.TarError, ValueError, OverflowError) as error:
         raise span.error(f"truncated or damaged archive: {error}") from error
     return tree
 
@@ -112,7 +105,7 @@ def _plain(span: Span) -> Stream:
 def _items(span: Span) -> Iterator[_Item]:
     """Each file is to be read before the next is taken."""
     head = span.head(len(_DEB))
-    if head.startswith(_ZIP):
+    if head.startswith(zips.MAGIC):
         yield from _zip_items(span)
     elif head == _DEB:
         yield from ((name, Stream(content.windows(), content.name)) for name, content in archive.members(span))
@@ -123,16 +116,14 @@ def _items(span: Span) -> Iterator[_Item]:
 
 
 def _zip_items(span: Span) -> Iterator[_Item]:
-    with zipfile.ZipFile(SpanFile(span)) as opened:
-        limits.MEMBERS.check(len(opened.infolist()), span.name)
-        limits.PACKAGE_SIZE.check(sum(info.file_size for info in opened.infolist()), span.name)
-        for info in (info for info in opened.infolist() if not info.filename.endswith("/")):
-            with opened.open(info) as file:
-                if stat.S_ISLNK(info.external_attr >> 16):
-                    target = file.read(limits.PATH_LENGTH.most).decode(errors="surrogateescape")
-                    yield info.filename, Member("", MemberType.SYMLINK, 0o777, FIXED_TIME, link=target)
-                else:
-                    yield info.filename, file
+    for entry in (entry for entry in zips.entries(span) if not entry.filename.endswith("/")):
+        packed = zips.packed_bytes(span, entry)
+        file = Stream(zips.plain_chunks(packed, entry), packed.name)
+        if stat.S_ISLNK(entry.external_attr >> 16):
+            target = os.fsdecode(file.read(limits.PATH_LENGTH.most))
+            yield entry.filename, Member("", MemberType.SYMLINK, 0o777, FIXED_TIME, link=target)
+        else:
+            yield entry.filename, file
 
 
 def _tar_items(span: Span) -> Iterator[_Item]:

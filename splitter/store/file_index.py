@@ -43,7 +43,7 @@ class FileIndex:
         return _pack_directory(self._directories.get(posixpath.basename(path), {}))
 
     def pack_directory_of(self, descriptor: Descriptor, bare: Span | None) -> PackDirectory:
-        """For a `bare` library, also what the loader would find on this machine."""
+        """A library's packs among the inputs, and for a `bare` one also what the loader would find on this machine."""
         files = dict(self._directories.get(descriptor.directory_name, {}))
         if bare and isinstance(bare.source, Path):
             search_path = filter(None, os.environ.get("ARCHSPLIT_PATH", "").split(":"))

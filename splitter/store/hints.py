@@ -8,7 +8,7 @@ NIX = "nix"
 
 
 def encode_hints(metapackage: str, packages: Iterable[tuple[str, list[str]]], installer: str = "") -> bytes:
-    """`packages` gives the GPUs that each family's package serves. Only version 2 names an `installer`."""
+    """The table of packages, from the GPUs that each family's package serves. Only version 2 names an `installer`."""
     lines = ["archsplit-packages 2", installer] if installer else ["archsplit-packages 1"]
     lines += [f"all {metapackage}"] if metapackage else []
     lines += [f"{gpu} {package}" for package, gpus in packages for gpu in gpus or ["-"]]

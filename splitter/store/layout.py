@@ -45,20 +45,19 @@ class Layout:
 
     def linked_data_path(self, identity: Identity, path: str) -> str:
         """Where a family keeps the data file that belongs at `path`. No other version of it has a file there."""
-        machine = BY_DEBIAN_NAME.get(identity.architecture)
+        machine = identity.machine
         # Two architectures may share a path that names neither, and then their links must be the same.
         directory = self.library_directory(machine) if machine and machine.triplet in path.split("/") else self.data
         within = path.removeprefix(f"{directory}/")
         marker = "data" if within != path else "root"
         return f"{directory}/{OWN_DIRECTORY}/{identity.name}_{identity.version.split(':', 1)[-1]}.{marker}/{within}"
 
-    def manifest_path(self, package: str, architecture: str) -> str:
-        machine = BY_DEBIAN_NAME.get(architecture)
+    def manifest_path(self, package: str, machine: Machine | None = None) -> str:
         directory = self.library_directory(machine) if machine else self.data
         return f"{directory}/{OWN_DIRECTORY}/{package}{_MANIFEST_SUFFIX}"
 
     def manifest_of(self, original: Package) -> str:
-        return self.manifest_path(original.name, original.architecture)
+        return self.manifest_path(original.name, original.identity.machine if original.identity else None)
 
 
 class PrefixLayout(Layout):
@@ -128,13 +127,13 @@ def root_of_manifest(manifest: str) -> str:
 
 
 def layout_with(manifest: str) -> Layout:
-    """By a manifest's path, since trees that were moved or copied have nothing else to tell it by."""
+    """The layout that a manifest's path implies, for a tree that was moved has nothing else to tell it by."""
     if is_wheel_manifest(manifest):
         return SITE_PACKAGES
     return PREFIX if posixpath.dirname(manifest) == f"{PREFIX.data}/{OWN_DIRECTORY}" else MULTIARCH
 
 
 def architecture_in(path: str) -> str:
-    """That of a manifest's package, where only the manifest's path is left to say so."""
+    """The architecture of a manifest's package, where only the manifest's path is left to say so."""
     names = path.split("/")
     return next((name for name, machine in BY_DEBIAN_NAME.items() if machine.triplet in names), ANY_ARCHITECTURE)

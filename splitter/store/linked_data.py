@@ -14,7 +14,7 @@ LinkedData = Mapping[str, str]
 
 
 def link_to(path: str, stored: str, mtime: int) -> Member:
-    """Relative within one top-level directory and absolute between two, as Debian Policy 10.5 has it."""
+    """The symlink to a stored file. It is absolute only between top-level directories, as in Debian Policy 10.5."""
     same_top = path.partition("/")[0] == stored.partition("/")[0]
     target = posixpath.relpath(f"/{stored}", posixpath.dirname(f"/{path}")) if same_top else f"/{stored}"
     return Member(path, MemberType.SYMLINK, 0o777, mtime, link=target)

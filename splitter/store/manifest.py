@@ -8,6 +8,7 @@ from typing import Any
 
 from splitter.base.document import DocumentFormat
 from splitter.base.span import Span
+from splitter.store.layout import Layout
 from splitter.store.linked_data import LinkedData
 from splitter.tree import FileTree, Member, MemberType, Owner, safe_path
 
@@ -47,6 +48,8 @@ class Manifest:
     # Directories whose contents are not listed, because the build could still change them.
     unrecorded: tuple[str, ...]
     linked_data: LinkedData
+    # None where the manifest's own path implies it.
+    layout: Layout | None = None
 
     def encode(self) -> bytes:
         control_files = [
@@ -66,6 +69,7 @@ class Manifest:
             "merged": self.merged,
             "unrecorded": self.unrecorded,
             "download_size": self.download_size,
+            **({"layout": vars(self.layout)} if self.layout else {}),
         }
         if self.linked_data:
             return b"".join(MANIFEST.encode({**fields, "linked_data": self.linked_data}, version=2))
@@ -88,7 +92,7 @@ def read_manifest(span: Span) -> Manifest:
             original.add(member)
         for row in fields["control_files"]:
             member = _decode_member(row, span.name)
-            if not member.content or member.link or "/" in member.path or not member.path:
+            if not member.content or member.link or not member.path:
                 raise ValueError(f"bad control file {member.path}")
             metadata_files[member.path] = replace(member, content=Span.of_bytes(base64.b64decode(row["content"])))
         return Manifest(
@@ -104,6 +108,7 @@ def read_manifest(span: Span) -> Manifest:
             bool(fields["merged"]),
             tuple(map(str, fields.get("unrecorded", ()))),
             {path: safe_path(stored, span.name) for path, stored in fields.get("linked_data", {}).items()},
+            Layout(**fields["layout"]) if "layout" in fields else None,
         )
 
 

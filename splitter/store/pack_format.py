@@ -33,7 +33,7 @@ class Label:
 
     @classmethod
     def at(cls, key: EntryKey, index: int) -> "Label":
-        """For the original's entry of that index."""
+        """The label of the original's entry of that index."""
         return cls(key, (index + 1) * SORT_KEY_STEP)
 
 

@@ -54,7 +54,7 @@ class Pack:
                 )
 
     def plain_entry(self, piece: Piece, entry: PackEntry) -> Span | None:
-        """None if the piece is compressed."""
+        """An entry's bytes where they lie. None if the piece is compressed."""
         return None if _compression(piece) else self._stored(piece).part(entry.offset, entry.size)
 
     def entries_in_one_pass(self, piece: Piece, entries: Sequence[PackEntry]) -> Iterator[Iterator[bytes]]:

@@ -39,7 +39,7 @@ class PackPlan:
 
 
 @dataclass(frozen=True)
-class Homes:
+class BlobAddresses:
     """Where a library's blobs go back to."""
 
     addresses: Mapping[Span, int]
@@ -65,7 +65,7 @@ class PackWriter:
         plans: Mapping[str, PackPlan],
         scratch: Scratch,
         labels: Sequence[Sequence[Label]] | None = None,
-        homes: Homes | None = None,
+        homes: BlobAddresses | None = None,
     ) -> None:
         """`labels` are for each container's entries, if those are not the original's."""
         labels = labels or [list(map(Label.at, container.keys(), itertools.count())) for container in containers]

@@ -39,7 +39,7 @@ class Loss:
         return any(runnable(lost, mode) for mode in gpu.modes() if mode not in spared)
 
     def still_holds(self, directory: Path) -> bool:
-        """False once the file has been installed again."""
+        """Whether the file is still as pruning left it, and has not been installed again."""
         file = directory / self.path
         if self.checksum is None:
             return not os.path.lexists(file) and all(os.path.lexists(directory / path) for path in self.beside)

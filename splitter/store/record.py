@@ -60,7 +60,7 @@ def _targets(names: Iterable[str | None]) -> frozenset[Target]:
 
 
 def read_entries(record: Span) -> list[list[RecordedEntry]]:
-    """Of each container, in their order."""
+    """The entries of each container, in their order."""
 
     def entry_of(row: Any) -> RecordedEntry:
         kind, name, occurrence = row["key"]
@@ -86,7 +86,7 @@ def read_summary(record: Span) -> RecordSummary:
 def encode_merged_record(
     identity: bytes, containers: Sequence[Container], checksums: Sequence[Sequence[str]], packs: dict[str, list[str]]
 ) -> Iterator[bytes]:
-    """It has no layout, because no one file held all the code."""
+    """The record of a merged library. It has no layout, because no one file held all the code."""
     described = list(map(_describe_entries, containers, checksums))
     return RECORD.encode({"identity": identity.hex(), "packs": packs, "containers": described})
 

@@ -141,7 +141,9 @@ class SplitSet:
             else:
                 index = self._index_of(parts)
             self.splits.append(
-                SplitPackage(manifest, architecture, common, companions, index, layout_with(member.path))
+                SplitPackage(
+                    manifest, architecture, common, companions, index, manifest.layout or layout_with(member.path)
+                )
             )
 
     def _companions(self, common: Package, manifest: Manifest, architecture: str) -> list[Package]:

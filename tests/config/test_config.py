@@ -72,12 +72,15 @@ def test_settings_and_their_precedence(configurable, tmp_path):
 
 def test_the_config_may_come_from_any_editor(configurable, tmp_path):
     shouted = CONFIG.replace("gfx900", "GFX900").replace("gfx1100,", "Gfx1100;")
-    spellings = [CONFIG.encode(), shouted.replace("\n", "\r\n").encode("utf-8-sig"), CONFIG.encode("utf-16")]
+    spellings = [CONFIG.encode(), shouted.replace("\n", "\r\n").encode("utf-8-sig")]
     results = []
     for number, spelling in enumerate(spellings):
         (tmp_path / "settings").write_bytes(spelling)
         results.append(snapshot(split_trees(configurable, tmp_path / f"out{number}", "--config", "settings")))
-    assert results[0] == results[1] == results[2]
+    assert results[0] == results[1]
+    (tmp_path / "settings").write_bytes(CONFIG.encode("utf-16"))
+    said = archsplit("split", configurable, "--dry-run", "--config", "settings", status=2).stderr
+    assert "settings: byte 0 is not UTF-8" in said
 
 
 @pytest.mark.parametrize(

@@ -16,28 +16,29 @@ from tests.support.packages import files_of
 FILES = {
     "lib/libmade.so.1": stored.library(),
     "lib/rocblas/library/TensileLibrary_a_gfx900.dat": b"nine",
+    "META/hooks/after/install": b"true\n",
     "README": b"A toy.\n",
 }
 
 
 @pytest.fixture(autouse=True)
 def _listed():
-    FORMATS.append(toy.ToyFormat())
+    FORMATS.extend([toy.ToyFormat(), toy.ToyArchive()])
     yield
-    FORMATS.pop()
+    del FORMATS[-2:]
 
 
-def make_toy(files):
-    with zipfile.ZipFile("made.toy", "w") as archive:
+def make_toy(files, name="made.toy"):
+    with zipfile.ZipFile(name, "w") as archive:
         archive.comment = json.dumps({"name": "made", "version": "1"}).encode()
         for path, content in files.items():
             archive.writestr(path, content)
-    return "made.toy"
+    return name
 
 
 @pytest.mark.fast
 def test_it_is_short():
-    assert len(Path(toy.__file__).read_text().splitlines()) < 80
+    assert len(Path(toy.__file__).read_text().splitlines()) < 100
 
 
 @pytest.mark.fast
@@ -50,6 +51,7 @@ def test_it_splits_verifies_and_joins(tmp_path):
     data, pack = sorted(zipfile.ZipFile("out/made.gfx9-1.toy").namelist(), reverse=True)
     assert (data, pack.split("/")[:2]) == ("lib/rocblas/library/TensileLibrary_a_gfx900.dat", ["lib", "archsplit"])
 
+    assert "lib/archsplit/made.manifest" in zipfile.ZipFile("out/made-1.toy").namelist()
     assert splitter.verify("made.toy", "out").findings == ()
     assert splitter.check("out", gpus="gfx900", allow="partial").passed
     assert splitter.join("out", "back").exact
@@ -57,6 +59,17 @@ def test_it_splits_verifies_and_joins(tmp_path):
 
     (tmp_path / "out/made.gfx10-1.toy").unlink()
     assert "made.gfx10" in [finding.file for finding in splitter.verify("made.toy", "out").findings]
+
+
+@pytest.mark.fast
+def test_an_archive_alone_is_checked_and_pruned_and_is_not_split():
+    box = make_toy(FILES, "made.box")
+    assert splitter.check(box, gpus="gfx900", allow="partial", html="page.html").passed
+    splitter.prune(box, "small.box", gpus="gfx900")
+    assert splitter.inspect("small.box").targets == ("gfx900",)
+    assert splitter.verify(box, "small.box", gpus="gfx900").findings == ()
+    with pytest.raises(splitter.ArchsplitError, match="a box file cannot be split"):
+        splitter.split(box, "out")
 
 
 @pytest.mark.fast

@@ -1,61 +1,69 @@
-"""A package format that archsplit does not ship: a zip file, with its name and version in the archive's comment."""
+"""Two formats that archsplit does not ship: zip files with a label in the comment, and metadata below META/."""
 
 import json
 import stat
 import zipfile
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 from splitter.base.choices import Role
-from splitter.formats.protocol import Blueprint, PackageFormat
+from splitter.elf.machines import MACHINES
+from splitter.formats.protocol import Archive, PackagePlan, Packaging
 from splitter.package import Identity, Membership, Package
 from splitter.store.layout import Layout
 from splitter.tree import FIXED_TIME, FileTree, new_file
 
 
-class ToyFormat(PackageFormat):
-    name = default_output = "toy"
-    layout = Layout(libraries="lib", programs="bin", data="share")
-    loader_name = "loader"
+class ToyArchive(Archive):
+    name = "box"
 
     def recognises(self, path):
-        return path.suffix == ".toy" and zipfile.is_zipfile(path)
+        return path.suffix == f".{self.name}" and zipfile.is_zipfile(path)
 
     def read(self, path, session):
-        tree = FileTree(str(path))
+        tree, metadata = FileTree(str(path)), {}
         with zipfile.ZipFile(path) as archive:
             label = json.loads(archive.comment)
             for info in archive.infolist():
                 content = session.scratch.store([archive.read(info)], f"{path}({info.filename})")
-                tree.add(new_file(info.filename, content, FIXED_TIME, stat.S_IMODE(info.external_attr >> 16)))
+                name = info.filename.removeprefix("META/")
+                member = new_file(name, content, FIXED_TIME, stat.S_IMODE(info.external_attr >> 16))
+                tree.add(member) if name == info.filename else metadata.update({name: member})
         membership = Membership(*label["membership"]) if label.get("membership") else None
-        return _package(label["name"], label["version"], tree, membership)
+        return replace(self._package(label["name"], label["version"], tree, membership), metadata_files=metadata)
 
-    def plan(self, source, templates):
-        return [list(_blueprints(outline.package, outline.families)) for outline in source]
-
-    def file_name(self, identity, ambiguous):
-        return f"{identity.name}-{identity.version}.toy"
-
-    def write(self, parcels, session):
-        for parcel in parcels:
-            package = parcel.package
+    def write(self, packages, session):
+        for path, package in packages.items():
             membership = package.membership and astuple(package.membership)
-            with zipfile.ZipFile(parcel.path, "w") as archive:
+            with zipfile.ZipFile(path, "w") as archive:
                 label = {"name": package.name, "version": package.version, "membership": membership}
                 archive.comment = json.dumps(label).encode()
-                for member, content in package.tree.files():
+                for member, content in package.tree.with_metadata("META", package.metadata_files).files():
                     info = zipfile.ZipInfo(member.path)
                     info.external_attr = member.mode << 16
                     archive.writestr(info, content.read())
 
-
-def _blueprints(original, families):
-    yield Blueprint(Role.COMMON, _package(original.name, original.version, FileTree(original.origin)))
-    for family in families:
-        membership = Membership(original.name, family.name, " ".join(gpu.name for gpu in family.gpus))
-        package = _package(f"{original.name}.{family.name}", original.version, FileTree(original.origin), membership)
-        yield Blueprint(Role.FAMILY, package, family)
+    def _package(self, name, version, tree, membership=None):
+        identity = Identity(name, version, "x86_64", (name, version), MACHINES["EM_X86_64"])
+        return Package(self.name, tree, identity, membership)
 
 
-def _package(name, version, tree, membership=None):
-    return Package(ToyFormat.name, tree, Identity(name, version, "amd64", (name, version)), membership)
+class ToyFormat(ToyArchive, Packaging):
+    name = default_output = "toy"
+    layout = Layout(libraries="lib", programs="bin", data="share")
+    loader_name = "loader"
+
+    def plan(self, source, templates):
+        return [list(self._plans(spec.package, spec.families)) for spec in source]
+
+    def file_name(self, identity, ambiguous):
+        return f"{identity.name}-{identity.version}.toy"
+
+    def metadata_directory(self, tree):
+        return "META"
+
+    def _plans(self, original, families):
+        yield PackagePlan(Role.COMMON, replace(original, tree=FileTree(original.origin)))
+        for family in families:
+            membership = Membership(original.name, family.name, " ".join(gpu.name for gpu in family.gpus))
+            name, tree = f"{original.name}.{family.name}", FileTree(original.origin)
+            yield PackagePlan(Role.FAMILY, self._package(name, original.version, tree, membership), family)

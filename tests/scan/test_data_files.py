@@ -47,7 +47,6 @@ def code_object(target):
 def test_every_library_s_files(tmp_path):
     tree = make_tree(tmp_path / "tree", {path: path.encode() for path in HOMES})
     assert homes(tree, tmp_path / "out") == HOMES
-    assert not (tmp_path / "out/libsample1" / ROCBLAS / "gfx942").exists()
     archsplit("join", "out", "-o", "back")
     assert snapshot(tmp_path / "back") == snapshot(tree)
 
@@ -58,13 +57,11 @@ def test_miopens_compute_units_are_not_part_of_the_gpu(tmp_path):
     assert {os.path.basename(p): f for p, f in homes(tree, tmp_path / "out", "--by", "target").items()} == names
 
 
-def test_data_alone_needs_no_loader_and_warns_of_held_back_updates(tmp_path):
+def test_data_alone_needs_no_loader(tmp_path):
     tree = make_tree(tmp_path / "tree", {f"{ROCBLAS}/Kernels.so-000-gfx900.hsaco": code_object("gfx900")})
-    result = archsplit("split", tree, "-o", "out", "--format", "tree", env={"PATH": "/nonexistent"})
+    archsplit("split", tree, "-o", "out", "--format", "tree", env={"PATH": "/nonexistent"})
     assert sorted(os.listdir("out")) == ["libsample1", "libsample1-all", "libsample1-gfx9"]
     assert "libarchsplit1" not in control_of(tmp_path / "out/libsample1")["Depends"]
-    assert control_of(tmp_path / "out/libsample1-gfx9")["Breaks"] == "libsample1 (>> 1.0-1+archsplit1)"
-    assert "security update" in result.stderr
 
 
 def test_content_outranks_the_name(tmp_path):
@@ -109,6 +106,10 @@ def test_no_link_is_left_dangling(tmp_path):
     ):
         os.link(tree / ROCBLAS / old, tree / ROCBLAS / new)
         files[new] = (None, home)
-    assert homes(tree, tmp_path / "out") == {f"{ROCBLAS}/{name}": home for name, (_, home) in files.items()}
+    expected = {f"{ROCBLAS}/{name}": home for name, (_, home) in files.items()}
+    assert homes(tree, tmp_path / "out", "--version-suffix", "") == expected
+    # Where the common package has a link for each moved file, it keeps the original's links too.
+    links = dict.fromkeys(path for path in expected if (tree / path).is_symlink())
+    assert homes(tree, tmp_path / "linked") == expected | links
     archsplit("join", "out", "-o", "back")
     assert snapshot(tmp_path / "back") == snapshot(tree)

@@ -15,7 +15,7 @@ import pytest
 from tests.support import formats
 from tests.support.embedded import reached
 from tests.support.loading import install, load
-from tests.support.packages import snapshot
+from tests.support.packages import make_deb, snapshot
 from tests.support.shell import LIBDIR, ROOT, archsplit, archsplit_json, run
 from tests.support.wheels import Environment, wheel_named
 
@@ -91,3 +91,12 @@ def test_a_stored_repository_is_carried_on(tmp_path):
     report = archsplit_json("repo", "-o", "repo", *moved)
     assert [row["status"] for row in report["sources"] if row["name"] == "libmade1"] == ["unchanged"]
     archsplit("verify", "original", "repo")
+
+
+def test_a_stored_repository_never_goes_below_a_version_that_it_has_published(tmp_path):
+    run("tar", "-xpf", ROOT / "tests/released/0.2.0.tar.xz", "--no-same-owner")
+    shutil.move(make_deb(tmp_path / "original"), "distribution")
+    (tmp_path / "distribution/Packages").write_text(run("apt-ftparchive", "packages", ".", cwd="distribution").stdout)
+    moved = ["--from", f"deb [trusted=yes] file:{tmp_path}/distribution ./", "--config", "archsplit.toml"]
+    archsplit("repo", "-o", "repo", *moved, "--by", "family")
+    assert [path.name for path in tmp_path.glob("repo/libmade1_*")] == ["libmade1_1.0-1+archsplit1.2_amd64.deb"]

@@ -1,5 +1,6 @@
 """Installing split trees, and seeing what a runtime gets from them."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -158,8 +159,13 @@ def fake_sysfs(directory, *versions):
 def homes(tree, output, *options):
     """The family of each of the tree's files, or None for the common package."""
     found = {}
-    for package in split_trees(tree, output, *options).iterdir():
+    packages = list(split_trees(tree, output, *options).iterdir())
+    owners = {path: package.name.partition("-")[2] or None for package in packages for path in files_of(package)}
+    for package in packages:
         for path in files_of(package) & files_of(tree):
             assert path not in found
-            found[path] = package.name.partition("-")[2] or None
+            stored = path
+            if (package / path).is_symlink() and not (tree / path).is_symlink():
+                stored = os.path.normpath(os.path.join("/", os.path.dirname(path), os.readlink(package / path)))[1:]
+            found[path] = owners[stored]
     return found

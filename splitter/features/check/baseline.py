@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from splitter.base.choices import Verdict
 from splitter.base.findings import Finding, FindingKind
 from splitter.base.text import plural, some
-from splitter.features.check.baseline_file import Baseline, Place, RecordedGaps
+from splitter.coverage.data_sets import data_gap_name
+from splitter.coverage.known_gaps import Place, RecordedGaps
+from splitter.coverage.names import file_key, without_hashes
+from splitter.coverage.subjects import Subject
+from splitter.features.check.baseline_file import Baseline
 from splitter.features.check.coverage import Row, RowKind
-from splitter.features.check.data_sets import data_gap_name
-from splitter.features.check.names import file_key, without_hashes
-from splitter.features.check.subjects import Subject
 from splitter.gpu.devices import Gpu
 from splitter.gpu.picks import candidates, fits
 from splitter.gpu.verdicts import usual_modes

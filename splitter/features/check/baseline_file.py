@@ -4,8 +4,7 @@ import base64
 import json
 import lzma
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,38 +14,13 @@ from splitter.base.limits import GIB, KIB
 from splitter.base.span import Span
 from splitter.base.stream import Stream, decompress
 from splitter.base.text import read_text
-from splitter.features.check.names import file_key, without_hashes
+from splitter.coverage.known_gaps import Place, RecordedGaps
+from splitter.coverage.names import without_hashes
 from splitter.gpu.devices import Gpu, in_order, parse_gpu
 
 VERSION = 2
 # Up to this size the names stay readable, and show in a diff.
 _MOST_PLAIN = 64 * KIB
-
-# A file's key, a GPU and a verdict.
-Place = tuple[str, Gpu, Verdict]
-
-
-@dataclass
-class RecordedGaps:
-    kernels: dict[Place, set[str]] = field(default_factory=lambda: defaultdict(set))
-    # How many have the gap. One that shows no kernel, as after pruning, can only be counted.
-    containers: dict[Place, int] = field(default_factory=dict)
-    # The keys of the files that were not read.
-    unread: set[str] = field(default_factory=set)
-    # Version 1 has only each GPU's worst verdict, on any file.
-    worst: Mapping[Gpu, Verdict] | None = None
-
-    def covers(self, path: str, gpu: Gpu, verdict: Verdict, kernels: Iterable[str], count: int) -> bool:
-        """Whether those kernels, or else that many containers, did at least as badly then."""
-        if self.worst is not None:
-            return verdict.badness <= self.worst.get(gpu, Verdict.NATIVE).badness
-        # A container's gap is called partial or not-covered by how the other containers do.
-        least = min(verdict.badness, Verdict.PARTIAL.badness)
-        places = [(file_key(path), gpu, each) for each in Verdict if each.badness >= least]
-        if names := set(map(without_hashes, kernels)):
-            recorded = [self.kernels[place] for place in places if place in self.kernels]
-            return all(any(name in each for each in recorded) for name in names)
-        return count <= sum(self.containers.get(place, 0) for place in places)
 
 
 @dataclass(frozen=True)

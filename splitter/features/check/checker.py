@@ -10,18 +10,18 @@ from splitter.base.findings import Finding, FindingKind, damage_from
 from splitter.base.scratch import Scratch
 from splitter.base.text import plural
 from splitter.config.settings import Budget, Config
+from splitter.coverage.judge import Judge
+from splitter.coverage.known_gaps import KnownGaps, RecordedGaps
+from splitter.coverage.names import file_key
+from splitter.coverage.subjects import Subject, absent_ptx, read_subjects
 from splitter.features.check import remarks
 from splitter.features.check.baseline import kernels_by_gpu, losses, recorded_gaps
-from splitter.features.check.baseline_file import Baseline, RecordedGaps, read_baseline
+from splitter.features.check.baseline_file import Baseline, read_baseline
 from splitter.features.check.coverage import Coverage, Expectation, Row, gpus_in
-from splitter.features.check.judge import Judge
-from splitter.features.check.known_gaps import KnownGaps
-from splitter.features.check.names import file_key
 from splitter.features.check.rows import Matrix, unasked_findings
 from splitter.features.check.sizes import Headroom, Size, budget_findings, by_baseline_key, headroom_of, sizes_of
-from splitter.features.check.subjects import Subject, read_subjects
 from splitter.features.verify.claims import claim_findings, pick_findings
-from splitter.formats.registry import format_of, is_loader
+from splitter.formats.registry import is_loader, packaging_of
 from splitter.gpu.devices import Gpu
 from splitter.package import Package
 from splitter.store.split_set import SplitPackage, SplitSet
@@ -131,7 +131,7 @@ class _Checker:
             self._findings += unasked_findings(subject, expected.gpus)
         listed, _ = self._matrix.listed(subject) or (None, "")
         self._warnings += remarks.unchecked_members(subject, listed, expected)
-        self._warnings += remarks.absent_ptx(subject, listed) if listed else ()
+        self._warnings += absent_ptx(subject, listed) if listed else ()
         self._warnings += remarks.uneven_code_files(subject, expected)
 
     def _note_absent_data(self, subject: Subject) -> None:
@@ -175,7 +175,7 @@ class _Checker:
 def _split_findings(subject: Subject, split: SplitPackage) -> Iterator[Finding]:
     yield from claim_findings(split)
     if split.is_packaged:
-        yield from format_of(split.common).relation_findings(split)
+        yield from packaging_of(split.common).relation_findings(split)
     for file in subject.files:
         if file.split and file.split.record:
             yield from pick_findings(file.path, file.split, file.split.record.containers, split.claims)

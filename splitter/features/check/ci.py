@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from splitter.base.text import printable
+from splitter.coverage.cells import reason_text
 from splitter.features.check.coverage import Coverage
 from splitter.features.check.report import (
     ACCEPT_MANY,
@@ -14,7 +15,6 @@ from splitter.features.check.report import (
     fits_a_report,
     headroom_text,
     overview,
-    reason_text,
     row_name,
     shown_headroom,
     summary,

@@ -2,99 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from enum import Enum, StrEnum, auto
+from enum import StrEnum
 from functools import cached_property
 
-from splitter.base.choices import Verdict
 from splitter.base.findings import Finding
-from splitter.config.settings import KnownGap
+from splitter.coverage.cells import Cell
 from splitter.features.check.baseline_file import Baseline
 from splitter.features.check.sizes import Headroom, Size
 from splitter.gpu.devices import Gpu, in_order
 from splitter.gpu.targets import Target
-
-
-class Shortfall(Enum):
-    """Why a verdict is worse than compatible."""
-
-    # Of a file.
-    JIT = auto()
-    UNCERTAIN = auto()
-    SOME_CONTAINERS = auto()
-    SOME_CONTAINERS_AND_EMPTY_ONES = auto()
-    SOME_KERNELS = auto()
-    SOME_KERNELS_PERHAPS = auto()
-    UNLINKED = auto()
-    UNREAD_ENTRY = auto()
-    EMPTIED = auto()
-    OTHER_TARGETS = auto()
-    NO_PACKS = auto()
-    # Of a set of data files.
-    NO_DATA_FILE = auto()
-    DATA_FILE_ABSENT = auto()
-    NO_ESSENTIAL_FILE = auto()
-    DATA_FOR_OTHERS = auto()
-    DATA_UNUSABLE = auto()
-    NO_DATA_DIRECTORY = auto()
-
-
-class Remedy(Enum):
-    INSTALL = auto()
-    BUILD_CODE = auto()
-    BUILD_KERNELS = auto()
-    LINK = auto()
-    BUILD_DATA = auto()
-    SHIP_DATA = auto()
-    POSE_AS_ANOTHER = auto()
-    ALLOW = auto()
-
-
-@dataclass(frozen=True)
-class WayOut:
-    remedy: Remedy
-    # The package, the flag, the GPU, the setting or the verdict.
-    what: str
-
-
-@dataclass(frozen=True)
-class Gap:
-    """A container on which a GPU fails."""
-
-    container: int
-    verdict: Verdict
-    targets: frozenset[Target]
-    # What the GPU goes without, or has only by JIT. Empty if the code does not show its kernels.
-    kernels: frozenset[str]
-    # Together they excuse it. Empty if it is open.
-    excuses: tuple[KnownGap, ...] = ()
-
-
-@dataclass(frozen=True)
-class Cell:
-    """One file, or one set of data files, on one GPU."""
-
-    gpu: Gpu
-    verdict: Verdict
-    passed: bool
-    shortfall: Shortfall | None = None
-    # They fill in the shortfall's sentence.
-    details: Mapping[str, object] = field(default_factory=dict)
-    ways_out: tuple[WayOut, ...] = ()
-    gaps: tuple[Gap, ...] = ()
-    excuses: frozenset[KnownGap] = frozenset()
-    # For data: a library beside it has code for the GPU; and it passed only because the library can do without it.
-    code_present: bool = False
-    dispensable: bool = False
-    # Patterns for the kernels of its open gaps, which match none that the GPU has.
-    patterns: tuple[str, ...] = ()
-
-    @property
-    def open_gaps(self) -> list[Gap]:
-        return [gap for gap in self.gaps if not gap.excuses]
-
-    @cached_property
-    def missing_kernels(self) -> list[str]:
-        return sorted({name for gap in self.open_gaps for name in gap.kernels})
 
 
 class RowKind(StrEnum):

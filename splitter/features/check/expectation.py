@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from splitter.coverage.subjects import Subject
 from splitter.features.check.coverage import Expectation
-from splitter.features.check.subjects import Subject
 from splitter.gpu import tables
 from splitter.gpu.devices import AmdGpu, Gpu, gpus_named_by, in_order
 from splitter.gpu.lists import GpuList

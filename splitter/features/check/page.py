@@ -7,16 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from splitter.base.choices import Verdict
 from splitter.base.resources import shipped
 from splitter.base.text import human_size, plural, printable
-from splitter.features.check.coverage import Cell, Coverage
-from splitter.features.check.report import (
-    cell_text,
-    failure_details,
-    failure_groups,
-    headroom_text,
-    reason_text,
-    row_name,
-    summary,
-)
+from splitter.coverage.cells import Cell, reason_text
+from splitter.features.check.coverage import Coverage
+from splitter.features.check.report import cell_text, failure_details, failure_groups, headroom_text, row_name, summary
 from splitter.features.check.sizes import COMMON, Size
 from splitter.features.inspect.summary import FileSummary
 from splitter.gpu.targets import SPIRV, AmdTarget, NvidiaTarget, Target, amd_major

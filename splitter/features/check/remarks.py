@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from splitter.base.text import plural
+from splitter.coverage.data_sets import data_sets, unevenness
+from splitter.coverage.known_gaps import stands_for
+from splitter.coverage.subjects import Subject
 from splitter.features.check.coverage import Expectation, Row, gpus_in
-from splitter.features.check.data_sets import data_sets, unevenness
-from splitter.features.check.known_gaps import stands_for
-from splitter.features.check.subjects import Subject
 from splitter.gpu import tables
 from splitter.gpu.devices import gpus_named_by, in_order
 from splitter.gpu.lists import GpuList
-from splitter.gpu.picks import ptx_for
 
 
 def unchecked_members(subject: Subject, listed: GpuList | None, expected: Expectation) -> Iterator[str]:
@@ -18,13 +17,6 @@ def unchecked_members(subject: Subject, listed: GpuList | None, expected: Expect
     tags = {gpu.tag for gpu in expected.gpus}
     if left := [gpu.name for gpu in in_order(named) if gpu.tag in tables.UNCERTAIN_MEMBERS - tags]:
         yield f"{subject.name} is not checked on {' '.join(left)}, where not every HIP runtime loads generic code"
-
-
-def absent_ptx(subject: Subject, listed: GpuList) -> Iterator[str]:
-    for gpu in listed.with_ptx:
-        for file in subject.files:
-            if gpu.vendor in file.vendors and not ptx_for(file.targets, gpu):
-                yield f"{file.path} has no PTX for {gpu.name}, which the list asks for"
 
 
 def uneven_code_files(subject: Subject, expected: Expectation) -> Iterator[str]:

@@ -7,34 +7,14 @@ from typing import Any
 
 from splitter.base.choices import Verdict
 from splitter.base.text import human_size, plural, some
-from splitter.features.check.coverage import Cell, Coverage, Expectation, Remedy, Row, RowKind, Shortfall
+from splitter.coverage.cells import Cell, Remedy, Shortfall, reason_text
+from splitter.features.check.coverage import Coverage, Expectation, Row, RowKind
 from splitter.features.check.sizes import Headroom
 from splitter.features.check.suggestions import excuse_lines
 from splitter.gpu.targets import target_ids
 from splitter.report.table import format_table
 
 WORDS = {verdict: verdict.replace("-", " ") for verdict in Verdict} | {Verdict.JIT: "by JIT only"}
-SHORTFALLS = {
-    Shortfall.JIT: "by JIT only: the driver must compile it first",
-    Shortfall.UNCERTAIN: "uncertain: it depends on the runtime's version or the board's settings",
-    Shortfall.SOME_CONTAINERS: "partial: it has code in {covered} of {containers} containers",
-    Shortfall.SOME_CONTAINERS_AND_EMPTY_ONES: (
-        "partial: it has code in {covered} of {containers} containers; pruning has emptied {empty}"
-    ),
-    Shortfall.SOME_KERNELS: "partial: its code lacks {kernels} that the host registers",
-    Shortfall.SOME_KERNELS_PERHAPS: "uncertain: one of the targets that a runtime may take lacks {kernels}",
-    Shortfall.UNLINKED: "{verdict}: its relocatable code was not linked for this GPU, so the driver would have to",
-    Shortfall.UNREAD_ENTRY: "uncertain: only an entry that archsplit cannot read may be for it",
-    Shortfall.EMPTIED: "not covered: pruning has emptied its containers",
-    Shortfall.OTHER_TARGETS: "not covered: it has code for {targets}",
-    Shortfall.NO_PACKS: "not covered: none of its packs is there",
-    Shortfall.NO_DATA_FILE: "data missing: no {rule} file is for {gpu}",
-    Shortfall.DATA_FILE_ABSENT: "data missing: {name} is not there",
-    Shortfall.NO_ESSENTIAL_FILE: "data missing: there is no {name}",
-    Shortfall.DATA_FOR_OTHERS: "data missing: {name} holds code for {targets} only",
-    Shortfall.DATA_UNUSABLE: "data missing: {name} cannot be used: {why}",
-    Shortfall.NO_DATA_DIRECTORY: "data missing: {library} opens its kernels from files, and there are none",
-}
 _ABOUT_KERNELS = (Shortfall.SOME_KERNELS, Shortfall.SOME_KERNELS_PERHAPS)
 REMEDIES = {
     Remedy.INSTALL: "install {}",
@@ -61,15 +41,6 @@ def row_name(row: Row) -> str:
 
 def cell_text(cell: Cell) -> str:
     return f"{WORDS[cell.verdict]} (excused)" if cell.passed and cell.excuses else WORDS[cell.verdict]
-
-
-def reason_text(cell: Cell) -> str:
-    """Empty if nothing falls short."""
-    if not cell.shortfall:
-        return ""
-    before = "code present, " if cell.code_present else ""
-    after = "; the library works without it" if cell.dispensable else ""
-    return before + SHORTFALLS[cell.shortfall].format_map(cell.details) + after
 
 
 def _ways_out(cell: Cell) -> list[str]:

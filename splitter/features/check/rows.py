@@ -6,12 +6,12 @@ from dataclasses import replace
 from splitter.base.choices import Verdict
 from splitter.base.findings import Finding, FindingKind
 from splitter.config.settings import Config
+from splitter.coverage.data_entries import DataNeed
+from splitter.coverage.data_sets import DataSet, absent_set, data_sets, judge_data
+from splitter.coverage.judge import Judge
+from splitter.coverage.subjects import Subject
 from splitter.features.check.coverage import Expectation, Row, RowKind
-from splitter.features.check.data_entries import DataNeed
-from splitter.features.check.data_sets import DataSet, absent_set, data_sets, judge_data
 from splitter.features.check.expectation import from_list, from_targets
-from splitter.features.check.judge import Judge
-from splitter.features.check.subjects import Subject
 from splitter.formats.registry import format_of
 from splitter.gpu.devices import Gpu, gpus_named_by
 from splitter.gpu.lists import GpuList
@@ -30,7 +30,7 @@ class Matrix:
         self._vendors.update(*(file.vendors for subject in subjects for file in subject.files))
 
     def listed(self, subject: Subject) -> tuple[GpuList, str] | None:
-        """By the settings, or else by the package's metadata. With where it is from."""
+        """The GPUs that the settings or else the package's metadata list, and where they do."""
         if gpus := subject.settings.gpus:
             return gpus, "--gpu" if self._config.flags.gpus else str(self._config.origin)
         return format_of(subject.package).declared_gpus(subject.package)
@@ -74,7 +74,7 @@ class Matrix:
 
 
 def unasked_findings(subject: Subject, gpus: Sequence[Gpu]) -> Iterator[Finding]:
-    """For `--exact`: the code and data that none of the GPUs has any use for."""
+    """The code and data that none of the GPUs has any use for, which `--exact` reports."""
     tags = {gpu.tag for gpu in gpus}
     for file in subject.files:
         wanted: set[Target] = {t for t in file.targets if any(gpu.tag in tags for gpu in gpus_named_by(t))}

@@ -55,7 +55,7 @@ def check(inputs: Sequence[Path], options: CheckOptions, files: ReportFiles, ses
 def inspect_with_page(
     inputs: Sequence[Path], with_kernels: bool, html: Path, config: Config, session: Session
 ) -> Inspection:
-    """`inspect --html`, whose page shows the coverage too."""
+    """Inspects the inputs and writes the page of `inspect --html`, which shows the coverage too."""
     packages, inspection = read_opened(find_readable(inputs), session), Inspection()
     inspection.add(packages, config, with_kernels, session.scratch)
     coverage = coverage_of(packages, CheckOptions(config, with_sizes=True), session.scratch)

@@ -9,8 +9,9 @@ from splitter.base.findings import Finding, FindingKind
 from splitter.base.limits import GIB
 from splitter.base.text import human_size
 from splitter.config.settings import Budget
-from splitter.features.check.subjects import CodeFile, Subject
+from splitter.coverage.subjects import CodeFile, Subject
 from splitter.features.split.division import divide_roughly
+from splitter.formats.protocol import Packaging
 from splitter.formats.registry import format_of
 from splitter.gpu.devices import Gpu
 from splitter.package import Package
@@ -48,7 +49,9 @@ def sizes_of(subject: Subject) -> tuple[Size, ...]:
         given = split.family_packages
         return (*rows, *(actual(given[name], name, gpus) for name, gpus in split.claims.items() if name in given))
     whole = actual(subject.package, None)
-    if any(file.inventory.is_split_output for file in subject.files):
+    if any(file.inventory.is_split_output for file in subject.files) or not isinstance(
+        format_of(subject.package), Packaging
+    ):
         return (whole,)
     division = divide_roughly(subject.package, subject.settings)
     if not division.families:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from splitter.base.choices import Verdict
 from splitter.base.text import printable, some
-from splitter.features.check.coverage import Cell, Coverage
-from splitter.features.check.names import file_pattern
+from splitter.coverage.cells import Cell
+from splitter.coverage.names import file_pattern
+from splitter.features.check.coverage import Coverage
 from splitter.gpu.targets import target_ids
 
 # A key, its values, and the reason to give.

@@ -11,7 +11,7 @@ from pathlib import Path
 from splitter.base.errors import ArchsplitError, BadInputError
 from splitter.base.span import Span
 from splitter.base.text import read_text
-from splitter.containers.placeholder import Promise
+from splitter.containers.placeholder import ShardPromise
 from splitter.gpu.devices import Gpu, gpus_named_by
 from splitter.gpu.picks import candidates, fits
 from splitter.gpu.targets import Target
@@ -41,10 +41,10 @@ class Job:
     shard: int = 1
     shards: int = 1
 
-    def promises(self, source: str, arguments: Sequence[str], targets: Iterable[str]) -> list[Promise]:
-        """Empty if the source is this shard's."""
+    def promises(self, source: str, arguments: Sequence[str], targets: Iterable[str]) -> list[ShardPromise]:
+        """What stands for the code that another shard builds. Empty if the source is this shard's."""
         owner = int(stable_name(source, arguments), 16) % self.shards + 1
-        return [Promise(owner, self.shards, target) for target in targets if owner != self.shard]
+        return [ShardPromise(owner, self.shards, target) for target in targets if owner != self.shard]
 
 
 def parse_shard(text: str) -> tuple[int, int]:
@@ -71,7 +71,7 @@ def expand(arguments: Sequence[str], depth: int = 0) -> list[str]:
             if depth == _DEEPEST_NESTING:
                 raise BadInputError(file, "response files include each other without end")
             try:
-                expanded += expand(shlex.split(read_text(Span.of_file(Path(file)))), depth + 1)
+                expanded += expand(shlex.split(read_text(Span.of_file(Path(file)), keep_bytes=True)), depth + 1)
             except ValueError as error:
                 raise BadInputError(file, f"cannot read the response file: {error}") from error
     return expanded

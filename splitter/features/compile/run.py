@@ -19,7 +19,7 @@ _LONGEST_COMMAND = 1 << 20
 
 
 def run_compiler(command: Sequence[str], gpu_names: Sequence[str], shard: str | None = None) -> int:
-    """Returns the compiler's exit status."""
+    """Runs the compiler for those GPUs and that shard, and returns its exit status."""
     job = Job(required_list(gpu_names).gpus, *parse_shard("1/1" if shard is None else shard))
     start = next((n for n, word in enumerate(command) if os.path.basename(word) not in _OTHER_LAUNCHERS), 0) + 1
     program, name = list(command[:start]), os.path.basename(command[start - 1])

@@ -18,7 +18,7 @@ __all__ = ["Build", "MissingStanzaError", "split_in_build", "stanzas"]
 
 
 def split_in_build(build: Build, warnings: list[str], progress: ProgressListener | None) -> None:
-    """`warnings` is added to even if the split fails, because they may explain why."""
+    """Splits the packages of a build. `warnings` is added to even if that fails, because they may explain why."""
     with open_session(progress=progress) as session:
         try:
             run.split_in_build(build, session)

@@ -21,7 +21,7 @@ from splitter.features.debhelper.source_control import SplitStanzas, packages_to
 from splitter.features.debhelper.stanzas import CONTROL
 from splitter.features.merge.builds import merge_builds
 from splitter.features.split.division import Division, divide, nothing_to_split
-from splitter.features.split.plan import PlannedPackage, plan_package
+from splitter.features.split.plan import plan_package
 from splitter.features.split.write import fill_package
 from splitter.features.verify.run import require_verified
 from splitter.formats.deb.documents import lintian_overrides, overrides_path
@@ -29,7 +29,7 @@ from splitter.formats.deb.metadata import CONTROL_DIRECTORY
 from splitter.formats.deb.relations import Relations
 from splitter.formats.deb.templates import find_templates
 from splitter.formats.disk import move_into, write_directories
-from splitter.formats.protocol import Blueprint
+from splitter.formats.protocol import PackagePlan
 from splitter.formats.registry import DIRECTORY
 from splitter.gpu.families import Family
 from splitter.package import ANY_ARCHITECTURE, Identity, Package
@@ -57,7 +57,7 @@ class _Split:
         self._root = build.trees[self._name]
         # debhelper will make everything under /etc a conffile, and compress the documents.
         exclusions = tuple((f"/{top}", True) for top in ("etc/", *_COMPRESSED_LATER))
-        in_build = Settings(exclusions=exclusions, apart=frozenset(stanzas.listed))
+        in_build = Settings(version_suffix="", exclusions=exclusions, apart=frozenset(stanzas.listed))
         self._settings = in_build.over(config.for_package(self._name))
 
     def run(self) -> None:
@@ -80,7 +80,7 @@ class _Split:
 
         debug_trees = self._debug_trees()
         debug_files = {member.path: content for tree in debug_trees.values() for member, content in tree.files()}
-        filled = fill_package(plan_package(division, self._blueprints(relations)), debug_files, {}, self._session)
+        filled = fill_package(plan_package(division, self._plans(relations)), debug_files, {}, self._session)
         staged = self._stage(filled.outputs)
         if self._build.verify:
             require_verified(builds, list(map(self._read, staged.values())), self._session)
@@ -109,7 +109,8 @@ class _Split:
 
     def _named(self, name: str, package: Package) -> Package:
         """A tree has no control file yet, so its stanza says who it is."""
-        identity = Identity(name, _VERSION, self._stanzas.architecture, (self._name, _VERSION))
+        architecture = self._stanzas.architecture
+        identity = Identity(name, _VERSION, architecture, (self._name, _VERSION), BY_DEBIAN_NAME.get(architecture))
         return replace(package, identity=identity, membership=None, metadata={}, metadata_files={})
 
     def _read_builds(self) -> list[Package]:
@@ -131,17 +132,19 @@ class _Split:
             why = sentence(left.reason, left.details)
             self._session.warnings.append(f"{left.path} ({human_size(left.size)}) stays in {self._name}: {why}")
 
-    def _blueprints(self, relations: Relations) -> list[Blueprint]:
+    def _plans(self, relations: Relations) -> list[PackagePlan]:
         """Only of the packages that get files. debhelper gives them their documents and control files."""
         empty = Package(DIRECTORY.name, FileTree(str(self._root)))
-        families = (Blueprint(Role.FAMILY, self._named(relations.package_of(f), empty), f) for f in relations.families)
-        return [Blueprint(Role.COMMON, self._named(self._name, empty)), *families]
+        families = (
+            PackagePlan(Role.FAMILY, self._named(relations.package_of(f), empty), f) for f in relations.families
+        )
+        return [PackagePlan(Role.COMMON, self._named(self._name, empty)), *families]
 
     def _debug_trees(self) -> dict[Path, FileTree]:
         roots = (Path("debian/.debhelper", self._name, "dbgsym-root"), *self._build.trees.values())
         return {root: self._read(root).tree for root in roots if (root / "usr/lib/debug").is_dir()}
 
-    def _stage(self, outputs: Sequence[PlannedPackage]) -> dict[str, Path]:
+    def _stage(self, outputs: Sequence[PackagePlan]) -> dict[str, Path]:
         staged = {output.package.name: self._session.scratch.new_path() for output in outputs}
         write_directories([(output.package.tree, staged[output.package.name]) for output in outputs], self._session)
         return staged

@@ -88,7 +88,7 @@ class SplitStanzas:
         return variables
 
     def empty_variables(self) -> Variables:
-        """For a package that stays whole, which needs none of the others."""
+        """The substitution variables of a package that stays whole, and so needs none of the others."""
         empty = dict.fromkeys((*RELATION_FIELDS, *_LISTS.values()), "")
         return dict.fromkeys((self.name, *self.companions), empty)
 

@@ -23,12 +23,12 @@ CONTROL = Path("debian/control")
 
 def read_stanzas() -> dict[str, Fields]:
     """Those of the binary packages in debian/control, by name."""
-    paragraphs = parse_paragraphs(read_text(Span.of_file(CONTROL)), str(CONTROL))
+    paragraphs = parse_paragraphs(read_text(Span.of_file(CONTROL), keep_bytes=True), str(CONTROL))
     return {paragraph["Package"]: paragraph for paragraph in paragraphs if "Package" in paragraph}
 
 
 def stanza(template: str, package: Mapping[str, str], templates: Templates, family: str = "") -> str:
-    """`package` is the common package's stanza, or its control file."""
+    """One paragraph for debian/control. `package` is the common package's stanza, or its control file."""
     architecture = package.get("Architecture", "any")
     values = {
         "package": package["Package"],
@@ -56,7 +56,7 @@ def _all_stanzas(package: Mapping[str, str], families: Iterable[str], templates:
 def stanzas_for_inputs(
     paths: Sequence[Path], name: str | None, config: Config, templates: Path | None, session: Session
 ) -> str:
-    """For each input that has something to split."""
+    """The stanzas for each input that has something to split."""
     texts, refusals = [], []
     for path in find_inputs(paths):
         with session.scratch_space():
@@ -72,7 +72,7 @@ def stanzas_for_inputs(
 
 
 def stanzas_for_targets(texts: Sequence[str], name: str | None, config: Config, templates: Path | None) -> str:
-    """For a library that is yet to be built for those targets."""
+    """The stanzas for a library that is yet to be built for those targets."""
     if not name:
         raise ArchsplitError("a list of targets needs the library's package", "give its name with --name")
     targets = dict.fromkeys(target for word in list_words(texts) for target in _targets(word))

@@ -37,7 +37,7 @@ class _Job:
 
 
 def extract(inputs: Sequence[Path], output: Path, targets: Sequence[str], session: Session) -> list[ExtractedObject]:
-    """With no `targets`, all are wanted."""
+    """Writes the code objects for those targets, or with none for all, into `output`."""
     filters = {text: _matcher(text) for text in list_words(targets)}
     jobs_for = _Namer(list(filters.values())).jobs_for
     present: set[Target] = set()

@@ -9,12 +9,16 @@ from splitter.base.text import human_size, plural
 from splitter.elf.needs import Needs
 from splitter.features.inspect.requirements import Requirement
 from splitter.features.inspect.run import Inspection
-from splitter.features.inspect.summary import FileSummary, PerGpuFile, Share, TargetSummary, UnreadFile
+from splitter.features.inspect.summary import ByteClass, FileSummary, PerGpuFile, TargetSummary, UnreadFile
 from splitter.gpu.targets import target_ids
 from splitter.report.table import format_table, percent
-from splitter.scan.inventory import Carrier
+from splitter.scan.inventory import CodeFileKind
 
-_OTHER_ROWS = {Share.HOST: "host code and data", Share.OVERHEAD: "tables and padding", Share.UNKNOWN: "unknown"}
+_OTHER_ROWS = {
+    ByteClass.HOST: "host code and data",
+    ByteClass.OVERHEAD: "tables and padding",
+    ByteClass.UNKNOWN: "unknown",
+}
 _MOST_UNREAD = 20
 _VERSION_NAMES = {"hsaco": "code object v", "ptx": "PTX ISA "}
 
@@ -120,7 +124,7 @@ def _data_lines(files: Sequence[PerGpuFile]) -> Iterator[str]:
 
 
 def _is_small(summary: FileSummary) -> bool:
-    return summary.carrier in (Carrier.CODE_OBJECT, Carrier.CONTAINER) and len(summary.targets) == 1
+    return summary.carrier in (CodeFileKind.CODE_OBJECT, CodeFileKind.CONTAINER) and len(summary.targets) == 1
 
 
 def _file_lines(summary: FileSummary) -> Iterator[str]:

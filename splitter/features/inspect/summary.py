@@ -12,11 +12,11 @@ from splitter.features.inspect.requirements import Requirement, requirements
 from splitter.gpu.targets import Target
 from splitter.package import Package
 from splitter.scan.evidence import DataFile
-from splitter.scan.inventory import Carrier, Inventory
+from splitter.scan.inventory import CodeFileKind, Inventory
 from splitter.scan.kernels import kernels_by_entry
 
 
-class Share(StrEnum):
+class ByteClass(StrEnum):
     """Every byte of a file counts under one of these. The values are part of the JSON."""
 
     HOST = "host"
@@ -78,7 +78,7 @@ class FileSummary:
     origin: str
     package: str | None
     size: int
-    carrier: Carrier
+    carrier: CodeFileKind
     architecture: str | None
     containers: int
     formats: frozenset[Format]
@@ -86,7 +86,7 @@ class FileSummary:
     # The section of each container that lies outside the GPU sections.
     embedded_sections: Sequence[str]
     embedded_targets: Sequence[TargetSummary]
-    shares: Mapping[Share, int]
+    shares: Mapping[ByteClass, int]
     requirements: Sequence[Requirement]
     needs: Needs | None
     descriptor: Descriptor | None
@@ -103,7 +103,7 @@ class FileSummary:
 
 
 def summarise(package: Package, path: str, inventory: Inventory, kernel_scratch: Scratch | None) -> FileSummary:
-    """With scratch space it lists the kernels too."""
+    """What `inspect` says of one file. With scratch space it lists the kernels too."""
     targets = _by_target(inventory.containers, kernel_scratch)
     embedded = _by_target([container for _, container in inventory.embedded], kernel_scratch)
     elf, pack = inventory.host.elf if inventory.host else None, inventory.pack
@@ -147,13 +147,13 @@ def _by_target(containers: Sequence[Container], kernel_scratch: Scratch | None) 
     return sorted(summaries.values(), key=lambda summary: summary.target.order)
 
 
-def _shares(inventory: Inventory, targets: list[TargetSummary], embedded: list[TargetSummary]) -> dict[Share, int]:
+def _shares(inventory: Inventory, targets: list[TargetSummary], embedded: list[TargetSummary]) -> dict[ByteClass, int]:
     set_aside = inventory.gpu_bytes + sum(container.span.size for _, container in inventory.embedded)
     code, embedded_code = (sum(summary.stored_bytes for summary in rows) for rows in (targets, embedded))
     return {
-        Share.HOST: inventory.span.size - set_aside,
-        Share.CODE: code,
-        Share.EMBEDDED: embedded_code,
-        Share.OVERHEAD: set_aside - code - embedded_code - inventory.unknown_bytes,
-        Share.UNKNOWN: inventory.unknown_bytes,
+        ByteClass.HOST: inventory.span.size - set_aside,
+        ByteClass.CODE: code,
+        ByteClass.EMBEDDED: embedded_code,
+        ByteClass.OVERHEAD: set_aside - code - embedded_code - inventory.unknown_bytes,
+        ByteClass.UNKNOWN: inventory.unknown_bytes,
     }

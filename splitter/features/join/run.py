@@ -11,7 +11,7 @@ from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.formats.disk import write_directories
 from splitter.formats.inputs import by_split, find_inputs, read_inputs, stray_warnings
-from splitter.formats.registry import format_of
+from splitter.formats.registry import packaging_of
 from splitter.package import ANY_ARCHITECTURE
 from splitter.scan.classify import inventories
 from splitter.store.file_index import FileIndex, PackDirectory
@@ -88,7 +88,8 @@ def _join_package(split: SplitPackage, everything: FileIndex, directory: Path, s
     for path, member in split.common.tree.members.items() if split.is_packaged else ():
         if member.inode.startswith(manifest.unrecorded) and path not in tree.members:
             tree.add(member, like=split.common.tree)
-    write_directories([(format_of(split.common).unpacked(tree, manifest.metadata_files), directory)], session)
+    joined = tree.with_metadata(packaging_of(split.common).metadata_directory(tree), manifest.metadata_files)
+    write_directories([(joined, directory)], session)
     return Joined(manifest.name, split.architecture, directory, len(list(tree.files())), restored)
 
 

@@ -15,9 +15,9 @@ from splitter.features.merge.published import COVERED, Slot, displacing, gains, 
 from splitter.features.merge.union import purposes_in, require_no_clash
 from splitter.features.split.families import plan_families
 from splitter.features.split.options import SplitOptions
-from splitter.features.split.plan import PlannedPackage, with_files
+from splitter.features.split.plan import with_files
 from splitter.features.split.write_library import pack_plans
-from splitter.formats.protocol import Outline, PackageFormat
+from splitter.formats.protocol import PackagePlan, Packaging, SplitSpec
 from splitter.gpu.devices import FUTURE_NVIDIA, Gpu, gpus_named_by, in_order
 from splitter.gpu.families import Family
 from splitter.gpu.picks import candidates
@@ -36,8 +36,8 @@ _MERGE_ANEW = "merge all the builds anew"
 
 
 def add_families(
-    published: SplitPackage, build: Package, format: PackageFormat, options: SplitOptions, session: Session
-) -> list[PlannedPackage]:
+    published: SplitPackage, build: Package, format: Packaging, options: SplitOptions, session: Session
+) -> list[PackagePlan]:
     """A package for the GPUs that the build covers and the split does not."""
     common, settings = published.common, options.config.for_package(published.name)
     if not published.is_packaged:
@@ -46,10 +46,10 @@ def add_families(
     new = addition.choose_families()
     trees = addition.files(new)
     everyone = [*(Family(name, gpus) for name, gpus in published.claims.items()), *new]
-    outline = Outline(common, settings, everyone, addition.descriptor_version)
+    spec = SplitSpec(common, settings, everyone, addition.descriptor_version)
     return [
-        PlannedPackage(blueprint.role, with_files(blueprint, trees[family.name]), family, settings.compression)
-        for family, blueprint in zip(new, format.plan_addition(outline, new, options.templates), strict=True)
+        with_files(plan, trees[family.name], settings.compression)
+        for family, plan in zip(new, format.plan_addition(spec, new, options.templates), strict=True)
     ]
 
 

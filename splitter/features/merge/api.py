@@ -5,8 +5,8 @@ from splitter.base.session import open_session
 from splitter.base.workers import ProgressListener
 from splitter.features.merge import run
 from splitter.features.split.api import SplitResult, split_result
-from splitter.features.split.delivery import Destination
 from splitter.features.split.options import split_options
+from splitter.features.split.output import Destination
 
 
 def merge(

@@ -15,7 +15,7 @@ from splitter.elf.host import Host
 from splitter.features.merge.containers import united_container
 from splitter.features.merge.objects import merged_archive, merged_object
 from splitter.features.split.division import UnitedCode
-from splitter.formats.registry import format_of
+from splitter.formats.registry import packaging_of
 from splitter.package import Package
 from splitter.sameness.hosts import movable_containers, require_same_host
 from splitter.scan.classify import classify_bytes
@@ -30,7 +30,7 @@ def merge_builds(builds: Sequence[Package], session: Session, keep_first: bool =
 
     With `keep_first` the host files are those of the first build, as its debug files need.
     """
-    model, conflicts = format_of(builds[0]).united(builds)
+    model, conflicts = packaging_of(builds[0]).united(builds)
     versions: dict[str, list[Member]] = defaultdict(list)
     for build in builds:
         for path, member in build.tree.members.items():

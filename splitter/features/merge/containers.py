@@ -9,7 +9,7 @@ from splitter.containers.contents import code_objects
 from splitter.containers.model import Container, Entry
 from splitter.containers.placeholder import promise_in, require_kept
 from splitter.containers.write import SourcedEntry, write_container
-from splitter.features.merge.union import Purpose, purposes_in, require_no_clash
+from splitter.features.merge.union import EntryPurpose, purposes_in, require_no_clash
 from splitter.scan.kernels import is_stub
 
 
@@ -19,7 +19,7 @@ def united_container(versions: Sequence[Container], where: str, scratch: Scratch
     filled = [each for each in versions if each.code] or versions[:1]
     if len({(each.format, each.compression and each.compression.codec) for each in filled}) > 1:
         raise ArchsplitError(f"the builds do not have the same formats in {where}", "build with the same compression")
-    chosen: dict[Purpose, SourcedEntry] = {}
+    chosen: dict[EntryPurpose, SourcedEntry] = {}
     for container in filled:
         for purpose, entry in zip(purposes_in(container), container.entries, strict=True):
             if promise_in(entry):

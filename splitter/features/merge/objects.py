@@ -22,7 +22,7 @@ from splitter.scan.objects import identity_of, object_in
 
 
 def merged_object(builds: Sequence[Span], scratch: Scratch) -> Span:
-    """They must be object files. The first gives the host code."""
+    """One object file with the GPU code of them all, and the host code of the first."""
     hosts = list(map(read_host, builds))
     first = fingerprint(hosts[0])
     for other in hosts[1:]:
@@ -69,7 +69,7 @@ _Key = tuple[str, str, int]
 
 
 def merged_archive(builds: Sequence[Span], session: Session) -> Span:
-    """With every member of any build. The result does not depend on their order."""
+    """One archive with every member of any build. It does not depend on their order."""
     tables = sorted((_members_of(build, session) for build in builds), key=_rank)
     versions: dict[_Key, list[_Member]] = defaultdict(list)
     for table in tables:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from splitter.base.choices import Verdict
 from splitter.containers.model import Container, EntryKey
-from splitter.features.merge.union import Purpose, purposes_in
+from splitter.features.merge.union import EntryPurpose, purposes_in
 from splitter.gpu.devices import Gpu
 from splitter.gpu.picks import Fit, candidates, match
 from splitter.gpu.targets import AmdTarget, Target
@@ -30,7 +30,7 @@ class PublishedEntry:
 class Slot:
     """One container as it was published, and as the new build has it."""
 
-    published: dict[Purpose, PublishedEntry]
+    published: dict[EntryPurpose, PublishedEntry]
     built: Container
 
     @cached_property
@@ -42,7 +42,7 @@ class Slot:
         return self.built.targets
 
     def labels(self) -> list[Label]:
-        """For each of the build's entries. One that is published already keeps its own, so that it is loaded once."""
+        """A label for each of the build's entries. One that is published keeps its own, so that it is loaded once."""
         purposes = purposes_in(self.built)
         ranks = {purpose: rank for rank, purpose in enumerate(sorted(purposes, key=lambda purpose: purpose.position))}
         return [
@@ -52,7 +52,7 @@ class Slot:
             for key, purpose in zip(self.built.keys(), purposes, strict=True)
         ]
 
-    def _new_label(self, key: EntryKey, purpose: Purpose, rank: int) -> Label:
+    def _new_label(self, key: EntryKey, purpose: EntryPurpose, rank: int) -> Label:
         """Where a full merge would put it. In a container of another order, generic code still comes last."""
         places = [(entry.label.sort_key // SORT_KEY_STEP, other.position) for other, entry in self.published.items()]
         if purpose.is_generic:
@@ -67,11 +67,11 @@ class Slot:
 
 
 def read_slots(directory: PackDirectory, built: Sequence[Container]) -> list[Slot]:
-    """From the record, and from the packs that were added since."""
+    """What is published of each container, from the record and from the packs that were added since."""
     assert directory.record
-    rows: list[dict[Purpose, PublishedEntry]] = [
+    rows: list[dict[EntryPurpose, PublishedEntry]] = [
         {
-            Purpose.of(entry.key, entry.targets, entry.is_concatenated): PublishedEntry(
+            EntryPurpose.of(entry.key, entry.targets, entry.is_concatenated): PublishedEntry(
                 Label.at(entry.key, index), entry.checksum
             )
             for index, entry in enumerate(entries)

@@ -10,22 +10,22 @@ from splitter.base.errors import ArchsplitError, BadInputError
 from splitter.base.session import Session
 from splitter.features.merge.add_family import add_families
 from splitter.features.merge.builds import merge_builds
-from splitter.features.split.delivery import Delivery, Destination, delivering
 from splitter.features.split.division import Division, divide, nothing_to_split
 from splitter.features.split.options import SplitOptions
 from splitter.features.split.outcome import Outcome
+from splitter.features.split.output import Destination, OutputWriter, open_output
 from splitter.features.split.plan import plan_split
 from splitter.formats.bare import named_after, renamed
 from splitter.formats.inputs import find_inputs, identified, in_batches, read_inputs, read_labels, stray_warnings
-from splitter.formats.registry import DIRECTORY, format_of, in_layout, is_loader, output_format
+from splitter.formats.registry import DIRECTORY, in_layout, is_loader, output_format, packaging_of
 from splitter.package import Package
 from splitter.store.split_set import SplitSet
 from splitter.tree import safe_path
 
 
 def merge(inputs: Sequence[Path], destination: Destination, options: SplitOptions, session: Session) -> Outcome:
-    """If a split package is among the inputs, only the families that it lacks are written."""
-    with delivering(destination, inputs, session) as delivery:
+    """Unites builds and splits them. If a split package is among them, only the families that it lacks are written."""
+    with open_output(destination, inputs, session) as writer:
         paths = find_inputs(inputs)
         session.warnings += stray_warnings(inputs)
         batches = _batches(paths, session)
@@ -37,17 +37,17 @@ def merge(inputs: Sequence[Path], destination: Destination, options: SplitOption
                     raise given.errors[0]
                 if given.splits:
                     names += (split.name for split in given.splits)
-                    _add(given, len(batches) == 1, delivery, options, session)
+                    _add(given, len(batches) == 1, writer, options, session)
                     continue
                 groups = _by_package(given.packages, options)
                 names += (builds[0].name for builds in groups)
                 if len(batches) == 1:
                     _require_builds_of_one_package(groups)
                 for source in _divided_by_source(groups, options, session):
-                    delivery.carry_out(plan_split(source, options))
+                    writer.carry_out(plan_split(source, options))
         session.warnings += options.config.unused_tables(names)
-        delivery.add_loaders()
-        return delivery.finish(paths)
+        writer.add_loaders()
+        return writer.finish(paths)
 
 
 def _batches(paths: Sequence[Path], session: Session) -> list[list[int]]:
@@ -109,19 +109,21 @@ def _divided_by_source(
         sources[merged.identity and merged.identity.source].append(division)
     for source in sources.values():
         has_code = any(each.families or each.leftovers for each in source)
-        if not has_code and not format_of(source[0].package).passes_on:
+        if not has_code and not packaging_of(source[0].package).passes_on:
             raise nothing_to_split(source[0])
     return list(sources.values())
 
 
-def _add(given: SplitSet, is_all: bool, delivery: Delivery, options: SplitOptions, session: Session) -> None:
+def _add(given: SplitSet, is_all: bool, writer: OutputWriter, options: SplitOptions, session: Session) -> None:
     """`is_all` says that there are no inputs but those given."""
     published = given.splits[0]
     builds = [p for p in given.packages if p is not published.common and not p.membership and not is_loader(p)]
+    # The folder of a split may also have the siblings that came along.
+    builds = [each for each in builds if each.name in ("", published.name)] or builds
     if len(given.splits) > 1 or len(builds) != 1 or not is_all:
         raise ArchsplitError(
             "an input is already split", "to add a GPU to it, give one split package and one new build"
         )
     build = published.in_place(builds[0]) if builds[0].bare else builds[0]
     format = output_format(published.common, options.format)
-    delivery.add(format, add_families(published, build, format, options, session))
+    writer.add(format, add_families(published, build, format, options, session))

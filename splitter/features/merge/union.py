@@ -10,7 +10,7 @@ from splitter.gpu.targets import AmdTarget, NvidiaTarget, Target, target_ids
 
 
 @dataclass(frozen=True)
-class Purpose:
+class EntryPurpose:
     """What an entry is to its container. Two entries with one purpose must hold the same code."""
 
     kind: int
@@ -20,8 +20,8 @@ class Purpose:
     is_concatenated: bool
 
     @classmethod
-    def of(cls, key: EntryKey, targets: frozenset[Target], is_concatenated: bool) -> "Purpose":
-        """Without the key's ID, since compilers spell one target's in several ways."""
+    def of(cls, key: EntryKey, targets: frozenset[Target], is_concatenated: bool) -> "EntryPurpose":
+        """An entry's purpose. It leaves out the key's ID, since compilers spell one target's in several ways."""
         return cls(key[0], targets, 0 if is_concatenated else key[2], is_concatenated)
 
     @property
@@ -44,15 +44,15 @@ class Purpose:
         return True, self.is_generic, (vendor, number, False, name)
 
 
-def purposes_in(container: Container) -> list[Purpose]:
+def purposes_in(container: Container) -> list[EntryPurpose]:
     """One for each entry."""
     return [
-        Purpose.of(key, frozenset() if entry.is_host else entry.targets, bool(entry.parts))
+        EntryPurpose.of(key, frozenset() if entry.is_host else entry.targets, bool(entry.parts))
         for key, entry in zip(container.keys(), container.entries, strict=True)
     ]
 
 
-def require_no_clash(purposes: Iterable[Purpose], where: str) -> None:
+def require_no_clash(purposes: Iterable[EntryPurpose], where: str) -> None:
     """Refuses entries that cannot share a container."""
     distinct = set(purposes)
     concatenated = {target for purpose in distinct if purpose.is_concatenated for target in purpose.targets}

@@ -8,7 +8,7 @@ __all__ = ["Derivation", "split_outputs"]
 
 
 def split_outputs(derivation: Derivation) -> list[str]:
-    """Returns the warnings."""
+    """Splits a derivation's outputs, and returns the warnings."""
     with open_session() as session:
         run.split_outputs(derivation, session)
         return session.warnings

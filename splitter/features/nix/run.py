@@ -21,7 +21,7 @@ from splitter.features.split.write import fill_package
 from splitter.features.verify.run import require_verified
 from splitter.formats.disk import move_into, read_directory, write_directories
 from splitter.formats.prefix import identity_of, plain_name
-from splitter.formats.protocol import Blueprint
+from splitter.formats.protocol import PackagePlan
 from splitter.formats.registry import DIRECTORY, PREFIX
 from splitter.loader.build import build_loader
 from splitter.package import Package
@@ -92,15 +92,15 @@ def _stage(division: Division, derivation: Derivation, session: Session) -> dict
     """The trees of the common part and of each family that has an output, by name."""
     original = division.package
     empty = replace(original, tree=FileTree(original.origin))
-    blueprints = [Blueprint(Role.COMMON, empty)]
+    plans = [PackagePlan(Role.COMMON, empty)]
     for family in division.families:
         if family.name in derivation.families:
-            blueprints.append(Blueprint(Role.FAMILY, _package(family.name, original.name, empty.tree), family))
+            plans.append(PackagePlan(Role.FAMILY, _package(family.name, original.name, empty.tree), family))
     machines = {library.survey.machine for library in division.libraries}
     loaders = {machine: build_loader(machine, session.scratch) for machine in machines}
     debug_files = _debug_files(derivation.outputs)
     spans = {path: Span.of_file(file) for path, file in debug_files.items()}
-    filled = fill_package(plan_package(division, blueprints), spans, loaders, session, installer=hints.NIX)
+    filled = fill_package(plan_package(division, plans), spans, loaders, session, installer=hints.NIX)
     for path, mended in filled.debug_files.items():
         shutil.copyfile(str(mended.source), debug_files[path])
     staged = {each.package.name: session.scratch.new_path() for each in filled.outputs}

@@ -22,7 +22,6 @@ from splitter.features.prune.reading import OpenInput, open_environment, open_pa
 from splitter.formats.disk import read_file, write_directories
 from splitter.formats.inputs import read_input
 from splitter.formats.installed import NewContent
-from splitter.formats.protocol import Parcel
 from splitter.formats.registry import format_of
 from splitter.store import pruning_record
 
@@ -66,7 +65,7 @@ class Copies:
         return replace(open_environment(source, environment, installed, self._options, self._session), package=package)
 
     def put(self, opened: OpenInput, plan: PruningPlan) -> Path | None:
-        """Returns where the copy will be."""
+        """Stages one input's copy, and returns where that will be."""
         source = opened.source
         if opened.environment and opened.installed:
             plan = self._with_lists(opened, plan)
@@ -95,7 +94,7 @@ class Copies:
 
 
 def changes_of(plan: PruningPlan, root: Path, dry_run: bool) -> dict[str, NewContent | None]:
-    """By place. A dry run has sizes only."""
+    """Each changed file's new content by its place, or None if it goes. A dry run has sizes only."""
     new = {
         content: NewContent(content.size, Span.of_bytes(b"") if dry_run else content)
         for content in plan.contents.values()
@@ -119,9 +118,10 @@ def write_copy(
     elif path.is_file() and not plan.contents and not plan.removed:
         concatenate(stage, [Span.of_file(path)])
     else:
-        package = format.narrowed(replace(original, tree=tree), opened.planner.served_gpus)
-        format.write([Parcel(package, stage, options.config.for_package(original.name).compression)], session)
-        session.warnings += format.rewriting_warnings(package, output)
+        settings = options.config.for_package(original.name)
+        package = replace(original, tree=tree, compression=settings.compression)
+        format.write({stage: format.pruned(package, opened.planner.served_gpus, settings)}, session)
+        session.warnings += format.pruning_warnings(package, output)
         if format.size_limit and stage.stat().st_size > format.size_limit.most and not opened.source.label:
             session.warnings.append(f"{output} has {human_size(stage.stat().st_size)}, above {format.size_limit.name}")
 

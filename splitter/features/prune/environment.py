@@ -52,13 +52,13 @@ class Environment:
         return sorted({path for path in (*inside, *above) if path.name == pruning_record.FILE_NAME and path.is_file()})
 
     def path_of(self, place: str) -> str | None:
-        """That within the tree of a place on disk."""
+        """The path within the tree of a place on disk. None if the tree lacks it."""
         path = place.removeprefix(os.path.join(self.root, ""))
         return path if path in self.tree.members else None
 
 
 def read_environment(root: Path, only: str | None = None) -> Environment:
-    """With `only`, nothing but that one name at the top."""
+    """Lists a directory, less what is passed over. With `only`, nothing but that one file in it."""
     found, device = Environment(root, FileTree(str(root))), root.stat().st_dev
 
     def is_passed_over(path: str) -> bool:

@@ -23,7 +23,7 @@ from splitter.gpu.picks import candidates, lto_for, ptx_for, runnable
 from splitter.gpu.targets import Target
 from splitter.scan.classify import classify_bytes
 from splitter.scan.evidence import proven_blobs
-from splitter.scan.inventory import Carrier, Inventory
+from splitter.scan.inventory import CodeFileKind, Inventory
 from splitter.scan.kernels import is_stub
 
 # A container, and those of its targets that the GPUs have a use for.
@@ -67,7 +67,7 @@ class Pruner:
         if all(container.targets <= wanted for container, wanted in needs):
             return inventory.span
         try:
-            if inventory.carrier is Carrier.ARCHIVE:
+            if inventory.carrier is CodeFileKind.ARCHIVE:
                 return self._archive(inventory.span)
             return self._host(inventory.host) if inventory.host else self._loose(inventory)
         except UnsplittableError as refusal:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from splitter.base.reasons import Reason
 from splitter.config.data_rules import compile_data_glob
 from splitter.config.settings import Settings
-from splitter.features.check.coverage import Shortfall
-from splitter.features.check.data_sets import DataSet, data_sets, judge_data
-from splitter.features.check.judge import Judge
-from splitter.features.check.subjects import Subject
+from splitter.coverage.cells import Shortfall
+from splitter.coverage.data_sets import DataSet, data_sets, judge_data
+from splitter.coverage.judge import Judge
+from splitter.coverage.subjects import Subject
 from splitter.features.prune.embedded import usable_targets
 from splitter.gpu.devices import Gpu
 from splitter.package import Package

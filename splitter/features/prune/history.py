@@ -53,7 +53,7 @@ def losses_of(
     new: Mapping[str, NewContent | None],
     lists: Mapping[str, Sequence[InstalledList]],
 ) -> Iterator[Loss]:
-    """For the record in `home`, of a tree at `root`. `new` and `lists` are by place."""
+    """The rows that a plan for the tree at `root` adds to the record in `home`. `new` and `lists` are by place."""
 
     def from_home(place: Path) -> str:
         return os.path.relpath(place, home)

@@ -106,7 +106,7 @@ class InPlace:
                 self._cleanup.close()
 
     def scratch_parent(self, source: Source) -> Path | None:
-        """On the same file system, so that new files are not copied again."""
+        """Where scratch space goes: on the input's file system, so that new files are not copied again."""
         return None if self._options.dry_run else self._homes[source]
 
     def open(self, source: Source) -> OpenInput:

@@ -58,7 +58,7 @@ class Listing:
     places: dict[str, tuple[str, str]]
 
     def changes_among(self, changes: Mapping[str, NewContent | None]) -> dict[str, NewContent | None]:
-        """`changes` are by place, and the result by the list's own paths."""
+        """The changes that concern this list, by its own paths. `changes` are by place."""
         found = {path: changes[place] for path, (place, _) in self.places.items() if place in changes}
         return {path: changes[end] for path, (_, end) in self.places.items() if changes.get(end)} | found
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from splitter.features.split.outcome import Leftover
+from splitter.base.reasons import Leftover
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class PrunedInput:
 
 @dataclass
 class Pruned:
-    """Of all inputs together."""
+    """What was done to all the inputs together."""
 
     # The output, or else the first input.
     path: Path

@@ -10,7 +10,7 @@ from splitter.tree import MOST_LINKS
 
 @dataclass
 class Overview:
-    """Empty for a single input, which has all of this in its own tree."""
+    """What the inputs must know of each other. Empty for a single one, which has all of it in its own tree."""
 
     # The directories that the inputs are or lie in, and the last names of their files.
     roots: set[Path] = field(default_factory=set)
@@ -20,7 +20,7 @@ class Overview:
 
 
 def overview_of(places: Sequence[Path]) -> Overview:
-    """`places` are where the inputs lie on disk. No file is opened."""
+    """Lists the inputs that lie at those places. No file is opened."""
     found = Overview()
     for place in places if places[1:] else ():
         found.roots.add(place if place.is_dir() else place.parent)

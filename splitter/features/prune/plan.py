@@ -6,26 +6,24 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from splitter.base.choices import Verdict
-from splitter.base.reasons import Reason
+from splitter.base.reasons import Leftover, Reason
 from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.base.text import some
 from splitter.config.settings import Settings
-from splitter.features.check.data_sets import data_sets, judge_data
-from splitter.features.check.judge import Judge
-from splitter.features.check.remarks import absent_ptx
-from splitter.features.check.report import reason_text
-from splitter.features.check.subjects import Subject
+from splitter.coverage.cells import reason_text
+from splitter.coverage.data_sets import data_sets, judge_data
+from splitter.coverage.judge import Judge
+from splitter.coverage.subjects import Subject, absent_ptx
 from splitter.features.prune.file import Pruner
 from splitter.features.prune.files_to_remove import FileSet, ends_of, exceptions, file_sets, is_fat
 from splitter.features.prune.options import PruneOptions
-from splitter.features.split.outcome import Leftover
 from splitter.gpu.devices import Gpu, in_order
 from splitter.gpu.picks import fits
 from splitter.gpu.targets import Target, parse_target, target_ids
 from splitter.scan.classify import ClassifiedFile, FileKind
 from splitter.scan.evidence import why_not_data
-from splitter.scan.inventory import Carrier, Inventory
+from splitter.scan.inventory import CodeFileKind, Inventory
 from splitter.tree import FileTree, MemberType, in_archive_order, new_file
 
 _MOST_TARGETS = 6
@@ -33,7 +31,7 @@ _MOST_TARGETS = 6
 
 @dataclass
 class PruningPlan:
-    """By the paths within one input."""
+    """What changes in one input, by the paths within it."""
 
     # The new bytes of each name that gets any. They are in scratch space, or in a dry run only have a size.
     contents: dict[str, Span] = field(default_factory=dict)
@@ -117,7 +115,7 @@ class Planner:
         return not self._options.drop_unserved and any(each.is_unserved and not each.is_library for each in self._sets)
 
     def plan(self, main_library_is_served: bool, linked: Mapping[str, str]) -> PruningPlan:
-        """Both arguments are about all the inputs together. `linked` are the paths that others' symlinks lead to.
+        """Decides what goes, given two facts about all inputs. `linked` are the paths that others' symlinks lead to.
 
         Where even the main library has nothing for the GPUs, they are most likely the wrong ones. A directory of loose
         code that has nothing for them then stays too.
@@ -186,8 +184,12 @@ class Planner:
             pruner = self._pruner()
             if self._is_set_apart(file, pruner.others_size(inventory)):
                 continue
-            why = why_not_data(inventory) if inventory.carrier in (Carrier.CONTAINER, Carrier.CODE_OBJECT) else None
-            if why and (why is Reason.OTHER_DATA or inventory.carrier is Carrier.CODE_OBJECT):
+            why = (
+                why_not_data(inventory)
+                if inventory.carrier in (CodeFileKind.CONTAINER, CodeFileKind.CODE_OBJECT)
+                else None
+            )
+            if why and (why is Reason.OTHER_DATA or inventory.carrier is CodeFileKind.CODE_OBJECT):
                 if size := pruner.others_size(inventory):
                     self._leave(file.path, size, why, holder="it")
                 continue

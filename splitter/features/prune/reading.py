@@ -6,7 +6,7 @@ from pathlib import Path
 from splitter.base.errors import already_split
 from splitter.base.reasons import Reason
 from splitter.base.session import Session
-from splitter.features.check.subjects import read_subjects
+from splitter.coverage.subjects import read_subjects
 from splitter.features.prune.environment import Environment, set_apart
 from splitter.features.prune.history import require_code_left
 from splitter.features.prune.lists import InstalledFiles

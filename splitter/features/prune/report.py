@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from splitter.base.reasons import Reason
+from splitter.base.reasons import Leftover, Reason
 from splitter.base.text import human_size, plural
 from splitter.features.prune.outcome import Pruned
-from splitter.features.split.outcome import Leftover
 from splitter.report.reasons import sentence
 
 _MOST_NAMED = 12

@@ -25,7 +25,7 @@ _MOST_LOCKS = 50
 
 
 class Locks:
-    """On directories, until `cleanup` is closed."""
+    """Holds locks on directories until `cleanup` is closed."""
 
     def __init__(self, cleanup: ExitStack) -> None:
         self._cleanup = cleanup
@@ -41,7 +41,7 @@ class Locks:
             self._lock(parent, fcntl.LOCK_SH | fcntl.LOCK_NB)
 
     def wait_for(self, directory: Path) -> None:
-        """For a list that runs on other directories may be changing too."""
+        """Locks the directory of a list that other runs may be changing too, however long that takes."""
         self._lock(directory, fcntl.LOCK_EX)
 
     def _lock(self, directory: Path, operation: int) -> None:
@@ -107,7 +107,7 @@ class Staging:
         cleanup.callback(lambda: list(map(discard, self._waiting)))
 
     def put(self, place: Path, content: Span, like: Member, scratch: Scratch | None = None, stage: str = "") -> Path:
-        """Returns where it waits. It has the attributes of the file that is there, or else those of `like`."""
+        """Stages a file and returns where it waits. It has the old file's attributes, or else those of `like`."""
         with self._staging(place, stage) as staged:
             if own := scratch and scratch.file_of(content):
                 shutil.move(own, staged)
@@ -128,7 +128,7 @@ class Staging:
         return path in self._waiting
 
     def keep(self) -> None:
-        """From here on a journal answers for the files, and a failure leaves them for the next run."""
+        """Stops cleaning up: a journal now answers for the files, and a failure leaves them for the next run."""
         self._waiting.clear()
 
     @contextmanager
@@ -188,7 +188,7 @@ class Journal:
         return json.dumps({"gpus": self.gpus, "steps": list(map(asdict, self.steps))}).encode()
 
     def carry_out(self) -> None:
-        """In order, and without the steps that are done or whose file something else has replaced since."""
+        """Takes the steps in order, but for those that are done or whose file something else has replaced since."""
         for step in self.steps:
             place = self.directory / step.path
             if not self._is_due(step):
@@ -211,7 +211,7 @@ class Journal:
 
 @contextmanager
 def completing(place: Path) -> Iterator[None]:
-    """For a step that follows the first change."""
+    """Explains the failure of a step that follows the first change."""
     try:
         yield
     except OSError as error:

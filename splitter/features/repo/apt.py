@@ -31,7 +31,7 @@ def native_architecture() -> str:
 
 
 class PrivateApt:
-    """Of the machine it takes the keys, the proxies and the logins; and without `sources`, the sources and the pins."""
+    """An apt with lists of its own. It has the machine's keys, proxies and logins, and by default its sources."""
 
     def __init__(self, directory: Path, sources: Sequence[str], architecture: str) -> None:
         directory = directory.absolute()

@@ -1,4 +1,4 @@
-"""What the sources offer. Debian has 70,000 packages, so an entry is parsed only when it is needed."""
+"""What the sources have. Debian has 70,000 packages, so an entry is parsed only when it is needed."""
 
 import re
 from collections import defaultdict, deque
@@ -15,7 +15,7 @@ from splitter.formats.deb.dependencies import Alternatives, is_upset_by, parse_r
 SourceKey = tuple[str, str]
 
 
-class Offer:
+class AptCandidate:
     """One binary package, in the version that apt would install."""
 
     def __init__(self, text: str) -> None:
@@ -57,35 +57,35 @@ class Offer:
 
 
 class Catalog:
-    def __init__(self, available: str) -> None:
-        offers = (Offer(text.strip("\n")) for text in available.split("\n\n"))
-        self.offers = {offer.name: offer for offer in offers if offer.name}
-        self._of_source: dict[SourceKey, list[Offer]] = defaultdict(list)
-        self._providers: dict[str, list[Offer]] = defaultdict(list)
-        for _, offer in sorted(self.offers.items()):
-            self._of_source[offer.source].append(offer)
-            for name in _provided_by(offer):
-                self._providers[name].append(offer)
+    def __init__(self, index: str) -> None:
+        available = (AptCandidate(text.strip("\n")) for text in index.split("\n\n"))
+        self.available = {candidate.name: candidate for candidate in available if candidate.name}
+        self._of_source: dict[SourceKey, list[AptCandidate]] = defaultdict(list)
+        self._providers: dict[str, list[AptCandidate]] = defaultdict(list)
+        for _, candidate in sorted(self.available.items()):
+            self._of_source[candidate.source].append(candidate)
+            for name in _provided_by(candidate):
+                self._providers[name].append(candidate)
 
-    def of_source(self, source: SourceKey) -> list[Offer]:
+    def of_source(self, source: SourceKey) -> list[AptCandidate]:
         return self._of_source[source]
 
-    def answering_to(self, name: str) -> list[Offer]:
+    def answering_to(self, name: str) -> list[AptCandidate]:
         """The package of that name, or else those that provide it."""
-        return [self.offers[name]] if name in self.offers else self._providers.get(name, [])
+        return [self.available[name]] if name in self.available else self._providers.get(name, [])
 
-    def closure(self, roots: Iterable[Offer]) -> list[Offer]:
+    def closure(self, roots: Iterable[AptCandidate]) -> list[AptCandidate]:
         """What installing them brings, with what they recommend. Of several choices it takes the first, as apt does."""
-        found: dict[str, Offer] = {}
+        found: dict[str, AptCandidate] = {}
         satisfied: set[str] = set()
         needs: deque[Alternatives] = deque()
 
-        def take(offer: Offer) -> None:
-            found[offer.name] = offer
-            satisfied.update([offer.name, *_provided_by(offer)])
-            for item in parse_relations(offer.fields, "Pre-Depends", "Depends", "Recommends"):
+        def take(candidate: AptCandidate) -> None:
+            found[candidate.name] = candidate
+            satisfied.update([candidate.name, *_provided_by(candidate)])
+            for item in parse_relations(candidate.fields, "Pre-Depends", "Depends", "Recommends"):
                 # A choice waits, because something that is needed anyway may settle it.
-                if len(item) == 1 and item[0].name in self.offers:
+                if len(item) == 1 and item[0].name in self.available:
                     needs.appendleft(item)
                 else:
                     needs.append(item)
@@ -94,32 +94,32 @@ class Catalog:
             take(root)
         while needs:
             item = needs.popleft()
-            choices = [offer for relation in item for offer in self.answering_to(relation.name)]
+            choices = [candidate for relation in item for candidate in self.answering_to(relation.name)]
             if choices and satisfied.isdisjoint(relation.name for relation in item):
                 take(choices[0])
         return list(found.values())
 
-    def brought_along(self, split: Sequence[Offer], suffix: str) -> list[Offer]:
+    def brought_along(self, split: Sequence[AptCandidate], suffix: str) -> list[AptCandidate]:
         """The packages of their source that must get the suffix too, or could not be installed with them."""
         renewed = list(split)
         # The list grows while it is walked: a package that comes along can upset others in its turn.
-        for offer in renewed:
-            others = [other for other in self.of_source(offer.source) if other not in renewed]
-            renewed += _upset(others, offer, suffix)
+        for candidate in renewed:
+            others = [other for other in self.of_source(candidate.source) if other not in renewed]
+            renewed += _upset(others, candidate, suffix)
         return renewed[len(split) :]
 
-    def left_behind(self, renewed: Sequence[Offer], suffix: str) -> Iterator[tuple[Offer, Offer]]:
+    def left_behind(self, renewed: Sequence[AptCandidate], suffix: str) -> Iterator[tuple[AptCandidate, AptCandidate]]:
         """Each package of another source that needs the old version of one of them, and that one."""
-        for offer in renewed:
-            for other in _upset(self.offers.values(), offer, suffix):
+        for candidate in renewed:
+            for other in _upset(self.available.values(), candidate, suffix):
                 if other not in renewed:
-                    yield other, offer
+                    yield other, candidate
 
 
-def _upset(others: Iterable[Offer], offer: Offer, suffix: str) -> list[Offer]:
-    naming_it = (other for other in others if offer.name in other.text)
-    return [other for other in naming_it if is_upset_by(other.fields, offer.name, offer.version, suffix)]
+def _upset(others: Iterable[AptCandidate], candidate: AptCandidate, suffix: str) -> list[AptCandidate]:
+    naming_it = (other for other in others if candidate.name in other.text)
+    return [other for other in naming_it if is_upset_by(other.fields, candidate.name, candidate.version, suffix)]
 
 
-def _provided_by(offer: Offer) -> list[str]:
-    return re.findall(r"(?:^|,)\s*([^\s,(:]+)", offer.line("Provides"))
+def _provided_by(candidate: AptCandidate) -> list[str]:
+    return re.findall(r"(?:^|,)\s*([^\s,(:]+)", candidate.line("Provides"))

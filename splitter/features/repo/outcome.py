@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from splitter.features.repo.state import Lot
+from splitter.features.repo.state import SourceBuild
 
 
-class Standing(StrEnum):
-    """Of a source package. The values are part of the JSON."""
+class SourceStatus(StrEnum):
+    """What a run did with a source package. The values are part of the JSON."""
 
     BUILT = "built"
     UNCHANGED = "unchanged"
@@ -24,13 +24,13 @@ class Standing(StrEnum):
 class SourceRow:
     name: str
     version: str
-    standing: Standing
+    status: SourceStatus
     split: Sequence[str] = ()
     along: Sequence[str] = ()
 
 
-def row_of(lot: Lot, standing: Standing) -> SourceRow:
-    return SourceRow(lot.source, lot.version, standing, list(lot.split), lot.along)
+def row_of(build: SourceBuild, status: SourceStatus) -> SourceRow:
+    return SourceRow(build.source, build.version, status, list(build.split), build.along)
 
 
 @dataclass
@@ -40,7 +40,7 @@ class RepoOutcome:
     signed: bool
     not_opened: Sequence[str]
     # What the repository holds.
-    lots: Sequence[Lot] = ()
+    builds: Sequence[SourceBuild] = ()
     rows: list[SourceRow] = field(default_factory=list)
     # The reason for each, by the package's name.
     passed_over: Mapping[str, str] = field(default_factory=dict)

@@ -25,32 +25,32 @@ def sources_entry(outcome: RepoOutcome) -> str:
 
 
 def repo_json(outcome: RepoOutcome) -> dict[str, Any]:
-    fat = fat_size(outcome.lots)
+    fat = fat_size(outcome.builds)
     return {
         "schema": 1,
         "check": outcome.only_checked,
         "up_to_date": outcome.up_to_date,
         "sources_entry": sources_entry(outcome),
         "sources": list(map(_source_json, outcome.rows)),
-        "packages": [_package_json(lot.source, entry) for lot in outcome.lots for entry in lot.entries],
+        "packages": [_package_json(build.source, entry) for build in outcome.builds for entry in build.entries],
         "passed_over": [{"name": name, "reason": reason} for name, reason in outcome.passed_over.items()],
         "not_opened": list(outcome.not_opened),
         "failed": [{"name": name, "reason": reason} for name, reason in outcome.failures.items()],
         "fat": {"download_bytes": fat.download, "installed_bytes": fat.installed},
-        "by_gpu": list(map(_saving_json, savings(outcome.lots))),
+        "by_gpu": list(map(_saving_json, savings(outcome.builds))),
         "warnings": warnings_of(outcome),
     }
 
 
 def warnings_of(outcome: RepoOutcome) -> list[str]:
-    return [warning for lot in outcome.lots for warning in lot.warnings]
+    return [warning for build in outcome.builds for warning in build.warnings]
 
 
 def _source_json(row: SourceRow) -> dict[str, Any]:
     return {
         "name": row.name,
         "version": row.version,
-        "status": row.standing.value,
+        "status": row.status.value,
         "split": list(row.split),
         "brought_along": list(row.along),
     }
@@ -80,7 +80,7 @@ def _saving_json(saving: Saving) -> dict[str, Any]:
 
 
 def repo_lines(outcome: RepoOutcome) -> Iterator[str]:
-    rows = [[row.name, row.version, row.standing, " ".join(row.split), " ".join(row.along)] for row in outcome.rows]
+    rows = [[row.name, row.version, row.status, " ".join(row.split), " ".join(row.along)] for row in outcome.rows]
     yield from format_table(["Source", "Version", "Status", "Split", "Brought along"], rows, "lllll")
     yield ""
     if outcome.only_checked:
@@ -106,12 +106,12 @@ def _passed_over_lines(outcome: RepoOutcome) -> Iterator[str]:
 
 
 def _saving_lines(outcome: RepoOutcome) -> Iterator[str]:
-    fat = fat_size(outcome.lots)
+    fat = fat_size(outcome.builds)
     if not fat.installed:
         yield from ("No package was split.", "")
         return
     rows = [["(unsplit)", human_size(fat.download), human_size(fat.installed), "", "", ""]]
-    for each in savings(outcome.lots):
+    for each in savings(outcome.builds):
         saved, lacking = fat.installed - each.installed, each.without_code
         rows.append(
             [

@@ -16,12 +16,12 @@ from splitter.gpu.devices import split_list
 
 _DEFAULT_MIN_SAVING = MIB
 # A private repository has no NEW queue to spare, and is made again at each update.
-_DEFAULTS = Settings(by=By.TARGET, compression=Compression.ZSTD, link_data=True)
+_DEFAULTS = Settings(by=By.TARGET, compression=Compression.ZSTD)
 
 
 @dataclass(frozen=True)
 class Request:
-    """None, and an empty list, mean that nothing was said."""
+    """What the user has asked of `repo`. None, and an empty list, mean that nothing was said."""
 
     names: Sequence[str] = ()
     everything: bool = False
@@ -40,7 +40,7 @@ class Request:
         return bool(self.names or self.everything)
 
     def over(self, earlier: "Request") -> "Request":
-        """With the earlier run's choices where this one makes none."""
+        """This request, with the earlier run's choices where it makes none."""
         unsaid = {each.name for each in fields(self) if getattr(self, each.name) in (None, (), [])} - {"names"}
         if not self.is_complete:
             unsaid |= {"names", "everything"}
@@ -70,7 +70,7 @@ def policy_of(request: Request) -> Policy:
 
 
 def package_names(words: Iterable[str], architecture: str) -> list[str]:
-    """From a list as it is typed, or pasted from dpkg, which adds the architecture."""
+    """The names in a list as it is typed, or pasted from dpkg, which adds the architecture."""
     names = [word.lower().removesuffix(f":{architecture}").removesuffix(":all") for word in split_list(words)]
     for name in names:
         if not PACKAGE_NAME.fullmatch(name):

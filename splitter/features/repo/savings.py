@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from splitter.base.limits import KIB
-from splitter.features.repo.state import FatSize, Lot
-from splitter.features.system.selection import select_named
+from splitter.features.repo.state import FatSize, SourceBuild
+from splitter.features.system.selection import select_gpu
 from splitter.formats.deb.control import FAMILY_FIELD, GPUS_FIELD, PACKAGE_FIELD
 from splitter.gpu.devices import Gpu, in_order, parse_gpus
 
@@ -15,7 +15,7 @@ _Entry = Mapping[str, str]
 
 @dataclass(frozen=True)
 class Saving:
-    """For GPUs that get the same packages. The sizes are of all split packages together."""
+    """What GPUs that get the same packages download and install, of all split packages together."""
 
     gpus: Sequence[Gpu]
     download: int
@@ -24,14 +24,17 @@ class Saving:
     without_code: Sequence[str]
 
 
-def fat_size(lots: Iterable[Lot]) -> FatSize:
-    sizes = [size for lot in lots for size in lot.split.values()]
+def fat_size(builds: Iterable[SourceBuild]) -> FatSize:
+    sizes = [size for build in builds for size in build.split.values()]
     return FatSize(sum(size.download for size in sizes), sum(size.installed for size in sizes))
 
 
-def savings(lots: Sequence[Lot]) -> list[Saving]:
+def savings(builds: Sequence[SourceBuild]) -> list[Saving]:
     entries = [
-        entry for lot in lots for entry in lot.entries if entry.get(PACKAGE_FIELD, entry["Package"]) in lot.split
+        entry
+        for build in builds
+        for entry in build.entries
+        if entry.get(PACKAGE_FIELD, entry["Package"]) in build.split
     ]
     shared = [entry for entry in entries if FAMILY_FIELD not in entry]
     families = [(entry, parse_gpus([entry.get(GPUS_FIELD, "")])) for entry in entries if FAMILY_FIELD in entry]
@@ -41,7 +44,7 @@ def savings(lots: Sequence[Lot]) -> list[Saving]:
 
     alike: dict[tuple[int, int, tuple[str, ...]], list[Gpu]] = defaultdict(list)
     for gpu in in_order(gpu for _, gpus in families for gpu in gpus):
-        selection = select_named([gpu.name])
+        selection = select_gpu(gpu)
         own = [*shared, *(entry for entry, gpus in families if selection.wants(entry[FAMILY_FIELD], gpus))]
         lacking = sorted(name for name, gpus in served.items() if gpu not in gpus and type(gpu) in map(type, gpus))
         alike[_total(own, "Size"), KIB * _total(own, "Installed-Size"), tuple(lacking)].append(gpu)

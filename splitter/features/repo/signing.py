@@ -25,7 +25,7 @@ class SigningKey:
 
 
 def find_key(name: str) -> SigningKey:
-    """It makes a trial signature, so that a key that cannot sign is refused before the long work."""
+    """The key of that name. A trial signature refuses one that cannot sign, before the long work."""
     if not shutil.which("gpg"):
         raise ArchsplitError("--sign-key needs gpg, which was not found", "install gnupg")
     status = _gpg(name, f"--local-user={name}", "--status-fd", "2", "--detach-sign").stderr

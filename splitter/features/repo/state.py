@@ -16,10 +16,11 @@ from splitter.features.repo.request import Request
 
 _PRIVATE = ".archsplit"
 _VERSION = 1
+_BUILDS_KEY = "lots"
 
 
 @dataclass(frozen=True)
-class Examined:
+class Examination:
     """What opening a package showed."""
 
     # The most that a user of one GPU would save. None if nothing can move.
@@ -35,7 +36,7 @@ class FatSize:
 
 
 @dataclass(frozen=True)
-class Lot:
+class SourceBuild:
     """The packages that were made together from one source package."""
 
     source: str
@@ -55,7 +56,7 @@ class Lot:
         return {entry["Package"] for entry in self.entries}
 
     def files(self, directory: Path) -> dict[Path, int]:
-        """With the size that each must have."""
+        """The paths of its packages, with the size that each must have."""
         return {directory / Path(entry["Filename"]).name: int(entry["Size"]) for entry in self.entries}
 
     def is_whole(self, directory: Path) -> bool:
@@ -66,22 +67,28 @@ class Lot:
 class State:
     request: Request = field(default_factory=Request)
     # By the package's key and the policy's fingerprint.
-    examined: dict[str, Examined] = field(default_factory=dict)
+    examined: dict[str, Examination] = field(default_factory=dict)
     # Oldest first. Every file that archsplit may remove is in one of them.
-    lots: list[Lot] = field(default_factory=list)
+    builds: list[SourceBuild] = field(default_factory=list)
     # How often each version of a source was made, so that other bytes never get the same version.
     generations: dict[str, int] = field(default_factory=dict)
     # The fingerprint of the key that signed the published index.
     signed_by: str | None = None
 
+    def generation_key(self, source: tuple[str, str]) -> str:
+        """A source's key in `generations`. The name and the version alone are the key of what 0.2.0 has published."""
+        plain = " ".join(source)
+        return plain if plain in self.generations else f"{plain} 2"
+
     def save(self, directory: Path) -> None:
         new = directory / _PRIVATE / "state.new"
-        new.write_text(json.dumps({"version": _VERSION, **asdict(self)}, indent=1))
+        fields = {_BUILDS_KEY if key == "builds" else key: value for key, value in asdict(self).items()}
+        new.write_text(json.dumps({"version": _VERSION, **fields}, indent=1))
         move_durably(new, new.with_suffix(".json"))
 
 
 def load_state(directory: Path) -> State:
-    """Empty for a directory that is new or empty. Any other that is not a repository is refused."""
+    """A repository's state, which is empty for a new or empty directory. Any other directory is refused."""
     path = directory / _PRIVATE / "state.json"
     if not path.parent.is_dir() and not _is_unused(directory):
         hint = "name a new or empty directory with -o"
@@ -90,6 +97,7 @@ def load_state(directory: Path) -> State:
         stored = json.loads(path.read_bytes())
         if (version := stored.pop("version")) != _VERSION:
             raise BadInputError(str(path), f"unknown state version {version!r}", "it needs a newer archsplit")
+        stored["builds"] = stored.pop(_BUILDS_KEY)
         state: State = _typed(stored, State)
         _require_usable(state, directory)
         return state
@@ -119,10 +127,10 @@ def _require_usable(state: State, directory: Path) -> None:
     """Raises for texts that would only fail later, in the middle of a run."""
     By(state.request.by or By.TARGET)
     Compression(state.request.compression or Compression.ZSTD)
-    for lot in state.lots:
-        lot.files(directory)
-        if not all("Package" in entry and "Version" in entry for entry in lot.entries):
-            raise ValueError(f"a package of {lot.source} has no name or version")
+    for build in state.builds:
+        build.files(directory)
+        if not all("Package" in entry and "Version" in entry for entry in build.entries):
+            raise ValueError(f"a package of {build.source} has no name or version")
 
 
 def _is_unused(directory: Path) -> bool:

@@ -8,121 +8,125 @@ from splitter.base.files import move_durably
 from splitter.base.session import Session
 from splitter.elf.machines import Machine
 from splitter.features.repo.apt import PrivateApt
-from splitter.features.repo.catalog import Offer
-from splitter.features.repo.outcome import RepoOutcome, Standing, row_of
+from splitter.features.repo.build_plan import BuildPlan, BuildPlanner
+from splitter.features.repo.builder import SourceBuilder
+from splitter.features.repo.catalog import AptCandidate
+from splitter.features.repo.outcome import RepoOutcome, SourceStatus, row_of
 from splitter.features.repo.signing import SigningKey
-from splitter.features.repo.state import Lot, State
+from splitter.features.repo.state import SourceBuild, State
 from splitter.features.repo.tools import make_tools, tools_order
-from splitter.features.repo.work_order import Knowledge, WorkOrder
-from splitter.features.repo.workshop import Workshop
 from splitter.formats.deb.repository import index_text, is_published, publish
 
 
-def made_before(order: Sequence[str], state: State, directory: Path) -> Lot | None:
-    """Only the latest lot with its packages counts: apt would not go back to an earlier one's lower version."""
+def made_before(order: Sequence[str], state: State, directory: Path) -> SourceBuild | None:
+    """The stored build for that order, if it is its packages' latest: apt would not go back to a lower version."""
     superseded: set[str] = set()
-    for lot in reversed(state.lots):
-        if lot.order == order and superseded.isdisjoint(lot.names) and lot.is_whole(directory):
-            return lot
-        superseded |= lot.names
+    for build in reversed(state.builds):
+        if build.order == order and superseded.isdisjoint(build.names) and build.is_whole(directory):
+            return build
+        superseded |= build.names
     return None
 
 
-def index_of(lots: Sequence[Lot]) -> bytes:
-    return index_text(entry for lot in lots for entry in lot.entries)
+def index_of(builds: Sequence[SourceBuild]) -> bytes:
+    return index_text(entry for build in builds for entry in build.entries)
 
 
 class Update:
     """Each finished step is stored at once, so that another run can go on from it. Only `publish` shows to apt."""
 
-    def __init__(self, knowledge: Knowledge, apt: PrivateApt, outcome: RepoOutcome, session: Session) -> None:
-        self._knowledge, self._apt, self._outcome, self._session = knowledge, apt, outcome, session
-        self._state, self._directory = knowledge.state, outcome.directory
-        self._current: list[Lot] = []
-        # The packages whose earlier lots stay, because no newer could be made.
+    def __init__(self, planner: BuildPlanner, apt: PrivateApt, outcome: RepoOutcome, session: Session) -> None:
+        self._planner, self._apt, self._outcome, self._session = planner, apt, outcome, session
+        self._state, self._directory = planner.state, outcome.directory
+        self._current: list[SourceBuild] = []
+        # The packages whose earlier builds stay, because no newer could be made.
         self._stuck: set[str] = set()
 
     def add_tools(self, machine: Machine) -> None:
-        if lot := made_before(tools_order(machine), self._state, self._directory):
-            self._take(lot, Standing.UNCHANGED)
+        if build := made_before(tools_order(machine), self._state, self._directory):
+            self._take(build, SourceStatus.UNCHANGED)
             return
         with self._session.scratch_space():
             stage = self._new_stage()
             self._store(make_tools(machine, stage, self._session), stage)
 
-    def add_source(self, candidates: Sequence[Offer], say: Callable[[str], None]) -> None:
+    def add_source(self, candidates: Sequence[AptCandidate], say: Callable[[str], None]) -> None:
         """A failure is noted, and does not end the run."""
         with self._session.scratch_space():
-            workshop = Workshop(self._knowledge, self._apt, self._session, say)
-            failed = {offer.name for offer in candidates if not self._examine(offer, workshop)}
-            if any(failed.intersection(lot.split) for lot in self._state.lots):
-                self._stuck.update(offer.name for offer in candidates)
+            builder = SourceBuilder(self._planner, self._apt, self._session, say)
+            failed = {candidate.name for candidate in candidates if not self._examine(candidate, builder)}
+            if any(failed.intersection(build.split) for build in self._state.builds):
+                self._stuck.update(candidate.name for candidate in candidates)
                 return
             try:
-                if order := self._knowledge.work_order(candidates):
-                    self._follow(order, workshop)
+                if order := self._planner.build_plan(candidates):
+                    self._follow(order, builder)
             except ArchsplitError as error:
-                names = [offer.name for offer in candidates if not self._knowledge.reason_to_pass_over(offer)]
+                names = [candidate.name for candidate in candidates if not self._planner.reason_to_pass_over(candidate)]
                 self._outcome.failures = dict.fromkeys(names, str(error)) | self._outcome.failures
                 self._stuck.update(names)
 
     def publish(self, key: SigningKey | None, drop_nothing: bool) -> None:
         """Replaces the index, and only then removes the files that it no longer lists."""
-        self._keep_earlier_lots(drop_nothing)
+        self._keep_earlier_builds(drop_nothing)
         state, index, signed_by = self._state, index_of(self._current), key.fingerprint if key else None
         if state.signed_by != signed_by or not is_published(self._directory, index, bool(key)):
             publish(self._directory, index, key.sign if key else None, self._session.scratch)
-        wanted = {path for lot in self._current for path in lot.files(self._directory)}
-        for lot in (lot for lot in state.lots if lot not in self._current):
-            if not any(lot.names & other.names for other in self._current):
-                self._outcome.rows.append(row_of(lot, Standing.DROPPED))
-            for path in lot.files(self._directory).keys() - wanted:
+        wanted = {path for build in self._current for path in build.files(self._directory)}
+        for build in (build for build in state.builds if build not in self._current):
+            if not any(build.names & other.names for other in self._current):
+                self._outcome.rows.append(row_of(build, SourceStatus.DROPPED))
+            for path in build.files(self._directory).keys() - wanted:
                 path.unlink(missing_ok=True)
-        state.lots, state.signed_by = self._current, signed_by
+        state.builds, state.signed_by = self._current, signed_by
         state.save(self._directory)
-        self._outcome.lots = self._current
+        self._outcome.builds = self._current
 
-    def _examine(self, offer: Offer, workshop: Workshop) -> bool:
+    def _examine(self, candidate: AptCandidate, builder: SourceBuilder) -> bool:
         """Whether it is known afterwards what the package holds."""
-        if self._knowledge.examined(offer):
+        if self._planner.examined(candidate):
             return True
         try:
-            self._state.examined[self._knowledge.key_of(offer)] = workshop.examine(offer)
+            self._state.examined[self._planner.key_of(candidate)] = builder.examine(candidate)
         except ArchsplitError as error:
-            self._outcome.failures[offer.name] = str(error)
+            self._outcome.failures[candidate.name] = str(error)
             return False
         self._state.save(self._directory)
         return True
 
-    def _follow(self, order: WorkOrder, workshop: Workshop) -> None:
-        if lot := made_before(order.lines, self._state, self._directory):
-            self._take(lot, Standing.UNCHANGED)
+    def _follow(self, order: BuildPlan, builder: SourceBuilder) -> None:
+        if build := made_before(order.lines, self._state, self._directory):
+            self._take(build, SourceStatus.UNCHANGED)
             return
-        source = " ".join(order.split[0].source)
+        source = self._state.generation_key(order.split[0].source)
         generation, stage = self._state.generations.get(source, 0) + 1, self._new_stage()
-        lot = workshop.make(order, f"{order.suffix}.{generation}", stage)
+        build = builder.make(order, f"{order.suffix}.{generation}", stage)
         self._state.generations[source] = generation
-        self._store(lot, stage)
+        self._store(build, stage)
 
     def _new_stage(self) -> Path:
         stage = self._session.scratch.new_path()
         stage.mkdir()
         return stage
 
-    def _store(self, lot: Lot, stage: Path) -> None:
+    def _store(self, build: SourceBuild, stage: Path) -> None:
         # First the record, so that no file is ever there that a later run would not know to remove.
-        self._state.lots = [*(other for other in self._state.lots if other != lot), lot]
+        self._state.builds = [*(other for other in self._state.builds if other != build), build]
         self._state.save(self._directory)
-        for path in lot.files(self._directory):
+        for path in build.files(self._directory):
             move_durably(stage / path.name, path)
-        self._take(lot, Standing.BUILT)
+        self._take(build, SourceStatus.BUILT)
 
-    def _take(self, lot: Lot, standing: Standing) -> None:
-        self._current.append(lot)
-        self._outcome.rows.append(row_of(lot, standing))
+    def _take(self, build: SourceBuild, status: SourceStatus) -> None:
+        self._current.append(build)
+        self._outcome.rows.append(row_of(build, status))
 
-    def _keep_earlier_lots(self, every_one: bool) -> None:
-        for lot in reversed(self._state.lots):
-            is_replaced = any(lot.names & other.names for other in self._current)
-            if (every_one or self._stuck.intersection(lot.split)) and not is_replaced and lot.is_whole(self._directory):
-                self._take(lot, Standing.KEPT)
+    def _keep_earlier_builds(self, every_one: bool) -> None:
+        for build in reversed(self._state.builds):
+            is_replaced = any(build.names & other.names for other in self._current)
+            if (
+                (every_one or self._stuck.intersection(build.split))
+                and not is_replaced
+                and build.is_whole(self._directory)
+            ):
+                self._take(build, SourceStatus.KEPT)

@@ -9,9 +9,9 @@ from splitter.base.session import open_session
 from splitter.base.text import as_text
 from splitter.base.workers import ProgressListener
 from splitter.features.split import run
-from splitter.features.split.delivery import Destination
 from splitter.features.split.options import split_options
 from splitter.features.split.outcome import Outcome, OutputPackage
+from splitter.features.split.output import Destination
 from splitter.features.split.report import split_json, split_lines
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from splitter.base.errors import BadInputError, already_split
-from splitter.base.reasons import Reason, UnsplittableError
+from splitter.base.reasons import Leftover, Reason, UnsplittableError
 from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.base.text import human_size, plural
@@ -18,9 +18,8 @@ from splitter.elf.host import Host
 from splitter.features.split.embedded import common_code, largest_saving
 from splitter.features.split.families import plan_families
 from splitter.features.split.library import LibraryPlan, plan_library
-from splitter.features.split.outcome import Leftover
 from splitter.features.split.recipes import cannot_reproduce, with_recipes
-from splitter.formats.registry import format_of
+from splitter.formats.registry import packaging_of
 from splitter.gpu.families import Family
 from splitter.package import Package
 from splitter.report.reasons import sentence, why
@@ -56,6 +55,10 @@ class Division:
     unrecorded: tuple[str, ...] = ()
 
     @property
+    def links_data(self) -> bool:
+        return packaging_of(self.package).links_data(self.package, self.settings)
+
+    @property
     def descriptor_version(self) -> int:
         """The newest that its libraries need the loader to read. 0 if it needs no loader."""
         return max((library.descriptor_version for library in self.libraries), default=0)
@@ -81,7 +84,7 @@ class Division:
     def moving(self, family: Family) -> list[str]:
         """The family's data files that leave. With linked data, one that is a symlink already stays as it is."""
         members = self.package.tree.members
-        return [path for path in family.data_files if members[path].content or not self.settings.link_data]
+        return [path for path in family.data_files if members[path].content or not self.links_data]
 
     def saving(self) -> int:
         """An estimate of the most installed bytes that a machine with one GPU can do without."""
@@ -94,18 +97,18 @@ class Division:
 
 
 def divide(package: Package, settings: Settings, session: Session, united: UnitedCode | None = None) -> Division:
-    """It reads the package and writes no output."""
+    """Decides what leaves a package, and for which family. It writes no output."""
     return _Divider(package, settings, session, united).divide()
 
 
 def divide_roughly(package: Package, settings: Settings) -> Division:
-    """Good for its families and sizes only, because it does not find out how to compress bundles again."""
+    """A division that is good for its families and sizes only. It does not find out how to compress bundles again."""
     return _Divider(package, settings, None, None).divide()
 
 
 def undivided(package: Package, settings: Settings) -> Division:
-    """For a package that is passed on whole, whatever it holds."""
-    size = format_of(package).installed_size(package)
+    """The division of a package that is passed on whole, whatever it holds."""
+    size = packaging_of(package).installed_size(package)
     return Division(package, settings, size, False, libraries=(), data_files={}, families=(), leftovers=(), warnings=())
 
 
@@ -134,7 +137,7 @@ class _Divider:
     ) -> None:
         self._package, self._settings, self._session = package, settings, session
         self._merged, self._united = united is not None, united or {}
-        self._format, self._members = format_of(package), package.tree.members
+        self._format, self._members = packaging_of(package), package.tree.members
         self._libraries: list[LibraryPlan] = []
         # Data files that can still move, by each of their names.
         self._movable: dict[str, DataFile] = {}
@@ -217,7 +220,9 @@ class _Divider:
                 self._leave(file.path, Reason.EXCLUDED)
         elif file.data and pinned:
             self._leave(file.path, Reason.PINNED)
-        elif file.data and self._settings.link_data and _LIBRARY_NAME.fullmatch(file.path):
+        elif (
+            file.data and _LIBRARY_NAME.fullmatch(file.path) and self._format.links_data(self._package, self._settings)
+        ):
             self._leave(file.path, Reason.NAMED_LIKE_LIBRARY)
         elif file.data:
             self._movable[file.path] = file.data

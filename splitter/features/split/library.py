@@ -66,7 +66,7 @@ class LibraryPlan:
 def plan_library(
     path: str, host: Host, layout: Layout, merged: list[Container] | None = None, blobs: Sequence[Blob] = ()
 ) -> LibraryPlan:
-    """Raises UnsplittableError if the file must stay whole."""
+    """Decides how one file is hollowed. Raises UnsplittableError if it must stay whole."""
     found = survey(host, blobs)
     if not layout.reaches_loader(path):
         raise UnsplittableError(Reason.NO_WAY_TO_LOADER)

@@ -38,7 +38,7 @@ def split_options(
     min_saving: int | str = 0,
     embedded: bool = False,
 ) -> SplitOptions:
-    """From the keyword arguments that the two public functions share."""
+    """The options that the keyword arguments of `split` and `merge` stand for."""
     flags = Settings(
         by=as_choice(by, By, "by"),
         compression=as_choice(compression, Compression, "compression"),

@@ -1,11 +1,10 @@
 """What a split made or would make, as plain data that outlives its scratch space."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from splitter.base.choices import Role
-from splitter.base.reasons import Reason
+from splitter.base.reasons import Leftover
 
 
 @dataclass(frozen=True)
@@ -26,16 +25,6 @@ class OutputPackage:
     data_files: tuple[str, ...]
     # The limit that its file is too large for, such as PyPI's.
     over_limit: str | None = None
-
-
-@dataclass(frozen=True)
-class Leftover:
-    """GPU code or data that stays in the common package."""
-
-    path: str
-    size: int
-    reason: Reason
-    details: Mapping[str, object]
 
 
 @dataclass(frozen=True)

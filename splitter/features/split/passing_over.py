@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from splitter.base.errors import BadInputError
 from splitter.features.split.division import Division, nothing_to_split, too_little, undivided
-from splitter.formats.registry import format_of
+from splitter.formats.registry import packaging_of
 
 
-class Sieve:
+class SavingFilter:
     """Takes the sources of one run in turn, and adds a warning for each package that it passes over."""
 
     def __init__(self, min_saving: int, warnings: list[str]) -> None:
@@ -18,7 +18,7 @@ class Sieve:
     def worth_splitting(self, source: Sequence[Division]) -> list[Division]:
         """All of them if any is, because the others must follow it to its new version. Otherwise none."""
         sifted = list(map(self._sifted, source))
-        if any(division.families for division in sifted) or format_of(source[0].package).passes_on:
+        if any(division.families for division in sifted) or packaging_of(source[0].package).passes_on:
             return sifted
         for refusal in (nothing_to_split(division) for division in source if not division.families):
             self._refusals.append(refusal)

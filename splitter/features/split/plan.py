@@ -8,8 +8,8 @@ from splitter.base.choices import Compression, Role
 from splitter.base.span import total_size
 from splitter.features.split.division import Division, nothing_to_split
 from splitter.features.split.options import SplitOptions
-from splitter.formats.protocol import Blueprint, Outline, PackageFormat
-from splitter.formats.registry import format_of, output_format
+from splitter.formats.protocol import PackagePlan, Packaging, SplitSpec
+from splitter.formats.registry import output_format, packaging_of
 from splitter.gpu.families import Family
 from splitter.package import Package
 from splitter.store.linked_data import LinkedData, link_to, moved
@@ -17,99 +17,81 @@ from splitter.tree import FileTree, source_date_epoch
 
 
 @dataclass(frozen=True)
-class PlannedPackage:
-    role: Role
-    # In a plan its libraries are still whole, and it lacks only the packs, their records and the manifest.
-    package: Package
-    family: Family | None = None
-    compression: Compression | None = None
-    estimated_size: int = 0
-
-
-@dataclass(frozen=True)
-class PackagePlan:
+class OriginalPlan:
     """What one original becomes."""
 
     division: Division
     # The common package or the sibling comes first.
-    outputs: tuple[PlannedPackage, ...]
-    warnings: tuple[str, ...]
+    outputs: tuple[PackagePlan, ...]
     linked_data: LinkedData
 
-    def home_of(self, family: Family) -> PlannedPackage:
+    def home_of(self, family: Family) -> PackagePlan:
         """A family that has no package of its own stays in the common one."""
         return next((each for each in self.outputs if each.family and each.family.name == family.name), self.outputs[0])
 
 
 @dataclass(frozen=True)
 class SplitPlan:
-    """A dry run prints it, and writing only carries it out."""
+    """What the packages of one source become. A dry run prints it, and writing only carries it out."""
 
-    format: PackageFormat
-    packages: tuple[PackagePlan, ...]
+    format: Packaging
+    packages: tuple[OriginalPlan, ...]
 
     @property
-    def outputs(self) -> list[PlannedPackage]:
+    def outputs(self) -> list[PackagePlan]:
         return [output for package in self.packages for output in package.outputs]
 
 
 def plan_split(source: Sequence[Division], options: SplitOptions) -> SplitPlan:
-    """Raises whatever the input or the options could make the writer raise."""
-    if not any(each.families or each.merged for each in source) and not format_of(source[0].package).passes_on:
+    """Settles every package of one source. Raises whatever the input or the options could make the writer raise."""
+    if not any(each.families or each.merged for each in source) and not packaging_of(source[0].package).passes_on:
         raise nothing_to_split(source[0])
     format = output_format(source[0].package, options.format)
     for division in source[1:]:
         output_format(division.package, format.name)
     source_date_epoch()
-    outlines = [
-        Outline(d.package, d.settings, d.families, d.descriptor_version, d.merged, bool(d.irreproducible))
-        for d in source
-    ]
-    return SplitPlan(format, tuple(map(plan_package, source, format.plan(outlines, options.templates))))
+    specs = [SplitSpec(d.package, d.settings, d.families, d.descriptor_version, bool(d.irreproducible)) for d in source]
+    return SplitPlan(format, tuple(map(plan_package, source, format.plan(specs, options.templates))))
 
 
-def plan_package(division: Division, blueprints: Sequence[Blueprint]) -> PackagePlan:
+def plan_package(division: Division, plans: Sequence[PackagePlan]) -> OriginalPlan:
     """Shares out the original's files among the packages that its format has described."""
-    linked = _linked_data(division, blueprints[0].package)
-    trees = _shared_out(division, blueprints, linked)
+    linked = _linked_data(division, plans[0].package)
+    trees = _shared_out(division, plans, linked)
     outputs = tuple(
-        PlannedPackage(
+        replace(
+            with_files(plan, tree, division.settings.compression),
             # Merged archives have no families, and are no mere sibling.
-            Role.COMMON
-            if blueprint.role is Role.SIBLING and division.merged and division.leftovers
-            else blueprint.role,
-            with_files(blueprint, tree),
-            blueprint.family,
-            division.settings.compression,
-            _estimated_size(division, blueprint),
+            role=Role.COMMON if plan.role is Role.SIBLING and division.merged and division.leftovers else plan.role,
+            estimated_size=_estimated_size(division, plan),
         )
-        for blueprint, tree in zip(blueprints, trees, strict=True)
+        for plan, tree in zip(plans, trees, strict=True)
     )
-    return PackagePlan(division, outputs, tuple(warning for each in blueprints for warning in each.warnings), linked)
+    return OriginalPlan(division, outputs, linked)
 
 
-def with_files(blueprint: Blueprint, tree: FileTree) -> Package:
-    """The blueprint's package with the files of `tree`, which gains those that the format adds."""
-    for member in blueprint.package.tree.leaves():
+def with_files(plan: PackagePlan, tree: FileTree, compression: Compression | None) -> PackagePlan:
+    """The plan with the files of `tree`, which gains those that the format adds."""
+    for member in plan.package.tree.leaves():
         tree.add(member)
-    return replace(blueprint.package, tree=tree)
+    return replace(plan, package=replace(plan.package, tree=tree, compression=compression))
 
 
 def _linked_data(division: Division, common: Package) -> LinkedData:
-    if not division.settings.link_data or not common.identity:
+    if not division.links_data or not common.identity:
         return {}
-    layout, members = format_of(common).layout, division.package.tree.members
+    layout, members = packaging_of(common).layout, division.package.tree.members
     paths = sorted(path for family in division.families for path in family.data_files if members[path].content)
     return {path: layout.linked_data_path(common.identity, path) for path in paths}
 
 
-def _shared_out(division: Division, blueprints: Sequence[Blueprint], linked: LinkedData) -> list[FileTree]:
+def _shared_out(division: Division, plans: Sequence[PackagePlan], linked: LinkedData) -> list[FileTree]:
     original, mtime = division.package.tree, division.package.tree.newest_time
     if not division.families:
         return [FileTree(original.origin, dict(original.members))]
-    trees = [FileTree(original.origin) for _ in blueprints]
+    trees = [FileTree(original.origin) for _ in plans]
     common = trees[0]
-    own = {blueprint.family.name: tree for blueprint, tree in zip(blueprints, trees, strict=True) if blueprint.family}
+    own = {plan.family.name: tree for plan, tree in zip(plans, trees, strict=True) if plan.family}
     homes = {path: own.get(family.name, common) for family in division.families for path in division.moving(family)}
     for member in original.leaves():
         home = homes.get(member.path, common)
@@ -129,12 +111,12 @@ def _shared_out(division: Division, blueprints: Sequence[Blueprint], linked: Lin
 
 
 def manifest_path(original: Package) -> str:
-    return format_of(original).layout.manifest_of(original)
+    return packaging_of(original).layout.manifest_of(original)
 
 
-def _estimated_size(division: Division, blueprint: Blueprint) -> int:
-    if blueprint.family:
-        return division.family_size(blueprint.family)
-    if blueprint.role is Role.FOR_JOIN:
+def _estimated_size(division: Division, plan: PackagePlan) -> int:
+    if plan.family:
+        return division.family_size(plan.family)
+    if plan.role is Role.FOR_JOIN:
         return total_size(division.irreproducible)
-    return 0 if blueprint.role is Role.METAPACKAGE else division.common_size()
+    return 0 if plan.role is Role.METAPACKAGE else division.common_size()

@@ -21,7 +21,7 @@ from splitter.store.record import room_for
 
 
 def with_recipes(plan: LibraryPlan, session: Session, prove_all: bool) -> LibraryPlan:
-    """Raises UnsplittableError if `join` could not put a compressed bundle back.
+    """The plan with a way to compress each bundle again. Raises UnsplittableError if `join` could not.
 
     A bundle that begins as the compiler's default would make it is left to `is_usual`, unless `prove_all`.
     """

@@ -5,23 +5,23 @@ from pathlib import Path
 
 from splitter.base.errors import ArchsplitError
 from splitter.base.session import Session
-from splitter.features.split.delivery import Destination, delivering
 from splitter.features.split.division import divide
 from splitter.features.split.options import SplitOptions
 from splitter.features.split.outcome import Outcome
-from splitter.features.split.passing_over import Sieve
+from splitter.features.split.output import Destination, open_output
+from splitter.features.split.passing_over import SavingFilter
 from splitter.features.split.plan import plan_split
 from splitter.formats.inputs import by_source, find_inputs, identified, read_inputs, stray_warnings
 from splitter.formats.registry import in_layout
 
 
 def split(inputs: Sequence[Path], destination: Destination, options: SplitOptions, session: Session) -> Outcome:
-    with delivering(destination, inputs, session) as delivery:
+    with open_output(destination, inputs, session) as writer:
         paths = find_inputs(inputs)
         session.warnings += stray_warnings(inputs)
         if options.naming.name and len(paths) > 1:
             raise ArchsplitError("--name needs a single input", "put the files of one package in a directory")
-        sieve = Sieve(options.min_saving, session.warnings)
+        savings = SavingFilter(options.min_saving, session.warnings)
         names: list[str] = []
         for source in by_source(paths, session):
             # Each source is unpacked, split and removed before the next, so scratch space follows the largest.
@@ -32,11 +32,10 @@ def split(inputs: Sequence[Path], destination: Destination, options: SplitOption
                 ]
                 names += (each.name for each in packages)
                 divisions = [divide(each, options.config.for_package(each.name), session) for each in packages]
-                if worthwhile := sieve.worth_splitting(divisions):
-                    delivery.carry_out(plan_split(worthwhile, options))
-        sieve.require_some_code()
+                if worthwhile := savings.worth_splitting(divisions):
+                    writer.carry_out(plan_split(worthwhile, options))
+        savings.require_some_code()
         session.warnings += options.config.unused_tables(names)
-        delivery.add_loaders()
-        delivery.warn_of_siblings(paths)
-        delivery.add_indexes(inputs)
-        return delivery.finish(paths)
+        writer.add_loaders()
+        writer.warn_of_siblings(paths)
+        return writer.finish(paths, inputs)

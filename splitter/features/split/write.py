@@ -8,27 +8,28 @@ from splitter.base.choices import Role
 from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.elf.machines import LOADER_SONAME, Machine
-from splitter.features.split.plan import PackagePlan, PlannedPackage, SplitPlan, manifest_path
+from splitter.features.split.plan import OriginalPlan, SplitPlan, manifest_path
 from splitter.features.split.write_library import HollowedLibrary, split_library
-from splitter.formats.registry import format_of
+from splitter.formats.protocol import PackagePlan
+from splitter.formats.registry import packaging_of
 from splitter.gpu.families import Family
 from splitter.store import hints, record
-from splitter.store.layout import bundle_path, pack_path
+from splitter.store.layout import bundle_path, layout_with, pack_path
 from splitter.store.manifest import FamilyRow, Manifest
 from splitter.tree import FileTree, in_archive_order, new_file
 
 
 @dataclass(frozen=True)
-class Filled:
+class FilledPackages:
     """The packages of one original, complete."""
 
-    outputs: list[PlannedPackage]
+    outputs: list[PackagePlan]
     # The debug files that had to change with their libraries, by path.
     debug_files: Mapping[str, Span]
 
 
-def fill_source(plan: SplitPlan, loaders: Mapping[Machine, bytes], session: Session) -> list[PlannedPackage]:
-    """`plan.outputs`, complete. A sibling may hold the debug files of another package's libraries."""
+def fill_source(plan: SplitPlan, loaders: Mapping[Machine, bytes], session: Session) -> list[PackagePlan]:
+    """The plan's outputs with all their files. A sibling may hold the debug files of another's libraries."""
     siblings = (each.division.package.tree for each in plan.packages if not each.division.families)
     debug_files = {member.path: content for tree in siblings for member, content in tree.files()}
     filled = {
@@ -44,19 +45,19 @@ def fill_source(plan: SplitPlan, loaders: Mapping[Machine, bytes], session: Sess
 
 
 def fill_package(
-    plan: PackagePlan,
+    plan: OriginalPlan,
     debug_files: Mapping[str, Span],
     loaders: Mapping[Machine, bytes],
     session: Session,
     installer: str = "",
-) -> Filled:
-    """`debug_files` are the files, by path, among which those of its libraries may be. `loaders` go among the packs.
+) -> FilledPackages:
+    """Completes one original's packages. Its debug files may be among `debug_files`; `loaders` go among the packs.
 
     `installer` takes the place of the format's, in the loader's hints.
     """
     division = plan.division
     original, mtime = division.package, division.package.tree.newest_time
-    format = format_of(original)
+    format = packaging_of(original)
     libraries = {each.path: split_library(each, division.families, debug_files, session) for each in division.libraries}
     hollowed = {path: library.content for path, library in libraries.items()}
     outputs = [_with_contents(output, hollowed) for output in plan.outputs]
@@ -87,18 +88,20 @@ def fill_package(
     for path, loader in own_loaders.items():
         common.add(new_file(path, loader, mtime, 0o755))
     common.add(new_file(manifest_path(original), _manifest(plan, libraries, own_loaders, session).encode(), mtime))
-    return Filled(outputs, {path: file for each in libraries.values() for path, file in each.debug_files.items()})
+    return FilledPackages(
+        outputs, {path: file for each in libraries.values() for path, file in each.debug_files.items()}
+    )
 
 
-def _with_contents(output: PlannedPackage, contents: Mapping[str, Span]) -> PlannedPackage:
+def _with_contents(output: PackagePlan, contents: Mapping[str, Span]) -> PackagePlan:
     """With a tree of its own, so that the plan stays as it is."""
     return replace(output, package=replace(output.package, tree=output.package.tree.with_contents(contents)))
 
 
 def _manifest(
-    plan: PackagePlan, libraries: Mapping[str, HollowedLibrary], loaders: Mapping[str, bytes], session: Session
+    plan: OriginalPlan, libraries: Mapping[str, HollowedLibrary], loaders: Mapping[str, bytes], session: Session
 ) -> Manifest:
-    division, package = plan.division, plan.division.package
+    division, package, layout = plan.division, plan.division.package, packaging_of(plan.division.package).layout
     # Times are clamped and names ordered as in the output, so that the manifest is as reproducible as that is.
     ordered = in_archive_order(package.tree.members.values())
     first_names = {package.tree.members[member.path].inode: member.inode for member in ordered}
@@ -130,4 +133,5 @@ def _manifest(
         merged=division.merged,
         unrecorded=division.unrecorded,
         linked_data=plan.linked_data,
+        layout=None if layout == layout_with(manifest_path(package)) else layout,
     )

@@ -15,7 +15,7 @@ from splitter.features.split.recipes import corrected_recipes, is_usual
 from splitter.gpu.families import Family
 from splitter.gpu.picks import fits
 from splitter.gpu.targets import Target
-from splitter.store.pack_writer import Homes, PackPlan, PackWriter
+from splitter.store.pack_writer import BlobAddresses, PackPlan, PackWriter
 from splitter.store.record import BundleNote, RecordWriter, encode_merged_record, note_bundle
 
 
@@ -38,7 +38,7 @@ class HollowedLibrary:
 def pack_plans(
     path: str, containers: Sequence[Container], families: Sequence[Family], common: frozenset[Target] = frozenset()
 ) -> dict[str, PackPlan]:
-    """By family, for those that take anything from the library at `path`. `common` is what that keeps for all."""
+    """Each family's pack of the library at `path`, if it takes any code. `common` is what that keeps for all."""
     plans = {}
     for family in families:
         if picks := family.picks.get(path):
@@ -52,11 +52,11 @@ def pack_plans(
 def split_library(
     plan: LibraryPlan, families: Sequence[Family], debug_files: Mapping[str, Span], session: Session
 ) -> HollowedLibrary:
-    """`debug_files` are the files, by path, among which its own may be."""
+    """Hollows one library and writes its packs. Its own debug file may be among `debug_files`, which are by path."""
     containers, scratch, workers = plan.containers, session.scratch, session.workers
     plans = pack_plans(plan.path, containers, families, plan.common_targets)
     addresses = {blob.span: blob.address for blob in plan.survey.blobs}
-    packs = PackWriter(containers, plans, scratch, homes=Homes(addresses, plan.survey.machine.largest_page))
+    packs = PackWriter(containers, plans, scratch, homes=BlobAddresses(addresses, plan.survey.machine.largest_page))
     record = None
     if plan.merged:
         packs.copy_code(workers)

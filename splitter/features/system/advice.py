@@ -1,4 +1,4 @@
-"""What `detect` and `select` both tell a user about GPUs that may get no code."""
+"""What `detect` tells a user about GPUs that may get no code."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,7 +18,7 @@ def spare_devices(devices: Sequence[Device]) -> list[Device]:
 def no_code_lines(
     libraries: Sequence[InstalledLibrary], gpus: Sequence[Gpu], devices: Sequence[Device]
 ) -> Iterator[str]:
-    """`devices` are the machine's, which need not be the GPUs that were asked about."""
+    """A line for each GPU that a library lacks. `devices` are the machine's, which need not be those GPUs."""
     for library in libraries:
         for gpu in filter(library.lacks_code_for, dict.fromkeys(gpus)):
             settings = [text for other, text in _settings_for(gpu, gpus, devices) if other in library.served]
@@ -35,7 +35,7 @@ def _settings_for(gpu: Gpu, gpus: Sequence[Gpu], devices: Sequence[Device]) -> l
 
 
 def integrated_lines(devices: Sequence[Device], selected: Sequence[str] | None) -> Iterator[str]:
-    """`selected` are the labels of the selector, if there is one."""
+    """Advice on an integrated GPU beside a card. `selected` are the labels of the selector, if there is one."""
     spare = spare_devices(devices)
     if not spare or (selected is not None and not selected):
         return

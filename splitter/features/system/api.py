@@ -1,14 +1,15 @@
 """What the command line calls for `detect` and `select`. None of it is public."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from splitter.base.session import open_session
 from splitter.base.text import as_text
-from splitter.features.system import detection, selector
-from splitter.features.system.report import detect_json, detect_lines, selector_lines
+from splitter.features.system import detection
+from splitter.features.system.report import detect_json, detect_lines
+from splitter.features.system.select_program import run_select as select
+
+__all__ = ["detect", "select"]
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,5 @@ class DetectResult:
 
 
 def detect(root: Path | None) -> DetectResult:
-    """`root` stands for / where the GPUs and the installed packages are looked for."""
+    """Finds the GPUs, and the families that they need. `root` stands for / in both."""
     return DetectResult(detection.detect(root))
-
-
-def select(names: Sequence[str], none: bool, root: Path | None, output: Path) -> str:
-    """Writes a selector, and says how to install it."""
-    with open_session() as session:
-        return as_text(selector_lines(selector.select(names, none, root, output, session)))

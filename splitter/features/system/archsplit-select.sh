@@ -1,6 +1,6 @@
 # shellcheck shell=sh
-# Builds and installs a selector, with nothing that a minimal Debian lacks. It gives the same answers as
-# `archsplit select`: machine.py, selection.py and advice.py in archsplit's source say why each rule is as it is.
+# Builds and installs a selector, with nothing that a minimal Debian lacks. `archsplit select` runs it too.
+# machine.py and selection.py in archsplit's source, which `detect` uses, say why each rule is as it is.
 #
 # A list is words between spaces, a table is a list of KEY=VALUE, and a GPU is written as in a package's name.
 set -efu
@@ -9,8 +9,10 @@ export LC_ALL=C
 # The generated part goes here.
 
 KNOWN=$(echo "$SERIES" | tr , ' ')
-SYSFS=${ARCHSPLIT_SYSFS:-/sys}
-PROCFS=${ARCHSPLIT_PROCFS:-/proc}
+# `archsplit select --root` sets it and DPKG_ADMINDIR, to choose for another system than this one.
+ROOT=${ARCHSPLIT_ROOT:-}
+SYSFS=${ARCHSPLIT_SYSFS:-$ROOT/sys}
+PROCFS=${ARCHSPLIT_PROCFS:-$ROOT/proc}
 
 usage() {
     cat <<END
@@ -39,6 +41,7 @@ matches() { printf '%s\n' "$1" | grep -Eqx -- "$2"; }
 words() { printf '%s\n' "$1" | tr -s ',;[:space:]' ' '; }
 joined() { printf '%s\n' "$1" | awk -v OFS="$2" '{ $1 = $1; print }'; }
 major() { echo "${1%??}"; }
+quoted() { printf '%s\n' "$1" | sed 's/[^A-Za-z0-9_./+,:=@-]/\\&/g'; }
 spelled() { printf '%s\n' "$1" | sed 's/\bsm/sm_/g'; }
 
 look_up() {
@@ -211,10 +214,12 @@ settle_choice() {
     kept="$kept $gpus ${labels:+other}"
 }
 
+# What the selector provides, so that metapackages do not ask for the other families.
 skipped_tags() {
     for tag in $AMD_MAJORS $KNOWN ptx spirv other; do has "$kept" "$tag" || printf 'archsplit-skip-%s ' "$tag"; done
 }
 
+# What it conflicts with: only tags that no family with a chosen GPU can have, in any library.
 forbidden_tags() {
     for tag in $AMD_MAJORS; do has "$kept" "$tag" || printf 'archsplit-code-%s ' "$tag"; done
     case $kept in *gfx*) ;; *) printf 'archsplit-code-spirv ' ;; esac
@@ -240,7 +245,7 @@ tell_of_missing_code() {
     for label in $labels; do
         has "$gpus" "$label" || continue
         # shellcheck disable=SC2016 # The dollars are awk's.
-        find /usr/lib -maxdepth 4 -path '/usr/lib/*/archsplit/*/packages' -exec awk -v gpu="$(spelled "$label")" '
+        find "$ROOT/usr/lib" -maxdepth 4 -path '*/usr/lib/*/archsplit/*/packages' -exec awk -v gpu="$(spelled "$label")" '
             $1 == "all" { library = substr($2, 1, length($2) - 4) }
             substr($1, 1, 2) == substr(gpu, 1, 2) { of_vendor[library] }
             $1 == gpu { served[library] }
@@ -267,7 +272,7 @@ tell_of_integrated() {
 
 # ---- Building and installing ----
 
-# Those of the split libraries that are installed.
+# Those of the installed split libraries. One that has a family and no metapackage would not gain the other chosen ones.
 installed_metapackages() {
     # shellcheck disable=SC2016 # The dollars are dpkg's and awk's.
     dpkg-query -W -f '${db:Status-Status} ${Package} ${Architecture} ${Pre-Depends}, ${Depends}\n' |
@@ -340,6 +345,7 @@ while [ $# -gt 0 ]; do
         ;;
     -h | --help) usage && exit ;;
     --version) say "archsplit-select $VERSION" && exit ;;
+    --) shift && names="$names${*:+ $*}" && break ;;
     -*) fail "there is no option $1" 'see archsplit-select --help' ;;
     *) names="$names $1" ;;
     esac
@@ -349,7 +355,7 @@ done
 if [ "$none" ] && [ "$names" ]; then fail '--none cannot be combined with GPUs or families'; fi
 if [ ! "$none" ]; then
     find_in_topology
-    find_by_nvidia_smi
+    [ "$ROOT" ] || find_by_nvidia_smi
     find_on_pci
     find_tegra
     find_behind_wsl
@@ -372,6 +378,7 @@ done
 tell_of_missing_code
 tell_of_integrated
 
+command -v dpkg-deb >/dev/null || fail 'dpkg-deb is not installed' 'the selector is a Debian package'
 # apt reads the package as a user of its own.
 umask 022
 work=$(mktemp -d) || fail 'cannot make a temporary directory'
@@ -381,8 +388,11 @@ chmod 755 "$work"
 work=$(realpath "$work") libraries=$(installed_metapackages)
 build_selector
 if [ "$output" ]; then
-    { mkdir -p -- "$output" && cp -- "$deb" "$output/"; } || fail "cannot write into $output"
-    say "Wrote $output/${deb##*/}"
+    # apt takes an argument for a file only if it starts like a path.
+    case $output in /* | ./*) file=$output/${deb##*/} ;; *) file=./$output/${deb##*/} ;; esac
+    { mkdir -p "${file%/*}" && cp "$deb" "$file.new" && mv "$file.new" "$file"; } 2>/dev/null ||
+        { rm -f "$file.new" && fail "cannot write into $output"; }
+    say "Wrote ${file#./}. To install it:" "  sudo apt install $(quoted "$file") ${libraries% }"
 else
     show_plan
     install_selector

@@ -4,9 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from splitter.features.system.advice import spare_devices
-from splitter.features.system.installed import InstalledFamily, InstalledLibrary, installed_libraries
+from splitter.features.system.installed import (
+    InstalledFamily,
+    InstalledLibrary,
+    installed_libraries,
+    installed_selection,
+)
 from splitter.features.system.selection import select_devices
-from splitter.features.system.selector import installed_selection
 from splitter.gpu.machine import Device, find_devices
 
 

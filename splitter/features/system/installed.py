@@ -12,15 +12,19 @@ from debian.debian_support import Version
 
 from splitter.base.limits import KIB
 from splitter.base.span import Span
+from splitter.base.text import read_text
+from splitter.elf.machines import BY_DEBIAN_NAME
 from splitter.formats.deb.control import FAMILY_FIELD, GPUS_FIELD, PACKAGE_FIELD
 from splitter.formats.deb.dependencies import parse_relations, relations_on
-from splitter.formats.deb.relations import metapackage, needs_families
+from splitter.formats.deb.relations import needs_families
 from splitter.gpu.devices import Gpu, parse_gpus
 from splitter.package import ANY_ARCHITECTURE
 from splitter.store.layout import MULTIARCH
 from splitter.store.manifest import read_manifest
 
 _STATUS = "var/lib/dpkg/status"
+# The loader's advice goes by this file. See loader/hint.c.
+SELECTION_FILE = "usr/share/archsplit/selection"
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,6 @@ class InstalledFamily:
 class InstalledLibrary:
     # With `:ARCH` for a foreign architecture, as are its families' packages.
     package: str
-    metapackage: str
     version: str
     families: list[InstalledFamily]
     # A newer, unsplit version that a family's Breaks keeps back.
@@ -48,9 +51,15 @@ class InstalledLibrary:
         return {gpu for family in self.families for gpu in family.gpus}
 
     def lacks_code_for(self, gpu: Gpu) -> bool:
-        """Not said of another vendor's GPU."""
+        """Whether it has code for the GPU's vendor, and none for the GPU."""
         served = self.served
         return gpu not in served and type(gpu) in map(type, served)
+
+
+def installed_selection(root: Path | None) -> list[str] | None:
+    """The labels of the installed selector. None if there is none."""
+    path = (root or Path("/")) / SELECTION_FILE
+    return read_text(Span.of_file(path)).partition("\n")[2].split() if path.is_file() else None
 
 
 def installed_libraries(root: Path | None = None) -> list[InstalledLibrary]:
@@ -65,7 +74,7 @@ def installed_libraries(root: Path | None = None) -> list[InstalledLibrary]:
     libraries = []
     for package in installed:
         name, architecture = package["Package"], _architecture(package)
-        manifest = top / MULTIARCH.manifest_path(name, architecture)
+        manifest = top / MULTIARCH.manifest_path(name, BY_DEBIAN_NAME.get(architecture))
         if manifest.is_file() or needs_families(package):
             qualifier = f":{architecture}" if native and architecture not in (native, ANY_ARCHITECTURE) else ""
             libraries.append(_library(package, families[name, architecture], manifest, qualifier, top))
@@ -102,9 +111,7 @@ def _library(
     may_block = any(relation.operator in (">>", ">=", ">") for relation in blocks)
     newer = _newer_unsplit(top, name + qualifier, version) if may_block else None
     kept_back = newer if newer and any(relation.admits(newer) for relation in blocks) else None
-    return InstalledLibrary(
-        name + qualifier, metapackage(name) + qualifier, version, list(families.values()), kept_back
-    )
+    return InstalledLibrary(name + qualifier, version, list(families.values()), kept_back)
 
 
 def _newer_unsplit(top: Path, name: str, version: str) -> str | None:

@@ -1,13 +1,11 @@
-"""What `detect` and `select` print."""
+"""What `detect` prints."""
 
-import shlex
 from collections.abc import Iterator
 from typing import Any
 
 from splitter.base.text import human_size
 from splitter.features.system.advice import integrated_lines, no_code_lines
 from splitter.features.system.detection import Detection
-from splitter.features.system.selector import Selector
 from splitter.gpu.devices import KNOWN_GPUS, Gpu
 from splitter.gpu.machine import Device
 from splitter.report.table import format_table
@@ -99,7 +97,7 @@ def _advice_lines(detection: Detection) -> Iterator[str]:
     elif detection.selected is not None and lacking:
         yield from ("To get the families that the selector allows:", f"  sudo apt install {' '.join(lacking)}")
     elif command and detection.selected is not None:
-        # Packages and selectors of 0.1.0 keep a major version's family together.
+        # The selector may allow more than is needed, as it does for a family that has generic code.
         yield "The code for these GPUs is installed."
     elif command:
         saving = f", and free {human_size(detection.saved_bytes)}" if detection.saved_bytes else ""
@@ -112,14 +110,3 @@ def _advice_lines(detection: Detection) -> Iterator[str]:
             f"No GPU here uses the code of {', '.join(idle)}. `archsplit select{option} "
             "-o DIR` builds a package that removes it."
         )
-
-
-def selector_lines(selector: Selector) -> list[str]:
-    # apt takes an argument for a file only if it starts like a path.
-    path = str(selector.path) if selector.path.is_absolute() else f"./{selector.path}"
-    return [
-        *no_code_lines(selector.libraries, selector.selection.named_gpus, selector.devices),
-        *integrated_lines(selector.devices, selector.selection.labels),
-        f"Wrote {selector.path}. To install it:",
-        f"  sudo apt install {shlex.join([path, *(library.metapackage for library in selector.libraries)])}",
-    ]

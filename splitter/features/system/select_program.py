@@ -1,22 +1,24 @@
 """The program `archsplit-select`: its shell source filled in with what archsplit knows, and its package."""
 
+import os
+import re
 import shlex
-from collections.abc import Iterable
+import subprocess
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from splitter import __version__
+from splitter.base.errors import ArchsplitError
+from splitter.base.output import check_output
 from splitter.base.resources import shipped
+from splitter.features.system.installed import SELECTION_FILE
 from splitter.features.system.selection import AMD_MAJORS, gpu_series
-from splitter.features.system.selector import (
-    LONGEST_NAME,
-    NAME_PREFIX,
-    SELECTION_FILE,
-    SELECTION_HEADER,
-    selector_fields,
-)
-from splitter.formats.deb.control import format_control
+from splitter.formats.deb.control import MAINTAINER, format_control
 from splitter.formats.deb.documents import compressed
 from splitter.formats.deb.format import DebFormat
 from splitter.formats.deb.loader_package import own_package
+from splitter.formats.deb.templates import Templates
 from splitter.gpu import tables
 from splitter.gpu.lists import GPU_SETS, UNLISTED_CAPABILITY
 from splitter.gpu.targets import PROCESSOR_PATTERN
@@ -33,13 +35,14 @@ _RUN_TIME_VALUES = ("name", "choice", "skipped", "forbidden", "metapackages")
 def select_program() -> str:
     """One file of POSIX shell."""
     twins = (f"sm{one}=sm{other}" for pair in tables.RENAMED for one in sorted(pair) for other in pair - {one})
-    control = format_control(selector_fields({name: f"${{{name}}}" for name in _RUN_TIME_VALUES}))
+    values = {"version": __version__, "maintainer": MAINTAINER} | {name: f"${{{name}}}" for name in _RUN_TIME_VALUES}
+    control = format_control(Templates().fields("selector.control", values))
     constants = {
         "VERSION": __version__,
-        "NAME_PREFIX": NAME_PREFIX,
-        "LONGEST_NAME": str(LONGEST_NAME),
+        "NAME_PREFIX": "archsplit-only-",
+        "LONGEST_NAME": "100",
         "SELECTION_FILE": SELECTION_FILE,
-        "SELECTION_HEADER": SELECTION_HEADER,
+        "SELECTION_HEADER": "archsplit-selection 1",
         "PROCESSOR_PATTERN": PROCESSOR_PATTERN.replace("(?:", "("),
         "AMD_MAJORS": _words(AMD_MAJORS),
         "SERIES": _words(",".join(gpu.tag for gpu in gpus) for gpus in gpu_series()),
@@ -56,6 +59,21 @@ def select_program() -> str:
     generated += f"\ncontrol_file() {{\n    cat <<END\n{control}END\n}}\n"
     # The shipped file cannot run without its tables, so it gets its first line here.
     return "#!/bin/sh\n" + shipped(f"{_SOURCE}.sh").read_text(encoding="utf-8").replace(_MARK, generated)
+
+
+def run_select(names: Sequence[str], none: bool, root: Path | None, output: Path) -> str:
+    """Has the program write a selector. Returns what it says, and raises its error."""
+    command = ["sh", "-c", select_program(), SELECT_PACKAGE, "--output", str(output), *["--none"] * none, "--", *names]
+    check_output(output, [])
+    # A signal kills the program before it can clean up.
+    with tempfile.TemporaryDirectory() as scratch:
+        other = {"ARCHSPLIT_ROOT": str(root.absolute()), "DPKG_ADMINDIR": f"{root}/var/lib/dpkg"} if root else {}
+        environment = {**os.environ, **other, "TMPDIR": scratch}
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode:
+        said = dict(re.findall(rf"(?m)^{SELECT_PACKAGE}: (error|hint): (.*)", done.stderr))
+        raise ArchsplitError(said.get("error", f"{SELECT_PACKAGE} failed: {done.stderr.strip()}"), said.get("hint"))
+    return done.stdout
 
 
 def select_package() -> Package:

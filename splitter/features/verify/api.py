@@ -30,7 +30,7 @@ class VerifyResult:
 
     passed: bool
     findings: tuple[Finding, ...]
-    _tally: run.Tally = field(repr=False)
+    _tally: run.Verification = field(repr=False)
 
     def to_json(self) -> dict[str, Any]:
         """The document that `--json` prints."""
@@ -61,8 +61,8 @@ def verify(
         raise ArchsplitError("--gpu is for one pruned input", "a split is verified without it")
     with open_session(jobs, progress) as session:
         if gpus is None:
-            tally = run.verify(as_path(original), results, session)
+            proved = run.verify(as_path(original), results, session)
         else:
             listed, settings = required_list(as_words(gpus)), load_config(optional_path(config))
-            tally = verify_pruned(as_path(original), results[0], listed, settings, session)
-    return VerifyResult(not tally.findings, tuple(tally.findings), tally)
+            proved = verify_pruned(as_path(original), results[0], listed, settings, session)
+    return VerifyResult(not proved.findings, tuple(proved.findings), proved)

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from splitter.base.findings import Finding, FindingKind
-from splitter.features.verify.picks import is_served, possible_picks
 from splitter.gpu.devices import Gpu
+from splitter.gpu.picks import candidates, fits
 from splitter.gpu.targets import Target
 from splitter.package import Package
 from splitter.store.library import SplitLibrary
@@ -69,9 +69,9 @@ def pick_findings(
             held = _united([held, *(own for other, own in holdings.items() if other in first)])
             wanted = _united([containers, later_build or containers, held])
         everything = frozenset().union(*wanted)
-        for gpu in (gpu for gpu in claims.get(family, ()) if is_served(everything, gpu)):
+        for gpu in (gpu for gpu in claims.get(family, ()) if fits(everything, gpu)):
             for number, targets in enumerate(wanted):
-                if missing := possible_picks(targets, gpu) - held[number]:
+                if missing := candidates(targets, gpu) - held[number]:
                     needed = f"{gpu.name} needs {min(target.id for target in missing)} from container {number}"
                     yield Finding(FindingKind.PICK, pack.span.name, f"{needed} of {path}, and the pack lacks it")
                     break

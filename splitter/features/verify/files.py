@@ -14,7 +14,7 @@ from splitter.elf.machines import LOADER_SONAME
 from splitter.elf.reader import MAGIC, Elf
 from splitter.features.verify.claims import claim_findings
 from splitter.features.verify.objects import is_mergeable, lost_in_merge
-from splitter.formats.registry import format_of
+from splitter.formats.registry import packaging_of
 from splitter.package import Package
 from splitter.store.layout import is_manifest
 from splitter.store.split_set import SplitPackage
@@ -23,7 +23,7 @@ from splitter.tree import Member, MemberType
 
 def package_findings(original: Package, split: SplitPackage, session: Session) -> Iterator[Finding]:
     """All but what is inside the split files and the packs."""
-    format, members = format_of(split.common), original.tree.members
+    format, members = packaging_of(split.common), original.tree.members
     hollowed = {members[path].inode for path in split.manifest.pack_directories if path in members}
     parts = [replace(part, tree=tree) for part, tree in split.trees.items()]
     merged = _merged_files(original, parts) if split.has_other_builds else {}
@@ -42,12 +42,12 @@ def package_findings(original: Package, split: SplitPackage, session: Session) -
 
 
 def sibling_findings(original: Package, sibling: Package, workers: Workers) -> Iterator[Finding]:
-    """For a package that had nothing to move, though its archives may have been merged."""
+    """Where a package that had nothing to move differs from its original, but for archives that were merged."""
     merged = _merged_files(original, [sibling])
     yield from member_findings(original, [sibling], set(merged), workers)
     yield from _merged_findings(merged, workers)
     before, after = original.archive, sibling.archive
-    if format_of(original).passes_on and before and after and not merged and not same_bytes(before, after):
+    if packaging_of(original).passes_on and before and after and not merged and not same_bytes(before, after):
         yield Finding(FindingKind.DAMAGE, sibling.origin, "it is not a copy of the original")
 
 
@@ -123,7 +123,7 @@ def _stray_findings(original: Package, split: SplitPackage) -> Iterator[Finding]
         return  # An installed tree holds other packages too, and merged output other builds' files.
     directories = tuple(f"{directory}/" for directory in split.manifest.pack_directories.values())
     for package in split.parts:
-        own = (*directories, *format_of(package).added_paths(package))
+        own = (*directories, *packaging_of(package).added_paths(package))
         for path, member in split.trees[package].members.items():
             known = path in original.tree.members or path.startswith(own) or is_manifest(path)
             if not known and member.type is not MemberType.DIRECTORY:

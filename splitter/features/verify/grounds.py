@@ -35,7 +35,7 @@ _Found = tuple[int, frozenset[Target]]
 
 
 def targets_if_only_code(span: Span, scratch: Scratch) -> frozenset[Target] | None:
-    """None unless all its bytes, once decompressed, are code objects, containers or zeros between those."""
+    """Its targets, if all its bytes once decompressed are code objects, containers or zeros between those."""
     with suppress(BadInputError, IndexError):
         if not (codec := codec_of(span.head(8))):
             return _targets_of_sequence(span)
@@ -100,11 +100,11 @@ def _ptx(span: Span) -> _Found | None:
         limits.PTX_SIZE.check(size, span.name)
         if binary:
             break
-    outline = _outside_braces(_COMMENT_OR_STRING.sub(lambda found: b'""' if found[1] else b" ", span.head(size)))
+    spec = _outside_braces(_COMMENT_OR_STRING.sub(lambda found: b'""' if found[1] else b" ", span.head(size)))
     targets, position = set[Target](), 0
-    while outline and position < len(outline):
-        module = _MODULE.match(outline, position)
-        found = module or (_STATEMENT.match(outline, position) if targets else None)
+    while spec and position < len(spec):
+        module = _MODULE.match(spec, position)
+        found = module or (_STATEMENT.match(spec, position) if targets else None)
         if not found:
             return None
         targets.update([parse_target(f"compute_{module[1].decode()}")] if module else [])

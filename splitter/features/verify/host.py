@@ -24,7 +24,7 @@ def host_findings(
     excepted: Iterable[range],
     added_run_path: str = "",
 ) -> Iterator[Finding]:
-    """`excepted` are the addresses that the caller proves in another way."""
+    """Where the host code differs, but at the `excepted` addresses, which the caller proves in another way."""
     if not after:
         raise changed.error(f"{reader_name()} cannot read the file")
     before, skipped = own_view(original.elf), sorted(excepted, key=lambda each: each.start)
@@ -65,7 +65,7 @@ def host_findings(
 
 
 def unloaded_findings(before: Elf, after: Elf) -> Iterator[Finding]:
-    """For a pruned file: the sections that are not loaded are all there, and nothing has been appended."""
+    """Where a pruned file has lost or changed a section that is not loaded, or has gained appended data."""
     sections = {section.name: section for section in after.sections}
     for old in (each for each in before.sections if each.in_file and not each.loaded and each.name != ".shstrtab"):
         new = sections.get(old.name)

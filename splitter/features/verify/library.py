@@ -21,8 +21,8 @@ from splitter.elf.machines import LOADER_SONAME
 from splitter.elf.second_opinion import View
 from splitter.features.verify.claims import Claims, pick_findings
 from splitter.features.verify.host import host_findings, in_memory
-from splitter.features.verify.picks import is_served
 from splitter.gpu.devices import KNOWN_GPUS, gpus_named_by
+from splitter.gpu.picks import fits
 from splitter.sameness.hosts import require_same_host
 from splitter.store.file_index import PackDirectory
 from splitter.store.library import SplitLibrary
@@ -64,14 +64,14 @@ def code_findings(
     yield from pick_findings(path, library, targets, claims)
     served = {gpu for family in library.packs for gpu in claims.get(family, ())}
     everything = frozenset().union(*targets)
-    if lost := [gpu.name for gpu in KNOWN_GPUS if gpu not in served and is_served(everything, gpu)]:
+    if lost := [gpu.name for gpu in KNOWN_GPUS if gpu not in served and fits(everything, gpu)]:
         yield Finding(FindingKind.PICK, path, f"no pack serves {' '.join(lost)}, which the original did")
 
 
 def build_findings(
     path: str, build: Host, hollowed: Host, library: SplitLibrary, claims: Claims, workers: Workers
 ) -> Iterator[Finding]:
-    """For one of several builds: its host code is the shared one, and its GPUs pick its code."""
+    """Where one of several builds has other host code than the shared one, or its GPUs would not pick its code."""
     try:
         containers = require_same_host(hollowed, build)
     except ArchsplitError as error:
@@ -181,7 +181,7 @@ def join_findings(
     session: Session,
     notes: list[str],
 ) -> Iterator[Finding]:
-    """`join` would give back the original. What is learnt on the way goes into `known` and `notes`."""
+    """Where `join` would not give back the original. What is learnt on the way goes into `known` and `notes`."""
     scratch, workers = session.scratch, session.workers
 
     def matches(part: Part, own: Workers) -> bool:

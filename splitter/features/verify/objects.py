@@ -13,7 +13,7 @@ _RELOCATABLE = b"\1\0"
 
 
 def is_mergeable(span: Span) -> bool:
-    """By its first bytes."""
+    """Whether its first bytes are those of an object file or an archive."""
     return is_archive(span) or (span.head(len(MAGIC)) == MAGIC and span.head(18)[16:] == _RELOCATABLE)
 
 

@@ -16,7 +16,7 @@ from splitter.features.verify.files import member_findings
 from splitter.features.verify.lists import conffiles_in, is_list, list_findings
 from splitter.features.verify.pruned_file import PrunedProof
 from splitter.features.verify.removals import RemovalProof, file_behind
-from splitter.features.verify.run import Tally
+from splitter.features.verify.run import Verification
 from splitter.formats import bare
 from splitter.formats.disk import read_file
 from splitter.formats.inputs import find_inputs, others_beside, read_input
@@ -29,31 +29,37 @@ from splitter.store.split_set import require_unsplit
 from splitter.tree import FileTree, Member, MemberType
 
 
-def verify_pruned(original: Path, pruned: Path, listed: GpuList, config: Config, session: Session) -> Tally:
-    """For a folder of packages, `pruned` has each one's pruned form under the same name."""
-    tally = Tally(is_pruned=True, packages=[str(pruned)], gpus={gpu.name for gpu in listed.gpus})
+def verify_pruned(original: Path, pruned: Path, listed: GpuList, config: Config, session: Session) -> Verification:
+    """Proves a pruned input. For a folder of packages, `pruned` has each one's pruned form under the same name."""
+    proved = Verification(is_pruned=True, packages=[str(pruned)], gpus={gpu.name for gpu in listed.gpus})
     pruned.stat()
     packages = find_inputs([original])
     if packages == [original]:
-        _verify_input(original, pruned, listed, config, session, tally, is_alone=True)
-        return tally
+        _verify_input(original, pruned, listed, config, session, proved, is_alone=True)
+        return proved
     if not pruned.is_dir():
         raise BadInputError(str(pruned), f"it is not the same kind of input as {original}")
     for old in (*packages, *others_beside(original)):
         if not (new := pruned / old.name).exists():
-            tally.findings.append(Finding(FindingKind.MISSING, str(new), "it is missing"))
+            proved.findings.append(Finding(FindingKind.MISSING, str(new), "it is missing"))
         elif old.is_file() and new.is_file() and same_bytes(Span.of_file(old), Span.of_file(new)):
-            tally.files += 1
+            proved.files += 1
         else:
-            _verify_input(old, new, listed, config, session, tally, is_alone=False)
+            _verify_input(old, new, listed, config, session, proved, is_alone=False)
     names = {path.name for path in packages}
     strays = (path for path in find_inputs([pruned]) if path.name not in names and path != pruned)
-    tally.findings += (Finding(FindingKind.STRAY, str(path), "the original has no such package") for path in strays)
-    return tally
+    proved.findings += (Finding(FindingKind.STRAY, str(path), "the original has no such package") for path in strays)
+    return proved
 
 
 def _verify_input(
-    original: Path, pruned: Path, listed: GpuList, config: Config, session: Session, tally: Tally, is_alone: bool
+    original: Path,
+    pruned: Path,
+    listed: GpuList,
+    config: Config,
+    session: Session,
+    proved: Verification,
+    is_alone: bool,
 ) -> None:
     with session.scratch_space():
         before = read_input(original, session)
@@ -66,7 +72,7 @@ def _verify_input(
         try:
             after = read_input(pruned, session)
         except BadInputError as error:
-            tally.findings.append(damage_from(error))
+            proved.findings.append(damage_from(error))
             return
         if before.bare != after.bare:
             raise BadInputError(after.origin, f"it is not the same kind of input as {before.origin}")
@@ -74,8 +80,8 @@ def _verify_input(
         before, after = _with_linked_files(_without_records(before), after), _without_records(after)
         roots = [package.root for package in (before, after) if package.root]
         removals = RemovalProof(before, roots, listed.gpus, settings, session.scratch)
-        tally.findings += _missing_findings(before, after, removals, session)
-        _verify_remaining(before, after, listed, session, tally)
+        proved.findings += _missing_findings(before, after, removals, session)
+        _verify_remaining(before, after, listed, session, proved)
 
 
 def _without_records(package: Package) -> Package:
@@ -113,13 +119,13 @@ def _missing_findings(before: Package, after: Package, proof: RemovalProof, sess
     yield from (Finding(FindingKind.STRAY, path, "the original has no such file") for path in new if path not in old)
 
 
-def _verify_remaining(before: Package, after: Package, listed: GpuList, session: Session, tally: Tally) -> None:
+def _verify_remaining(before: Package, after: Package, listed: GpuList, session: Session, proved: Verification) -> None:
     old, new = before.tree.members, after.tree.members
     pairs = {path: (a, b) for path in old if path in new and (a := old[path].content) and (b := new[path].content)}
     verdicts = session.workers.map("Comparing files", lambda pair: same_bytes(*pair), pairs.values())
     changed = {path for path, is_same in zip(pairs, verdicts, strict=True) if not is_same}
     for path in sorted(changed & (format_of(before).pinned_files(before) | conffiles_in(before.tree))):
-        tally.findings.append(Finding(FindingKind.DAMAGE, path, "it has changed, but its package needs it as it was"))
+        proved.findings.append(Finding(FindingKind.DAMAGE, path, "it has changed, but its package needs it as it was"))
     # The names of one file stay linked, but a cache that had one of them keeps the old bytes.
     first_names: dict[tuple[str, bool], str] = {}
     firsts = {path: first_names.setdefault((old[path].inode, path in changed), path) for path in pairs}
@@ -127,19 +133,18 @@ def _verify_remaining(before: Package, after: Package, listed: GpuList, session:
         path: replace(old[path], link=firsts[path]) if path in firsts else old[path] for path in old if path in new
     }
     kept = replace(before, tree=FileTree(before.origin, members))
-    tally.findings += member_findings(kept, [after], set(pairs), session.workers)
-    # Like two builds, they may differ in their list of GPUs, and in nothing else.
-    for name in format_of(before).united([before, after])[1]:
-        tally.findings.append(Finding(FindingKind.RELATION, after.origin, f"it differs from the original in {name}"))
-    tally.findings += list_findings(before.tree, after.tree, changed) if before.root else ()
+    proved.findings += member_findings(kept, [after], set(pairs), session.workers)
+    for name in format_of(before).pruning_differences(before, after):
+        proved.findings.append(Finding(FindingKind.RELATION, after.origin, f"it differs from the original in {name}"))
+    proved.findings += list_findings(before.tree, after.tree, changed) if before.root else ()
     pruned = [
         path for path in pairs if path in changed and firsts[path] == path and not (before.root and is_list(path))
     ]
     linked = [content for _, content in map(pairs.__getitem__, pruned) if content.head(len(MAGIC)) == MAGIC]
     proof = PrunedProof(listed.gpus, listed.with_ptx, session.scratch, second_views(linked))
     for path in pruned:
-        with noting_damage(tally.findings):
-            tally.findings += proof.file(classify_bytes(pairs[path][0]).inventory, pairs[path][1])
-    tally.files += len(list(after.tree.files()))
-    tally.split_files += len(pruned)
-    tally.code_objects += proof.code_objects
+        with noting_damage(proved.findings):
+            proved.findings += proof.file(classify_bytes(pairs[path][0]).inventory, pairs[path][1])
+    proved.files += len(list(after.tree.files()))
+    proved.split_files += len(pruned)
+    proved.code_objects += proof.code_objects

@@ -20,12 +20,12 @@ from splitter.elf.reader import RELOCATION, WORD, Elf, Section
 from splitter.elf.second_opinion import View, second_views
 from splitter.features.verify.grounds import targets_if_only_code
 from splitter.features.verify.host import host_findings, in_memory, unloaded_findings
-from splitter.features.verify.picks import possible_picks
 from splitter.features.verify.removals import could_run
 from splitter.gpu.devices import Gpu
+from splitter.gpu.picks import candidates
 from splitter.gpu.targets import NvidiaTarget, Target
 from splitter.scan.classify import classify_bytes
-from splitter.scan.inventory import Carrier, Inventory
+from splitter.scan.inventory import CodeFileKind, Inventory
 
 
 @dataclass
@@ -40,17 +40,17 @@ class PrunedProof:
     code_objects: int = 0
 
     def file(self, before: Inventory | None, pruned: Span) -> Iterator[Finding]:
-        """For a file whose bytes differ from the original's."""
+        """What is wrong with a file whose bytes differ from the original's."""
         after = classify_bytes(pruned).unless_damaged()
         if not before or not after or before.carrier is not after.carrier or not before.has_code or after.descriptor:
             yield Finding(FindingKind.DAMAGE, pruned.name, "it differs from the original, and is no pruned form of it")
-        elif before.carrier is Carrier.ARCHIVE:
+        elif before.carrier is CodeFileKind.ARCHIVE:
             yield from self._archive(before.span, pruned)
         elif before.host and after.host:
             yield from self._containers(before.containers, after.containers, pruned.name)
             prove = self._linked if before.host.elf.is_linked else _object_findings
             yield from prove(before.host, after.host)
-        elif before.carrier is not Carrier.CONTAINER or after.unknown_bytes or not self._only_code(before.span):
+        elif before.carrier is not CodeFileKind.CONTAINER or after.unknown_bytes or not self._only_code(before.span):
             yield Finding(FindingKind.DAMAGE, pruned.name, "it differs from the original, and is no pruned form of it")
         else:
             yield from self._containers(before.containers, after.containers, pruned.name)
@@ -94,10 +94,10 @@ class PrunedProof:
         nvidia = [target for target in targets if isinstance(target, NvidiaTarget)]
         lto, ptx = (frozenset(target for target in nvidia if target.form == form) for form in ("lto", "compute"))
         offers = [frozenset([target]) for target in targets] if takes_all else [targets, lto]
-        picks = [possible_picks(offer, gpu) for offer in offers for gpu in self.gpus]
+        picks = [candidates(offer, gpu) for offer in offers for gpu in self.gpus]
         # Later GPUs can use only the PTX that has no suffix.
         portable = frozenset(target for target in ptx if not target.suffix)
-        picks += (possible_picks(offer, gpu) for offer in (ptx, portable) for gpu in self.with_ptx)
+        picks += (candidates(offer, gpu) for offer in (ptx, portable) for gpu in self.with_ptx)
         return {target for target in targets if not target.vendor}.union(*picks)
 
     def _linked(self, before: Host, after: Host) -> Iterator[Finding]:

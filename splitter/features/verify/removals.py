@@ -11,8 +11,8 @@ from splitter.base.span import Span
 from splitter.config.settings import Settings
 from splitter.features.verify.grounds import targets_if_only_code
 from splitter.features.verify.known_names import gpu_that_opens, is_shared
-from splitter.features.verify.picks import possible_picks
 from splitter.gpu.devices import Gpu, parse_gpus
+from splitter.gpu.picks import candidates
 from splitter.gpu.targets import Target
 from splitter.package import Package
 from splitter.tree import Member, MemberType
@@ -61,8 +61,8 @@ class RemovalProof:
 
 
 def could_run(targets: frozenset[Target], gpu: Gpu) -> bool:
-    """Any of them, and not only the best. Any GPU might run a target of no known vendor."""
-    return any(not target.vendor or possible_picks(frozenset([target]), gpu) for target in targets)
+    """Whether it could run any of them, and not only the best. Any GPU might run a target of no known vendor."""
+    return any(not target.vendor or candidates(frozenset([target]), gpu) for target in targets)
 
 
 def file_behind(package: Package, link: Member) -> Span | None:

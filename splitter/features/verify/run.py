@@ -33,7 +33,7 @@ _MOST_FINDINGS = 5
 
 
 @dataclass
-class Tally:
+class Verification:
     """What has been proved so far, and what could not be."""
 
     # The second ELF reader.
@@ -49,24 +49,24 @@ class Tally:
     is_pruned: bool = False
 
 
-def verify(original: Path, split: Sequence[Path], session: Session) -> Tally:
-    tally = Tally()
+def verify(original: Path, split: Sequence[Path], session: Session) -> Verification:
+    proved = Verification()
     with session.scratch_space():
         originals = find_inputs([original])
         paths = [*originals, *find_inputs(split)]
-        tally.notes += stray_warnings([original, *split])
+        proved.notes += stray_warnings([original, *split])
         written_sources = cache(lambda: _sources_of(paths[len(originals) :], session))
         for batch in by_split(paths, session):
             with session.scratch_space():
                 packages = read_inputs([paths[n] for n in batch if n < len(originals)], session)
-                given = _read_parts([paths[n] for n in batch if n >= len(originals)], session, tally)
+                given = _read_parts([paths[n] for n in batch if n >= len(originals)], session, proved)
                 for package in packages:
-                    _verify_original(package, given, len(originals) > 1, written_sources, session, tally)
-    tally.findings = list(dict.fromkeys(tally.findings))
-    return tally
+                    _verify_original(package, given, len(originals) > 1, written_sources, session, proved)
+    proved.findings = list(dict.fromkeys(proved.findings))
+    return proved
 
 
-def _read_parts(paths: Sequence[Path], session: Session, tally: Tally) -> SplitSet:
+def _read_parts(paths: Sequence[Path], session: Session, proved: Verification) -> SplitSet:
     """Damage to the original is an error, but damage to a part is what `verify` is there to find."""
 
     def read_part(path: Path) -> Package | BadInputError:
@@ -77,7 +77,7 @@ def _read_parts(paths: Sequence[Path], session: Session, tally: Tally) -> SplitS
 
     parts = session.workers.map("Reading", read_part, paths)
     given = SplitSet([part for part in parts if isinstance(part, Package)])
-    tally.findings += map(damage_from, [*(part for part in parts if isinstance(part, BadInputError)), *given.errors])
+    proved.findings += map(damage_from, [*(part for part in parts if isinstance(part, BadInputError)), *given.errors])
     return given
 
 
@@ -102,23 +102,23 @@ def _verify_original(
     may_be_sibling: bool,
     written_sources: Callable[[], _Sources],
     session: Session,
-    tally: Tally,
+    proved: Verification,
 ) -> None:
     if any(map(is_manifest, original.tree.members)):
         raise already_split(original.origin)
     if split := given.made_from(original) if original.identity else _likeliest(original, given.splits):
-        verify_package(_placed(original, split), split, session, tally)
+        verify_package(_placed(original, split), split, session, proved)
     elif may_be_sibling and (sibling := given.successor_of(original)):
-        tally.findings += sibling_findings(original, sibling, session.workers)
+        proved.findings += sibling_findings(original, sibling, session.workers)
     elif merged := _with_merged_archives(original, given):
-        tally.packages.append(merged.name or merged.origin)
-        tally.files += len(list(original.tree.files()))
-        tally.findings += sibling_findings(original, merged, session.workers)
+        proved.packages.append(merged.name or merged.origin)
+        proved.files += len(list(original.tree.files()))
+        proved.findings += sibling_findings(original, merged, session.workers)
     elif may_be_sibling and not _needs_successor(original, written_sources()):
-        tally.notes.append(f"{original.origin} has no GPU code, and nothing was made from it")
+        proved.notes.append(f"{original.origin} has no GPU code, and nothing was made from it")
     else:
-        tally.findings.append(Finding(FindingKind.MISSING, original.origin, "no common package was made from it"))
-        tally.notes += [] if given.splits else ["To verify what prune made, give its GPUs with --gpu."]
+        proved.findings.append(Finding(FindingKind.MISSING, original.origin, "no common package was made from it"))
+        proved.notes += [] if given.splits else ["To verify what prune made, give its GPUs with --gpu."]
 
 
 def _with_merged_archives(build: Package, given: SplitSet) -> Package | None:
@@ -159,12 +159,12 @@ def _placed(original: Package, split: SplitPackage) -> Package:
     return bare.placed(bare.renamed(original, name), inventory.host.elf, format_of_split(split).layout)
 
 
-def verify_package(original: Package, split: SplitPackage, session: Session, tally: Tally) -> None:
-    """For merged output, `original` is one of the builds."""
-    findings, workers = tally.findings, session.workers
-    tally.packages.append(split.name)
-    tally.files += len(list(original.tree.files()))
-    tally.gpus.update(gpu.name for gpus in split.claims.values() for gpu in gpus)
+def verify_package(original: Package, split: SplitPackage, session: Session, proved: Verification) -> None:
+    """Proves one split against its original, which for merged output is one of the builds."""
+    findings, workers = proved.findings, session.workers
+    proved.packages.append(split.name)
+    proved.files += len(list(original.tree.files()))
+    proved.gpus.update(gpu.name for gpus in split.claims.values() for gpu in gpus)
     libraries = {
         path: (member.content, split.index.files[path])
         for path in split.manifest.pack_directories
@@ -178,11 +178,11 @@ def verify_package(original: Package, split: SplitPackage, session: Session, tal
             with noting_damage(findings):
                 host, hollowed, library = _read_library(path, before, after, split, findings)
                 if split.has_other_builds:
-                    tally.code_objects += sum(len(c.code) for g in host.gpu_sections for c in g.containers.values())
+                    proved.code_objects += sum(len(c.code) for g in host.gpu_sections for c in g.containers.values())
                     findings += library_checks.build_findings(path, host, hollowed, library, split.claims, workers)
                     continue
                 with noting_damage(findings):
-                    _verify_code(path, host, after, library, split, session, tally)
+                    _verify_code(path, host, after, library, split, session, proved)
                 findings += library_checks.split_host_findings(host, after, library, views()[after], own_loader)
 
 
@@ -198,14 +198,20 @@ def _read_library(
 
 
 def _verify_code(
-    path: str, original: Host, after: Span, library: SplitLibrary, split: SplitPackage, session: Session, tally: Tally
+    path: str,
+    original: Host,
+    after: Span,
+    library: SplitLibrary,
+    split: SplitPackage,
+    session: Session,
+    proved: Verification,
 ) -> None:
-    findings, before, known = tally.findings, original.elf.span, KnownChecksums()
+    findings, before, known = proved.findings, original.elf.span, KnownChecksums()
     containers = library_checks.moved_containers(original, library)
     if containers is None:
         raise after.error(f"its containers are not those of {before.name}")
-    tally.split_files += 1
-    tally.code_objects += sum(len(container.code) for container in containers)
+    proved.split_files += 1
+    proved.code_objects += sum(len(container.code) for container in containers)
 
     rows = [row for row in split.manifest.families if row.name in library.packs]
     table = split.index.files.get(table_path := f"{split.manifest.pack_directories[path]}/{hints.FILE_NAME}")
@@ -221,17 +227,17 @@ def _verify_code(
         directory = split.pack_directory(path)
         # First, because it leaves behind the checksums that the comparison of the code needs.
         with noting_damage(findings):
-            findings += library_checks.join_findings(before, after, directory, known, session, tally.notes)
+            findings += library_checks.join_findings(before, after, directory, known, session, proved.notes)
     findings += library_checks.code_findings(path, containers, library, split.claims, known, session.workers)
 
 
 def require_verified(builds: Sequence[Package], written: Sequence[Package], session: Session) -> None:
-    """For a split inside a package's own build, which must fail if it is not right."""
+    """Raises unless a split inside a package's own build is right."""
     splits = SplitSet(written)
-    tally = Tally(findings=list(map(damage_from, splits.errors)))
+    proved = Verification(findings=list(map(damage_from, splits.errors)))
     for split in splits.splits:
         for original in builds:
-            verify_package(original, split, session, tally)
-    if tally.findings or not tally.packages:
-        details = "; ".join(f"{finding.file}: {finding.message}" for finding in tally.findings[:_MOST_FINDINGS])
-        raise ArchsplitError(f"the split of {builds[0].name} failed its verification: {details}")
+            verify_package(original, split, session, proved)
+    if proved.findings or not proved.packages:
+        details = "; ".join(f"{finding.file}: {finding.message}" for finding in proved.findings[:_MOST_FINDINGS])
+        raise ArchsplitError(f"the split of {builds[0].name} failed its proved: {details}")

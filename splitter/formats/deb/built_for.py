@@ -11,7 +11,7 @@ from splitter.package import Package
 
 
 def declared_gpus(package: Package) -> tuple[GpuList, str] | None:
-    """With the field's name. None if the package lists none."""
+    """The GPUs that the package lists, with the field's name. None if it lists none."""
     try:
         gpus = parse_list([package.metadata.get(ROCM_GPUS_FIELD, "")])
     except ArchsplitError as error:

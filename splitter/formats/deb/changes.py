@@ -11,7 +11,7 @@ from splitter.base.checksum import file_digest
 from splitter.base.errors import BadInputError
 from splitter.base.files import write_file
 from splitter.base.span import Span
-from splitter.base.text import read_text
+from splitter.base.text import as_bytes, read_text
 from splitter.formats.deb.control import Fields, check_name, check_version, format_control, source_of
 from splitter.package import ANY_ARCHITECTURE, Package
 
@@ -89,7 +89,7 @@ def write_changes(original: Path, packages: Mapping[Path, Package], directory: P
     name = f"{source}_{check_version(version, str(original)).split(':', 1)[-1]}_{'+'.join(machines)}.changes"
     if (directory / name).exists():
         raise BadInputError(str(original), f"another input also gives {name}", "split them one at a time")
-    write_file(directory / name, [format_control(fields).encode()])
+    write_file(directory / name, [as_bytes(format_control(fields))])
 
 
 def _upload_version(old: str, new_versions: Sequence[str]) -> str:

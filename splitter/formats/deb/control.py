@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from debian.deb822 import Deb822, Deb822Dict
+from debian.deb822 import Deb822Dict
 from debian.debian_support import Version
 
 from splitter.base.errors import BadInputError
@@ -19,21 +19,25 @@ RELATION_FIELDS = (
     *("Pre-Depends", "Depends", "Recommends", "Suggests", "Enhances"),
     *("Provides", "Conflicts", "Breaks", "Replaces"),
 )
-_FIELD_LINE = re.compile(r"[!-9;-~]+[ \t]*:.*|[ \t].*|")
+_FIELD_LINE = re.compile(r"([!-9;-~]+)[ \t]*:(.*)")
 _VERSION = re.compile(r"[0-9][A-Za-z0-9.+~:-]{0,100}")
 
 
 def parse_paragraphs(text: str, name: str) -> list[Fields]:
-    """`name` is the file's, for errors."""
-    lines = [line for line in text.split("\n") if not line.startswith("#")]
-    # python-debian passes over what it cannot read, and a field would be lost in silence.
-    for line in lines:
-        if not _FIELD_LINE.fullmatch(line):
+    """The paragraphs of a control file. `name` is the file's, for errors."""
+    # python-debian's parser passes over what it cannot read, and takes no bytes that are not UTF-8.
+    paragraphs, key = [Fields()], ""
+    for line in (line for line in text.split("\n") if not line.startswith("#")):
+        if not line.strip(" \t"):
+            paragraphs.append(Fields())
+        elif line[0] in " \t" and paragraphs[-1]:
+            paragraphs[-1][key] += f"\n{line}"
+        elif found := _FIELD_LINE.fullmatch(line):
+            key = found[1]
+            paragraphs[-1][key] = found[2].strip(" \t")
+        else:
             raise BadInputError(name, f"not a control file: cannot read the line '{line[:60]}'")
-    try:
-        return [Fields(paragraph.items()) for paragraph in Deb822.iter_paragraphs(lines, use_apt_pkg=False)]
-    except ValueError as error:
-        raise BadInputError(name, f"not a control file: {error}") from error
+    return list(filter(None, paragraphs))
 
 
 def parse_control(text: str, name: str) -> Fields:
@@ -72,7 +76,7 @@ def check_version(version: str, origin: str) -> str:
 
 
 def format_control(fields: Fields) -> str:
-    """Empty fields are left out."""
+    """A paragraph's text, without the empty fields."""
     lines = (f"{key}:{'' if value.startswith(chr(10)) else ' '}{value}\n" for key, value in fields.items() if value)
     return "".join(lines)
 
@@ -84,5 +88,5 @@ def source_of(fields: Mapping[str, str]) -> tuple[str, str]:
 
 
 def relation_items(value: str) -> list[str]:
-    """As text, for writing. dependencies.py says what they mean."""
+    """A relation field's items as text, for writing. dependencies.py says what they mean."""
     return [" ".join(item.split()) for item in value.split(",") if item.strip()]

@@ -27,7 +27,7 @@ class Relation:
     version: str | None = None
 
     def admits(self, version: str | None) -> bool:
-        """None is the version of a name that is provided without one."""
+        """Whether that version satisfies it. None is the version of a name that is provided without one."""
         if not self.operator or not self.version:
             return True
         try:

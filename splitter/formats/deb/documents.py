@@ -6,7 +6,7 @@ import posixpath
 import re
 from dataclasses import replace
 
-from splitter.base.text import read_text
+from splitter.base.text import as_bytes, read_text
 from splitter.formats.deb.control import source_of
 from splitter.formats.deb.templates import Templates
 from splitter.gpu.families import Family
@@ -30,9 +30,9 @@ def lintian_overrides(name: str, original: Package, family: Family | None, templ
         text += templates.text("family.lintian-overrides", values)
     theirs = original.tree.members.get(overrides_path(original.name))
     if family and family.data_files and theirs and theirs.content:
-        renamed = re.sub(rf"(?m)^{re.escape(original.name)}(?=[: ])", name, read_text(theirs.content))
+        renamed = re.sub(rf"(?m)^{re.escape(original.name)}(?=[: ])", name, read_text(theirs.content, keep_bytes=True))
         text += f"\n{renamed}"
-    return text.encode()
+    return as_bytes(text)
 
 
 def add_documents(package: Package, original: Package, templates: Templates, mtime: int) -> None:
@@ -65,12 +65,12 @@ def add_changelog(package: Package, change: str, templates: Templates, mtime: in
         "date": email.utils.formatdate(FIXED_TIME).replace("-0000", "+0000"),
     }
     name = "changelog.Debian.gz" if "-" in package.version else "changelog.gz"
-    content = compressed(templates.text("changelog", values).encode())
+    content = compressed(as_bytes(templates.text("changelog", values)))
     package.tree.add(new_file(f"{doc_directory(package.name)}/{name}", content, mtime))
 
 
 def compressed(document: bytes) -> bytes:
-    """With gzip, and the same bytes on every machine."""
+    """The document compressed with gzip, to the same bytes on every machine."""
     content = bytearray(gzip.compress(document, mtime=0))
     content[9] = 3  # The operating system, which Python versions set differently.
     return bytes(content)

@@ -12,7 +12,6 @@ from splitter.formats.deb.read_deb import is_deb, read_control_tar, read_data_ta
 from splitter.formats.deb.repository import is_repository, published_packages
 from splitter.formats.deb.rules import DebianRules
 from splitter.formats.deb.write_deb import write_debs, write_relabelled
-from splitter.formats.protocol import Parcel
 from splitter.package import Identity, Package
 from splitter.tree import FileTree
 
@@ -28,14 +27,12 @@ class DebFormat(DebianRules):
             return published_packages(path)
         return listed_packages(path) if path.is_file() and is_changes(Span.of_file(path)) else []
 
-    def write_index(
-        self, index: Path, written: Mapping[Path, Sequence[Path]], directory: Path, session: Session
+    def publish(
+        self, outputs: Mapping[Path, Sequence[Path]], given: Sequence[Path], top: Path, session: Session
     ) -> None:
-        if not index.is_file() or not is_changes(Span.of_file(index)):
-            return
-        paths = [path for listed in listed_paths(index) for path in written.get(listed, ())]
-        if paths:
-            write_changes(index, {path: self.read_label(path, session) for path in paths}, directory)
+        for index in (each for each in given if each.is_file() and is_changes(Span.of_file(each))):
+            if paths := [path for listed in listed_paths(index) for path in outputs.get(listed, ())]:
+                write_changes(index, {path: self.read_label(path, session) for path in paths}, top)
 
     def read_label(self, path: Path, session: Session) -> Package:
         return self._label(Span.of_file(path), session)
@@ -48,15 +45,15 @@ class DebFormat(DebianRules):
         return replace(self._label(deb, session), tree=read_data_tar(deb, session), download_size=deb.size)
 
     def read_unopened(self, path: Path, session: Session) -> Package:
-        """For a package that only gets a new version, which is then written with no unpacking or compressing."""
+        """Reads only the control files, for a package that gets a new version with no unpacking or compressing."""
         deb = Span.of_file(path)
         return replace(self._label(deb, session), unopened=deb)
 
     def file_name(self, identity: Identity, ambiguous: bool) -> str:
         return f"{identity.name}_{identity.version.split(':', 1)[-1]}_{identity.architecture}.deb"
 
-    def write(self, parcels: Sequence[Parcel], session: Session) -> None:
-        write_debs([parcel for parcel in parcels if not parcel.package.unopened], session)
-        for parcel in parcels:
-            if parcel.package.unopened:
-                write_relabelled(parcel, parcel.package.unopened, session)
+    def write(self, packages: Mapping[Path, Package], session: Session) -> None:
+        write_debs({path: package for path, package in packages.items() if not package.unopened}, session)
+        for path, package in packages.items():
+            if package.unopened:
+                write_relabelled(package, package.unopened, path, session)

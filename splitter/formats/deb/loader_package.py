@@ -14,7 +14,7 @@ from splitter.tree import FIXED_TIME, FileTree, new_file
 
 
 def loader_package(format: str, machine: Machine, path: str, loader: bytes) -> Package:
-    """`path` is the loader's within the package."""
+    """libarchsplit1, with the loader at that path."""
     tree = FileTree(LOADER_PACKAGE)
     tree.add(new_file(path, loader, FIXED_TIME))
     texts = {
@@ -27,7 +27,7 @@ def loader_package(format: str, machine: Machine, path: str, loader: bytes) -> P
 
 
 def own_package(unnamed: Package, template: str, architecture: str, what: str) -> Package:
-    """With its fields and its documents. `what` is for the changelog."""
+    """One of archsplit's own packages, with its fields and its documents. `what` is for the changelog."""
     templates = Templates()
     # Sorts before any distribution's build of the same release.
     values = {"version": f"{__version__}~local", "architecture": architecture, "maintainer": MAINTAINER}

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from splitter.base import limits
 from splitter.base.errors import BadInputError
-from splitter.base.text import read_text
+from splitter.base.text import as_bytes, read_text
+from splitter.elf.machines import BY_DEBIAN_NAME
 from splitter.formats.deb.control import (
     FAMILY_FIELD,
     GPUS_FIELD,
@@ -31,7 +32,7 @@ def has_control_file(directory: Path) -> bool:
 
 
 def control_files(control: FileTree, origin: str) -> dict[str, Member]:
-    """`control` is what DEBIAN/ or control.tar holds."""
+    """The files of DEBIAN/ or control.tar, by name. Raises for anything but plain files."""
     files = {}
     for path, member in control.members.items():
         if path and (not member.content or "/" in path):
@@ -47,13 +48,19 @@ def from_control_tree(format: str, tree: FileTree, control: FileTree) -> Package
     main = files.get("control")
     if not main or not main.content:
         raise BadInputError(tree.origin, "the package has no control file")
-    fields = parse_control(read_text(main.content), main.content.name)
+    fields = parse_control(read_text(main.content, keep_bytes=True), main.content.name)
     return with_fields(Package(format, tree, metadata_files=files), fields)
 
 
 def with_fields(package: Package, fields: Fields) -> Package:
-    """With these fields, and the identity and the membership that follow from them."""
-    identity = Identity(fields["Package"], fields["Version"], fields["Architecture"], source_of(fields))
+    """The package with these fields, and the identity and the membership that follow from them."""
+    identity = Identity(
+        fields["Package"],
+        fields["Version"],
+        fields["Architecture"],
+        source_of(fields),
+        BY_DEBIAN_NAME.get(fields["Architecture"]),
+    )
     common = fields.get(PACKAGE_FIELD)
     membership = Membership(common, fields.get(FAMILY_FIELD), fields.get(GPUS_FIELD, "")) if common else None
     return replace(package, identity=identity, membership=membership, metadata=fields)
@@ -69,20 +76,20 @@ def new_control_files(texts: Mapping[str, bytes], mtime: int) -> dict[str, Membe
 
 
 def conffiles(package: Package) -> set[str]:
-    """As paths within the tree."""
+    """The conffiles, as paths within the tree."""
     listed = package.metadata_files.get("conffiles")
     lines = os.fsdecode(listed.content.read()).split("\n") if listed and listed.content else []
     return {line.strip().lstrip("/") for line in lines}
 
 
 def installed_size(package: Package) -> int:
-    """In bytes, as dpkg-gencontrol counts it, which includes DEBIAN/ as it is at that time."""
+    """The bytes that dpkg-gencontrol would count, which include DEBIAN/ as it is at that time."""
     early = (member for name, member in package.metadata_files.items() if name not in GENERATED_FILES)
     return limits.KIB + package.tree.disk_size + sum(member.disk_size for member in early)
 
 
 def finished(package: Package) -> Package:
-    """With a control file that is true of its fields and its files, and without the md5sums, which may not be."""
+    """The package with a control file that is true of it, and without the md5sums, which may not be."""
     if not package.identity:
         return package
     fields = fields_of(package)
@@ -90,5 +97,5 @@ def finished(package: Package) -> Package:
     fields["Installed-Size"] = str(installed_size(package) // limits.KIB)
     fields["Description"] = description
     files = {name: member for name, member in package.metadata_files.items() if name not in GENERATED_FILES}
-    files |= new_control_files({"control": format_control(fields).encode()}, package.tree.newest_time)
+    files |= new_control_files({"control": as_bytes(format_control(fields))}, package.tree.newest_time)
     return replace(package, metadata=fields, metadata_files=files)

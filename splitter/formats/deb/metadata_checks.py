@@ -25,7 +25,8 @@ def control_findings(original: Package, split: SplitPackage) -> Iterator[Finding
     suffix = common.version.removeprefix(original.version)
     for key, value in original.metadata.items():
         if key.title() in RELATION_FIELDS:
-            kept = _without(suffix, original.metadata, key) <= _without(suffix, common.metadata, key)
+            lost = _without(suffix, original.metadata, key) - _without(suffix, common.metadata, key)
+            kept = all(item[0].name == common.name for item in lost) if key.title() == "Provides" else not lost
         else:
             widened = split.has_other_builds and key.lower() == ROCM_GPUS_FIELD.lower()
             kept = widened or key.lower() in _CHANGED_FIELDS or common.metadata.get(key) == value
@@ -71,7 +72,7 @@ def disagreements(builds: Sequence[Package]) -> Iterator[str]:
     """The fields and control files that differ between builds, but for those that must."""
     keys = {key.title() for build in builds for key in build.metadata}
     for key in sorted(keys - {"Installed-Size", ROCM_GPUS_FIELD.title()}):
-        if len({build.metadata.get(key) for build in builds}) > 1:
+        if len({build.metadata.get(key, "") for build in builds}) > 1:
             yield f"the {key} field"
     for name in sorted({name for build in builds for name in build.metadata_files}.difference(GENERATED_FILES)):
         first, *others = (build.metadata_files.get(name) for build in builds)

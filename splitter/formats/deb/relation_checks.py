@@ -16,6 +16,7 @@ from splitter.formats.deb.relations import (
     metapackage,
     skip_choices,
 )
+from splitter.formats.deb.repacking import provides_itself
 from splitter.gpu.families import Family
 from splitter.loader.build import FIRST_RELEASES
 from splitter.package import Package
@@ -23,7 +24,7 @@ from splitter.store.split_set import SplitPackage
 
 
 def relation_findings(split: SplitPackage) -> Iterator[Finding]:
-    """Only the packages that were given are judged."""
+    """Where the relations of the packages that were given fail at what they are for."""
     judge = _RelationJudge(split)
     yield from _held_against(split.common, judge.of_common())
     for package in split.companions:
@@ -64,6 +65,8 @@ class _RelationJudge:
                 "or the like: it must need this version's GPU code, and be content with one family"
             )
         yield from self._replacing(common, None)
+        if provides_itself(common):
+            yield "it provides another version of itself, with which its families conflict"
         if self._split.manifest.pack_directories and not any(_names(item) == {LOADER_PACKAGE} for item in needs):
             yield f"Depends lacks {LOADER_PACKAGE}, without which its libraries do not load"
         elif (newest := self._split.descriptor_version) > 1:

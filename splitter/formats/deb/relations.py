@@ -55,7 +55,7 @@ def span_tag(first: Gpu, last: Gpu) -> str:
 
 
 def needs_families(fields: Mapping[str, str]) -> bool:
-    """Both names, because a package that has nothing to do with archsplit may well have a NAME-gpu."""
+    """Whether these are a common package's. It takes both names, because any package may well have a NAME-gpu."""
     name, needs = fields.get("Package", ""), needs_of(fields)
     return bool(relations_on(any_family(name), needs) and relations_on(metapackage(name), needs))
 
@@ -100,7 +100,7 @@ def code_tags(family: Family) -> list[str]:
 
 
 def span_tags(family: Family) -> list[str]:
-    """With these a selector also removes the family of a chosen GPU's major version, if it holds nothing for it."""
+    """The tags by which a selector removes the family of a chosen GPU's major version, if it has nothing for it."""
     if not family.gpus or not _is_amd_major(family) or _has_generic_code(family):
         return []
     users = _users(family)

@@ -10,7 +10,7 @@ from splitter.base.checksum import file_digest
 from splitter.base.files import move_durably
 from splitter.base.scratch import Scratch
 from splitter.base.span import Span
-from splitter.base.text import read_text
+from splitter.base.text import as_bytes, read_text
 from splitter.formats.deb.control import Fields, format_control, parse_paragraphs
 
 # What apt's pins can go by: `Pin: release o=archsplit`.
@@ -29,7 +29,7 @@ def is_repository(path: Path) -> bool:
 
 def published_packages(directory: Path) -> list[Path]:
     index = Span.of_file(directory / "Packages")
-    names = [fields.get("Filename", "") for fields in parse_paragraphs(read_text(index), index.name)]
+    names = [fields.get("Filename", "") for fields in parse_paragraphs(read_text(index, keep_bytes=True), index.name)]
     return [directory / Path(name).name for name in names]
 
 
@@ -46,7 +46,7 @@ def index_entry(control: Mapping[str, str], deb: Path) -> dict[str, str]:
 
 def index_text(entries: Iterable[Mapping[str, str]]) -> bytes:
     ordered = sorted(entries, key=lambda entry: entry["Filename"])
-    return "".join(f"{format_control(Fields(entry.items()))}\n" for entry in ordered).encode()
+    return as_bytes("".join(f"{format_control(Fields(entry.items()))}\n" for entry in ordered))
 
 
 def is_published(directory: Path, index: bytes, signed: bool) -> bool:

@@ -15,7 +15,7 @@ from splitter.base.span import Span
 from splitter.formats.deb.dependencies import is_upset_by
 from splitter.formats.deb.metadata import from_control_tree
 from splitter.formats.deb.read_deb import read_control_tar
-from splitter.formats.protocol import Renewal
+from splitter.formats.protocol import VersionChange
 from splitter.tree import FileTree
 
 _Control = Mapping[str, str]
@@ -23,11 +23,11 @@ _Control = Mapping[str, str]
 _MOST_NEIGHBOURS = 2000
 
 
-def left_behind(renewals: Sequence[Renewal], inputs: Sequence[Path], session: Session) -> list[str]:
-    """It can tell from the packages that lie beside the inputs, and from apt's lists."""
-    renewed = {renewal.identity.name: renewal for renewal in renewals}
+def left_behind(changes: Sequence[VersionChange], inputs: Sequence[Path], session: Session) -> list[str]:
+    """A warning for each package beside the inputs, or in apt's lists, that needs an old version."""
+    renewed = {change.identity.name: change for change in changes}
     warnings = {}
-    for fields in (*_neighbours(renewals, inputs, session), *_dependents_known_to_apt(renewals)):
+    for fields in (*_neighbours(changes, inputs, session), *_dependents_known_to_apt(changes)):
         name = fields.get("Package", "")
         for other in sorted(renewed.keys() & _words_in(fields)) if name not in renewed else ():
             old, new = renewed[other].old_version, renewed[other].identity.version
@@ -43,9 +43,9 @@ def _words_in(fields: _Control) -> set[str]:
     return {word for value in fields.values() for word in re.split(r"[\s,|(:]+", value)}
 
 
-def _neighbours(renewals: Sequence[Renewal], inputs: Sequence[Path], session: Session) -> Iterator[_Control]:
+def _neighbours(changes: Sequence[VersionChange], inputs: Sequence[Path], session: Session) -> Iterator[_Control]:
     given = {path.resolve() for path in inputs}
-    directories = dict.fromkeys(renewal.path.parent for renewal in renewals if renewal.path.is_file())
+    directories = dict.fromkeys(change.path.parent for change in changes if change.path.is_file())
     beside = sorted(path for each in directories for suffix in ("*.deb", "*.ddeb") for path in each.glob(suffix))
     for path in [path for path in beside if path.is_file() and path.resolve() not in given][:_MOST_NEIGHBOURS]:
         # It is no input, so its damage is not this run's business.
@@ -54,9 +54,9 @@ def _neighbours(renewals: Sequence[Renewal], inputs: Sequence[Path], session: Se
             yield from_control_tree("", FileTree(str(path)), control).metadata
 
 
-def _dependents_known_to_apt(renewals: Sequence[Renewal]) -> Iterator[_Control]:
+def _dependents_known_to_apt(changes: Sequence[VersionChange]) -> Iterator[_Control]:
     # apt can take seconds to answer, so it is asked only about files that are named as it names its downloads.
-    names = [each.identity.name for each in renewals if each.path.match(f"{each.identity.name}_*_*.deb")]
+    names = [each.identity.name for each in changes if each.path.match(f"{each.identity.name}_*_*.deb")]
     if not names or not shutil.which("apt-cache"):
         return
     # A pattern, unlike a name, is never taken for a regular expression or a glob.

@@ -1,5 +1,6 @@
 """Filling in the files of debian-templates/."""
 
+import re
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -51,7 +52,7 @@ class Templates:
 
 
 def find_templates(directory: Path | None) -> Templates:
-    """Without a directory, those of the source package that the command runs in, if it has any."""
+    """The templates in a directory, or else those of the source package that the command runs in, if it has any."""
     default = Path("debian/archsplit-templates")
     return Templates(directory or (default if default.is_dir() else None))
 
@@ -63,12 +64,15 @@ class _Template(Template):
 
 def _fill(template: str, values: Mapping[str, str], name: str) -> str:
     try:
-        return _Template(template).substitute(
-            {key: printable(" ".join(value.split())) for key, value in values.items()}
-        )
+        return _Template(template).substitute({key: _one_line(value) for key, value in values.items()})
     except KeyError as error:
         hint = f"this template can use {', '.join(sorted(values))}"
         raise BadInputError(name, f"unknown variable ${{{error.args[0]}}}", hint) from error
+
+
+def _one_line(value: str) -> str:
+    """Printable, but for the bytes of an original's field that are not UTF-8, which pass through."""
+    return re.sub("[^\udc80-\udcff]+", lambda run: printable(run[0]), " ".join(value.split()))
 
 
 def _wrapped(description: str) -> str:

@@ -2,8 +2,9 @@
 
 import os
 import tarfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import zstandard
 
@@ -15,11 +16,11 @@ from splitter.base.files import write_file
 from splitter.base.scratch import Scratch
 from splitter.base.session import Session
 from splitter.base.span import Span, total_size, windows_of
+from splitter.base.text import as_bytes
 from splitter.base.workers import Workers
 from splitter.formats.deb import xz
 from splitter.formats.deb.control import format_control
 from splitter.formats.deb.metadata import conffiles, fields_of, finished
-from splitter.formats.protocol import Parcel
 from splitter.package import Package
 from splitter.tree import FileTree, Member, in_archive_order, new_directory, new_file
 
@@ -30,21 +31,21 @@ _SUFFIXES = {Compression.XZ: ".xz", Compression.ZSTD: ".zst", Compression.NONE: 
 Tar = list[Span]
 
 
-def write_debs(parcels: Sequence[Parcel], session: Session) -> None:
+def write_debs(packages: Mapping[Path, Package], session: Session) -> None:
     """Writes them all at once, so that small packages fill the threads that large ones leave idle."""
-    for tree in (parcel.package.tree for parcel in parcels):
+    for tree in (package.tree for package in packages.values()):
         for member in (member for member in tree.members.values() if member.capabilities):
             raise BadInputError(
                 tree.origin,
                 f"a .deb cannot hold the capabilities of {member.path}",
                 "remove them with `setcap -r` and set them in a postinst script, or use --format tree",
             )
-    contents = list({content for parcel in parcels for _, content in parcel.package.tree.files()})
+    contents = list({content for package in packages.values() for _, content in package.tree.files()})
     sums = session.workers.map("Computing md5sums", md5_of, contents, lambda span: span.size)
     md5 = dict(zip(contents, sums, strict=True))
     tars: list[tuple[Tar, Compression]] = []
-    for parcel in parcels:
-        package, compression = finished(parcel.package), parcel.compression or _DEFAULT_COMPRESSION
+    for package in map(finished, packages.values()):
+        compression = package.compression or _DEFAULT_COMPRESSION
         control = [
             new_directory("", package.tree.newest_time),
             *package.metadata_files.values(),
@@ -52,29 +53,29 @@ def write_debs(parcels: Sequence[Parcel], session: Session) -> None:
         ]
         tars += [(_tar(control), compression), (_tar(package.tree.members.values()), compression)]
     compressed = iter(_compress(tars, session.scratch, session.workers))
-    for parcel in parcels:
-        suffix = _SUFFIXES[parcel.compression or _DEFAULT_COMPRESSION]
+    for path, package in packages.items():
+        suffix = _SUFFIXES[package.compression or _DEFAULT_COMPRESSION]
         parts = {
             "debian-binary": [Span.of_bytes(b"2.0\n")],
             f"control.tar{suffix}": next(compressed),
             f"data.tar{suffix}": next(compressed),
         }
-        write_file(parcel.path, _archive(parcel.package, parts))
+        write_file(path, _archive(package, parts))
 
 
-def write_relabelled(parcel: Parcel, deb: Span, session: Session) -> None:
-    """`deb` with the parcel's fields. Its files stay the same compressed bytes, so its md5sums and size still hold."""
-    package, compression = parcel.package, parcel.compression or _DEFAULT_COMPRESSION
+def write_relabelled(package: Package, deb: Span, path: Path, session: Session) -> None:
+    """Writes `deb` with the package's fields. Its files keep their compressed bytes, so its md5sums still hold."""
+    compression = package.compression or _DEFAULT_COMPRESSION
     control = FileTree(package.origin)
     for name, member in package.metadata_files.items():
-        text = Span.of_bytes(format_control(fields_of(package)).encode()) if name == "control" else member.content
+        text = Span.of_bytes(as_bytes(format_control(fields_of(package)))) if name == "control" else member.content
         control.add(replace(member, content=text))
     (tar,) = _compress([(_tar(control.members.values()), compression)], session.scratch, session.workers)
     data = {name: [content] for name, content in archive.members(deb) if name.startswith("data.tar")}
     if not data:
         raise deb.error("truncated or damaged package: it has no data.tar")
     parts = {"debian-binary": [Span.of_bytes(b"2.0\n")], f"control.tar{_SUFFIXES[compression]}": tar, **data}
-    write_file(parcel.path, _archive(replace(package, tree=control), parts))
+    write_file(path, _archive(replace(package, tree=control), parts))
 
 
 def _md5sums(package: Package, md5: dict[Span, str]) -> Member:

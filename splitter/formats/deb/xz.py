@@ -74,7 +74,7 @@ def compress_block(plain: Sequence[Span], scratch: Scratch) -> Block:
 
 
 def stream(blocks: Sequence[Block], flags: bytes = _CRC32_FLAGS) -> list[Span]:
-    """`flags` say which checksum ends each block."""
+    """An xz stream of those blocks. `flags` say which checksum ends each."""
     index = b"\0" + _number(len(blocks))
     index += b"".join(_number(block.unpadded_size) + _number(block.plain_size) for block in blocks)
     index = _with_crc(index + bytes(-len(index) % 4))

@@ -5,23 +5,23 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from splitter.base import zips
 from splitter.base.findings import Finding
 from splitter.base.limits import MIB
 from splitter.base.session import Session
 from splitter.base.span import Span
-from splitter.formats.protocol import Blueprint, Outline, PackageFormat, Parcel, SizeLimit
-from splitter.formats.wheel import names, zip_file
+from splitter.formats.protocol import PackagePlan, Packaging, Publisher, SizeLimit, SplitSpec
+from splitter.formats.wheel import names
 from splitter.gpu.families import Family
 from splitter.package import Identity, Package
 from splitter.store.layout import SITE_PACKAGES, dist_info_of
 from splitter.store.split_set import SplitPackage
-from splitter.tree import FileTree, Member
+from splitter.tree import FileTree
 
 
-class WheelFormat(PackageFormat):
+class WheelFormat(Packaging, Publisher):
     name = default_output = names.FORMAT
     layout = SITE_PACKAGES
-    loader_name = ""
     passes_on = True
     # Wheels are built on old systems, whose zstd gives other bytes than any that can be installed today.
     keeps_bundles = True
@@ -29,12 +29,12 @@ class WheelFormat(PackageFormat):
 
     def recognises(self, path: Path) -> bool:
         """A .zip of installed projects is none. A .whl that was cut short is one, so that `read` says so."""
-        if not path.is_file() or path.suffix == ".zip" or Span.of_file(path).head(4) != zip_file.MAGIC:
+        if not path.is_file() or path.suffix == ".zip" or Span.of_file(path).head(4) != zips.MAGIC:
             return False
         try:
             with zipfile.ZipFile(path) as archive:
                 return any(map(names.LABEL_PATH.fullmatch, archive.namelist()))
-        except zip_file.DAMAGE:
+        except zips.DAMAGE:
             return path.suffix == ".whl"
 
     def read(self, path: Path, session: Session) -> Package:
@@ -47,29 +47,31 @@ class WheelFormat(PackageFormat):
 
         return read_label(path)
 
-    def plan(self, source: Sequence[Outline], templates: Path | None) -> list[list[Blueprint]]:
+    def plan(self, source: Sequence[SplitSpec], templates: Path | None) -> list[list[PackagePlan]]:
         from splitter.formats.wheel.planning import plan_wheel
 
         return list(map(plan_wheel, source))
 
-    def plan_addition(self, published: Outline, new: Sequence[Family], templates: Path | None) -> list[Blueprint]:
-        from splitter.formats.wheel.planning import family_blueprint
+    def plan_addition(self, published: SplitSpec, new: Sequence[Family], templates: Path | None) -> list[PackagePlan]:
+        from splitter.formats.wheel.planning import family_plan
 
-        return [family_blueprint(published.package, family) for family in new]
+        return [family_plan(published.package, family) for family in new]
 
     def file_name(self, identity: Identity, ambiguous: bool) -> str:
         return identity.file_name
 
-    def write(self, parcels: Sequence[Parcel], session: Session) -> None:
+    def write(self, packages: Mapping[Path, Package], session: Session) -> None:
         from splitter.formats.wheel.writing import write_wheel
 
-        for parcel in parcels:
-            write_wheel(parcel, session)
+        for path, package in packages.items():
+            write_wheel(package, path, session)
 
-    def write_places(self, packages: Sequence[Path], directory: Path, session: Session) -> None:
+    def publish(
+        self, outputs: Mapping[Path, Sequence[Path]], given: Sequence[Path], top: Path, session: Session
+    ) -> None:
         from splitter.formats.wheel.places import write_places
 
-        write_places(packages, directory, session)
+        write_places([path for paths in outputs.values() for path in paths], top, session)
 
     def places(self, gpus: Iterable[str]) -> list[str]:
         return [names.place_of(gpu) for gpu in names.processors(gpus)]
@@ -86,20 +88,20 @@ class WheelFormat(PackageFormat):
 
         require_fit(common, loader)
 
-    def unpacked(self, tree: FileTree, metadata_files: Mapping[str, Member]) -> FileTree:
-        whole, directory = FileTree(tree.origin, dict(tree.members)), dist_info_of(tree)
-        for name, member in metadata_files.items():
-            whole.add(replace(member, path=f"{directory}/{name}"))
-        return whole
+    def metadata_directory(self, tree: FileTree) -> str:
+        return dist_info_of(tree)
 
     def pinned_files(self, package: Package) -> set[str]:
         directory = f"{dist_info_of(package.tree)}/"
         return {path for path in package.tree.members if path.startswith(directory)}
 
-    def rewriting_warnings(self, package: Package, path: Path) -> list[str]:
+    def pruning_warnings(self, package: Package, path: Path) -> list[str]:
         from splitter.formats.wheel.writing import rewriting_warnings
 
         return list(rewriting_warnings(package, path.name))
+
+    def pruning_differences(self, before: Package, after: Package) -> list[str]:
+        return self.united([before, after])[1]
 
     def united(self, builds: Sequence[Package]) -> tuple[Package, list[str]]:
         def differ(name: str) -> bool:

@@ -14,7 +14,7 @@ from splitter.store.layout import DIST_INFO
 
 
 class InstalledRecord(InstalledList):
-    """It is read line by line, so that a row which some tool has written wrongly concerns no other."""
+    """An installed project's RECORD. It is read line by line, so that a wrongly written row concerns no other."""
 
     patterns = (f"*{DIST_INFO}/{RECORD}",)
     # A wheel's `data` is installed outside site-packages.

@@ -80,7 +80,9 @@ def labelled(tree: FileTree, metadata_files: Mapping[str, Member], file_name: st
         raise BadInputError(tree.origin, f"its METADATA is that of {name} {version}")
     if build and not _BUILD_TAG.fullmatch(build):
         raise BadInputError(tree.origin, f"'{build}' is not a valid build tag")
-    identity = Identity(name, str(version), tags.as_text(tags.fitted(own_tags)), (name, str(version)), file_name)
+    identity = Identity(
+        name, str(version), tags.as_text(tags.fitted(own_tags)), (name, str(version)), file_name=file_name
+    )
     metadata = {"build": build, "tags": tags.as_text(own_tags)}
     return Package(FORMAT, tree, identity, _membership(fields, tree.origin), metadata, metadata_files)
 

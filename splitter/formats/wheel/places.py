@@ -13,7 +13,6 @@ from packaging.utils import canonicalize_name
 from splitter.base.checksum import file_digest
 from splitter.base.files import write_file
 from splitter.base.session import Session
-from splitter.formats.protocol import Parcel
 from splitter.formats.wheel import names
 from splitter.formats.wheel.label import requirements
 from splitter.formats.wheel.planning import metapackage
@@ -110,7 +109,7 @@ def _complete(directory: Path, metapackages: Sequence[Package], shared: Mapping[
     digests = dict(shared)
     for package in metapackages:
         path = directory / _file_name(package)
-        write_wheel(Parcel(package, path), session)
+        write_wheel(package, path, session)
         digests[path.name] = file_digest(path, "sha256")
     links = (
         f'<a href="{quote(name)}#sha256={digests[name]}">{html.escape(name)}</a><br>\n' for name in sorted(digests)

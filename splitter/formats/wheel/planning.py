@@ -12,7 +12,7 @@ from packaging.utils import InvalidName, canonicalize_name
 
 from splitter.base.choices import Role
 from splitter.base.errors import ArchsplitError, BadInputError
-from splitter.formats.protocol import Blueprint, Outline
+from splitter.formats.protocol import PackagePlan, SplitSpec
 from splitter.formats.wheel import label, names
 from splitter.formats.wheel.label import Fields
 from splitter.formats.wheel.writing import rewriting_warnings
@@ -30,32 +30,32 @@ _VERSION_LINE = re.compile(rb"(?im)^Version:.*\n?")
 _NAMING_LINE = re.compile(rb"(?i)(Tag|Build):")
 
 
-def plan_wheel(outline: Outline) -> list[Blueprint]:
-    original = outline.package
-    if not outline.families:
+def plan_wheel(spec: SplitSpec) -> list[PackagePlan]:
+    original = spec.package
+    if not spec.families:
         copy = replace(original, tree=FileTree(original.origin), unopened=original.archive)
-        return [Blueprint(Role.SIBLING, copy)]
-    common = _common(original, outline.families)
+        return [PackagePlan(Role.SIBLING, copy)]
+    common = _common(original, spec.families)
     with_licences = replace(common, tree=original.tree)
-    blueprints = [
-        Blueprint(Role.COMMON, common, warnings=list(_warnings(outline))),
-        *(family_blueprint(with_licences, family) for family in outline.families),
-        Blueprint(Role.METAPACKAGE, metapackage(with_licences, outline.families)),
+    plans = [
+        PackagePlan(Role.COMMON, common, warnings=list(_warnings(spec))),
+        *(family_plan(with_licences, family) for family in spec.families),
+        PackagePlan(Role.METAPACKAGE, metapackage(with_licences, spec.families)),
     ]
-    if outline.irreproducible:
+    if spec.irreproducible:
         summary = f"What only archsplit join needs to give back {original.name}"
-        blueprints.append(Blueprint(Role.FOR_JOIN, _with_code(with_licences, "join", summary, [], [])))
-    return blueprints
+        plans.append(PackagePlan(Role.FOR_JOIN, _with_code(with_licences, "join", summary, [], [])))
+    return plans
 
 
-def _warnings(outline: Outline) -> Iterator[str]:
-    wheel = outline.package
+def _warnings(spec: SplitSpec) -> Iterator[str]:
+    wheel = spec.package
     if wheel.metadata["tags"] != wheel.architecture:
         yield f"{wheel.name} is now for {wheel.architecture}, because the loader needs a newer glibc than its tag had"
     yield from rewriting_warnings(wheel)
-    if outline.settings.version_suffix:
+    if spec.settings.version_suffix:
         yield f"{wheel.name} gets no version suffix, because other wheels pin its version"
-    if any(family.data_files for family in outline.families):
+    if any(family.data_files for family in spec.families):
         yield (
             f"the families of {wheel.name} hold data files, so uninstall an unsplit {wheel.name} first: "
             "replacing it would remove them"
@@ -114,12 +114,12 @@ def _metadata_files(metadata: bytes, wheel: bytes, mtime: int) -> dict[str, Memb
     return {name: new_file(name, text, mtime) for name, text in ((names.METADATA, metadata), (names.WHEEL, wheel))}
 
 
-def family_blueprint(common: Package, family: Family) -> Blueprint:
+def family_plan(common: Package, family: Family) -> PackagePlan:
     gpus = " ".join(gpu.name for gpu in family.gpus)
     own = [(label.FAMILY_FIELD, family.name), (label.GPUS_FIELD, gpus)]
     needs = [("Requires-Dist", _requirement(common, name)) for name in family.needs]
     summary = f"The code of {common.name} for {gpus or 'later GPUs'}"
-    return Blueprint(Role.FAMILY, _with_code(common, family.name, summary, needs, own), family)
+    return PackagePlan(Role.FAMILY, _with_code(common, family.name, summary, needs, own), family)
 
 
 def _with_code(common: Package, suffix: str, summary: str, relations: Fields, own: Fields) -> Package:
@@ -141,7 +141,7 @@ def metapackage(
     only: Gpu | None = None,
     below: Mapping[str, Sequence[Family]] | None = None,
 ) -> Package:
-    """`only` is the GPU of a place. `below` has the families of the split projects that this one needs."""
+    """The wheel that needs the families, or `only` one GPU's. `below` has those of the split projects it needs."""
 
     def serving(gpus: Sequence[Gpu], among: Sequence[Family]) -> list[Family]:
         tags = {gpu.tag for gpu in gpus}

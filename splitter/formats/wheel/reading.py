@@ -6,7 +6,7 @@ from pathlib import Path
 
 from installer.records import RecordEntry
 
-from splitter.base import limits
+from splitter.base import limits, zips
 from splitter.base.scratch import Scratch
 from splitter.base.session import Session
 from splitter.base.span import Span
@@ -17,13 +17,19 @@ from splitter.formats.wheel.record import STRONG_HASHES, Digest, read_record
 from splitter.package import Package
 from splitter.tree import FileTree, Member, Packing, new_directory, new_file, safe_path
 
+# A small wheel of empty tables may well have any ratio, and can do no harm.
+_HARMLESS_SIZE = 64 * limits.MIB
+
 
 class _Wheel:
     def __init__(self, path: Path) -> None:
         self._path, self.archive = path, Span.of_file(path)
         self.files: dict[str, zipfile.ZipInfo] = {}
         self.directories: list[str] = []
-        for entry in zip_file.entries(self.archive):
+        entries = zips.entries(self.archive)
+        if (size := sum(entry.file_size for entry in entries)) > _HARMLESS_SIZE:
+            limits.WHEEL_RATIO.check(size // self.archive.size, self.archive.name)
+        for entry in entries:
             name = safe_path(entry.orig_filename, self.archive.name)
             if entry.orig_filename.endswith("/"):
                 self.directories.append(name)
@@ -40,9 +46,9 @@ class _Wheel:
         entry = self.files.get(f"{self.dist_info}/{name}")
         if not entry:
             raise self.archive.error(f"it has no {self.dist_info}/{name}")
-        packed = zip_file.packed_bytes(self.archive, entry)
+        packed = zips.packed_bytes(self.archive, entry)
         limits.METADATA_SIZE.check(entry.file_size, packed.name)
-        content = Span.of_bytes(b"".join(zip_file.plain_chunks(packed, entry)), packed.name)
+        content = Span.of_bytes(b"".join(zips.plain_chunks(packed, entry)), packed.name)
         return new_file(name, content, zip_file.time_of(entry), zip_file.mode_of(entry))
 
     def label(self) -> Package:
@@ -62,8 +68,8 @@ class _Wheel:
     def unpack(self, path: str, row: RecordEntry, scratch: Scratch) -> Member:
         assert row.hash_
         entry, digest = self.files[path], Digest(row.hash_.name)
-        packed = zip_file.packed_bytes(self.archive, entry)
-        content = scratch.store(digest.watch(zip_file.plain_chunks(packed, entry)), packed.name)
+        packed = zips.packed_bytes(self.archive, entry)
+        content = scratch.store(digest.watch(zips.plain_chunks(packed, entry)), packed.name)
         if digest.text != f"{row.hash_.name}={row.hash_.value.rstrip('=')}":
             raise self.archive.error(f"wrong RECORD: {path} does not have the hash that is listed")
         member = new_file(path, content, zip_file.time_of(entry), zip_file.mode_of(entry))

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from installer.records import Hash, InvalidRecordEntry, RecordEntry, parse_record_file
 
 from splitter.base.span import Span
-from splitter.base.text import read_text
+from splitter.base.text import as_bytes, read_text
 
 # The wheel format forbids weaker ones.
 STRONG_HASHES = ("sha256", "sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s")
@@ -41,7 +41,7 @@ def new_entry(path: str, digest: str = "", size: int | None = None) -> RecordEnt
 
 
 def read_record(record: Span) -> list[RecordEntry]:
-    lines = [line for line in read_text(record).split("\n") if line.strip()]
+    lines = [line for line in read_text(record, keep_bytes=True).split("\n") if line.strip()]
     try:
         return [RecordEntry.from_elements(*row) for row in parse_record_file(lines)]
     except InvalidRecordEntry as error:
@@ -53,4 +53,4 @@ def read_record(record: Span) -> list[RecordEntry]:
 def encode_record(entries: Iterable[RecordEntry]) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(entry.to_row() for entry in entries)
-    return text.getvalue().encode()
+    return as_bytes(text.getvalue())

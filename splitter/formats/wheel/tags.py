@@ -25,7 +25,7 @@ def _promise(tag: Tag) -> tuple[tuple[int, int], str] | None:
 
 
 def fitted(tags: Iterable[Tag]) -> frozenset[Tag]:
-    """With no promise of an older glibc than the loader's."""
+    """The tags, with no promise of an older glibc than the loader's."""
 
     def raised(tag: Tag) -> Tag:
         promise = _promise(tag)
@@ -37,7 +37,7 @@ def fitted(tags: Iterable[Tag]) -> frozenset[Tag]:
 
 
 def as_text(tags: frozenset[Tag]) -> str:
-    """As in a file's name."""
+    """The tags as a file's name has them."""
     columns = zip(*((tag.interpreter, tag.abi, tag.platform) for tag in tags), strict=True)
     return "-".join(".".join(sorted(set(column))) for column in columns)
 

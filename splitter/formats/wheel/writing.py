@@ -3,11 +3,11 @@
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from splitter.base.choices import Compression
 from splitter.base.files import concatenate
 from splitter.base.session import Session
-from splitter.formats.protocol import Parcel
 from splitter.formats.wheel import zip_file
 from splitter.formats.wheel.label import DATA_FIELD, is_named_for, stem, wheel_fields
 from splitter.formats.wheel.names import METADATA, RECORD, SIGNATURES, WHEEL
@@ -20,14 +20,13 @@ from splitter.tree import Member, in_archive_order, new_file
 _USUAL_LEVEL = 6
 
 
-def write_wheel(parcel: Parcel, session: Session) -> None:
-    package = parcel.package
+def write_wheel(package: Package, file: Path, session: Session) -> None:
     if package.unopened:
-        concatenate(parcel.path, [package.unopened])
+        concatenate(file, [package.unopened])
         return
-    level = 0 if parcel.compression is Compression.NONE else _USUAL_LEVEL
+    level = 0 if package.compression is Compression.NONE else _USUAL_LEVEL
     members, rows = _in_order(package), []
-    with zip_file.writing(parcel.path, session.workers) as writer:
+    with zip_file.writing(file, session.workers) as writer:
         for done, member in enumerate(members):
             session.workers.progress(f"Writing {package.name}", done, len(members))
             if member.content:

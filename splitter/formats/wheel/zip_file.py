@@ -1,8 +1,7 @@
-"""A zip file's members as they are stored, which zipfile neither gives nor takes."""
+"""Writing a zip file from members that may be packed already, which zipfile does not take."""
 
 import calendar
 import stat
-import struct
 import time
 import zipfile
 import zlib
@@ -11,59 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from splitter.base import limits
-from splitter.base.span import Span, SpanFile
-from splitter.base.stream import Stream, decompress
+from splitter.base.span import Span
 from splitter.base.workers import Workers
 from splitter.tree import Member, MemberType, Packing
 
-MAGIC = b"PK\x03\x04"
-DAMAGE = (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, OSError)
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
-_CODECS = {zipfile.ZIP_DEFLATED: "deflate", zipfile.ZIP_BZIP2: "bzip2"}
-_ENCRYPTED, _UNIX = 1, 3
+_UNIX = 3
 # The times that a zip file can hold: 1980 to 2107.
 EARLIEST, _LATEST = 315532800, 4354819198
-# A small wheel of empty tables may well have any ratio, and can do no harm.
-_HARMLESS_SIZE = 64 * limits.MIB
 _BLOCK_SIZE, _DEFLATE_WINDOW = 2 * limits.MIB, 32 * limits.KIB
-
-
-def entries(archive: Span) -> list[zipfile.ZipInfo]:
-    """Refuses, before anything is unpacked, an archive that would be too much."""
-    try:
-        with zipfile.ZipFile(SpanFile(archive)) as opened:
-            found = opened.infolist()
-    except DAMAGE as error:
-        raise archive.error(f"truncated or damaged wheel: {error}") from error
-    size = sum(entry.file_size for entry in found)
-    limits.MEMBERS.check(len(found), archive.name)
-    limits.PACKAGE_SIZE.check(size, archive.name)
-    if size > _HARMLESS_SIZE:
-        limits.WHEEL_RATIO.check(size // archive.size, archive.name)
-    return found
-
-
-def packed_bytes(archive: Span, entry: zipfile.ZipInfo) -> Span:
-    archive = archive.named(f"{archive.name}: {entry.filename}")
-    if entry.flag_bits & _ENCRYPTED:
-        raise archive.unread("it is encrypted")
-    if entry.compress_type not in (zipfile.ZIP_STORED, *_CODECS):
-        raise archive.unread(f"it is compressed with method {entry.compress_type}, which archsplit does not read")
-    magic, name_size, extra_size = archive.unpack(_LOCAL_HEADER, entry.header_offset, "its header")
-    if magic != MAGIC:
-        raise archive.error("damaged wheel: its header is not where the directory says")
-    return archive.part(entry.header_offset + _LOCAL_HEADER.size + name_size + extra_size, entry.compress_size)
-
-
-def plain_chunks(packed: Span, entry: zipfile.ZipInfo) -> Iterator[bytes]:
-    """No more than the directory promised. Raises at the end if they are not the right ones."""
-    codec, crc = _CODECS.get(entry.compress_type), 0
-    chunks = decompress(packed, codec) if codec else packed.windows()
-    for chunk in Stream(chunks, packed.name).whole(entry.file_size, "the file"):
-        crc = zlib.crc32(chunk, crc)
-        yield chunk
-    if crc != entry.CRC:
-        raise packed.error("damaged wheel: the file does not match its CRC")
 
 
 def mode_of(entry: zipfile.ZipInfo) -> int:
@@ -90,7 +44,7 @@ class ZipWriter:
         self._put(_entry(member, packing.method, packing.plain.size, packing.crc), packing.packed.windows())
 
     def compress(self, member: Member, content: Span, crc: int, level: int) -> None:
-        """In blocks, so that any number of threads gives the same bytes."""
+        """Adds a member, compressed in blocks so that any number of threads gives the same bytes."""
 
         def block(start: int) -> bytes:
             before = content.part(max(start - _DEFLATE_WINDOW, 0), min(start, _DEFLATE_WINDOW)).read()

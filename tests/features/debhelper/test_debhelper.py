@@ -186,7 +186,7 @@ def test_repacking_a_changes_file_adds_no_lintian_tag(system):
 
     system.publish(*(system.root / "out").glob("libhipsample*"))
     system.apt("install", "libhipsample-dev", f"{N}-dbgsym", f"{N}-tests")
-    assert set(system.versions("libhipsample").values()) == {"1.0+archsplit1"}
+    assert set(system.versions("libhipsample").values()) == {"1.0archsplit1"}
     system.assert_intact("libhipsample")
     assert_source_lines(system.root, "libhipsample.so.1")
     found = system.shell("cd /work/source && dpkg-shlibdeps -O -xlibfoo /usr/libexec/hipsample/answer").stdout

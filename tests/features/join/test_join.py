@@ -43,8 +43,11 @@ def test_a_compression_that_cannot_be_reproduced_is_announced(tmp_path):
 JOIN_FAULTS = {
     "stripped": (lambda out: run("strip", out / "libsample1" / LIBDIR / "libalias.so"), "changed after the split"),
     "family missing": (lambda out: shutil.rmtree(out / "libsample1-gfx10"), "family gfx10"),
-    "data missing": (lambda out: next(out.rglob("*gfx900.dat")).unlink(), "libsample1-gfx9"),
-    "data changed": (lambda out: formats.flip_byte(next(out.rglob("*gfx900.dat")), 0), "changed after the split"),
+    "data missing": (lambda out: next(out.glob("*-gfx9/**/*gfx900.dat")).unlink(), "libsample1-gfx9"),
+    "data changed": (
+        lambda out: formats.flip_byte(next(out.glob("*-gfx9/**/*gfx900.dat")), 0),
+        "changed after the split",
+    ),
     "code changed": (lambda out: formats.flip_byte(next(out.rglob("gfx10.pack")), 5000), "gfx10.pack: damaged"),
     "record changed": (lambda out: formats.flip_byte(next(out.rglob("record")), 200), "record"),
     "newer record": (lambda out: formats.flip_byte(next(out.rglob("record")), 9), "newer archsplit"),

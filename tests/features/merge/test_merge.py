@@ -14,7 +14,7 @@ from tests.support import build, formats
 from tests.support.hosts import library_around
 from tests.support.judges import extracted
 from tests.support.loading import bundles, families_of, hip_picks, install, load, load_cuda
-from tests.support.packages import control_of, deb_named, files_of, make_deb, make_tree, snapshot
+from tests.support.packages import control_of, deb_named, make_deb, make_tree, snapshot
 from tests.support.roots import System, base_system
 from tests.support.shell import ARCHSPLIT, LIBDIR, archsplit, archsplit_json, run
 
@@ -158,7 +158,7 @@ def test_packages_with_data_files(tmp_path):
     )
     trees = merged(tmp_path / "out", package("gfx900", b"c"), package("gfx1030", b"c"))
     assert [path.relative_to(trees).parts[0] for path in trees.rglob("*_fallback.dat")] == ["libsample1"]
-    assert f"{ROCBLAS}/TensileLibrary_gfx1030.dat" in files_of(trees / "libsample1-gfx10")
+    assert [path.name for path in (trees / "libsample1-gfx10").rglob("*.dat")] == ["TensileLibrary_gfx1030.dat"]
     assert control_of(trees / "libsample1")["X-ROCm-GPU-Architecture"] == "gfx900 gfx1030"
     archsplit("check", trees)
 

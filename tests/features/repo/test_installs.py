@@ -8,7 +8,7 @@ from tests.support import build, mirror, stored
 from tests.support.distribution import Distribution, signing_key
 from tests.support.loading import hip_picks
 from tests.support.machines import CPU, RTX_4090, amd
-from tests.support.packages import make_deb, make_tree, snapshot
+from tests.support.packages import edit_control, make_deb, make_tree, snapshot
 from tests.support.roots import System, base_system
 from tests.support.shell import LIBDIR, ROOT, archsplit_json, run
 
@@ -93,7 +93,7 @@ class Machine(System):
 
     def expect_working(self, gpus, version):
         assert {self.versions(name)[name] for name in LIBRARIES} == {version}
-        upstream = version.partition("+archsplit")[0]
+        upstream = version.partition("archsplit")[0]
         for gpu in gpus:
             assert self.run("cat", f"/{DATA}/TensileLibrary_lazy_{gpu}.dat").stdout == f"{gpu} {upstream}"
         for gpu in list(gpus)[-1:]:
@@ -111,7 +111,7 @@ def test_two_gpus(machine):
     machine.plug_in("gfx908", "gfx1030")
     assert "Found: gfx908, gfx1030" in machine.select().stdout
     machine.apt("install", "app", "libsample-dev")
-    machine.expect(["gfx908", "gfx1030"], "1.0-1+archsplit1.1")
+    machine.expect(["gfx908", "gfx1030"], "1.0-1archsplit1.1")
     assert "python" not in " ".join(machine.versions(""))
 
 
@@ -119,24 +119,24 @@ def test_a_gpu_added_later_and_one_taken_out(machine):
     machine.plug_in("gfx908")
     machine.select()
     machine.apt("install", "app")
-    machine.expect(["gfx908"], "1.0-1+archsplit1.1")
+    machine.expect(["gfx908"], "1.0-1archsplit1.1")
     machine.plug_in("gfx908", "gfx1030")
     hint = machine.hip_picks("libsample.so.1", "gfx908").stderr
     assert "no GPU code for gfx1030 is installed; run archsplit-select again" in hint
 
     assert "libsample1-gfx1030" in machine.run("archsplit-select", input="n\n", status=1).stdout
-    machine.expect(["gfx908"], "1.0-1+archsplit1.1")
+    machine.expect(["gfx908"], "1.0-1archsplit1.1")
     machine.select()
-    machine.expect(["gfx908", "gfx1030"], "1.0-1+archsplit1.1")
+    machine.expect(["gfx908", "gfx1030"], "1.0-1archsplit1.1")
     machine.select("gfx900")
-    machine.expect(["gfx900"], "1.0-1+archsplit1.1")
+    machine.expect(["gfx900"], "1.0-1archsplit1.1")
 
 
 def test_a_gpu_without_code_gets_no_family_and_is_told_so(machine):
     machine.plug_in(others=amd(1, 3, 0x7000, 90006))
     machine.select()
     machine.apt("install", "app")
-    machine.expect([], "1.0-1+archsplit1.1")
+    machine.expect([], "1.0-1archsplit1.1")
     assert "libsample1 has no code for gfx906" in machine.select().stdout
     said = machine.hip_picks("libsample.so.1", "gfx906", status=None).stderr
     assert "archsplit: libsample.so.1 has no code for gfx906 in any package\n" in said
@@ -155,11 +155,11 @@ def test_an_nvidia_stack(machine):
 
 def test_no_gpu(machine):
     machine.apt("install", "app", "archsplit-select")
-    machine.expect(GPUS, "1.0-1+archsplit1.1")
+    machine.expect(GPUS, "1.0-1archsplit1.1")
     assert "pass --none" in machine.run("archsplit-select", "--yes", status=2).stderr
     assert "pass --yes" in machine.run("archsplit-select", "--none", input="", status=2).stderr
     machine.run("archsplit-select", "--none", "--yes")
-    machine.expect([], "1.0-1+archsplit1.1")
+    machine.expect([], "1.0-1archsplit1.1")
 
 
 def test_a_signed_repository(machine):
@@ -169,7 +169,7 @@ def test_a_signed_repository(machine):
     machine.use(entry)
     machine.select("gfx1030")
     machine.apt("install", "app")
-    machine.expect(["gfx1030"], "1.0-1+archsplit1.1")
+    machine.expect(["gfx1030"], "1.0-1archsplit1.1")
 
     release = machine.root / "split/InRelease"
     release.write_text(release.read_text().replace("Label: archsplit", "Label: another"))
@@ -188,7 +188,7 @@ def test_a_security_update_before_and_after_the_owner_s_next_run(machine, upgrad
     run_repo(machine.root)
     machine.publish()
     machine.shell(f"{upgrade} -y")
-    machine.expect(["gfx908"], f"{SECURITY}+archsplit1.1")
+    machine.expect(["gfx908"], f"{SECURITY}archsplit1.1")
 
 
 def test_a_security_update_that_the_owner_has_split_already(machine):
@@ -198,7 +198,7 @@ def test_a_security_update_that_the_owner_has_split_already(machine):
     run_repo(machine.root)
     machine.publish()
     machine.run("apt-get", "-y", "upgrade")
-    machine.expect(["gfx908"], f"{SECURITY}+archsplit1.1")
+    machine.expect(["gfx908"], f"{SECURITY}archsplit1.1")
 
 
 def test_from_the_fat_packages_and_back(machine):
@@ -206,7 +206,7 @@ def test_from_the_fat_packages_and_back(machine):
     before = snapshot(machine.root / DATA)
     machine.select("gfx1030")
     machine.apt("upgrade")
-    machine.expect(["gfx1030"], "1.0-1+archsplit1.1")
+    machine.expect(["gfx1030"], "1.0-1archsplit1.1")
 
     machine.use("")
     machine.shell(recipe_in_the_manual("Going back"))
@@ -227,19 +227,20 @@ def test_packages_and_a_selector_of_the_first_release_upgrade(machine, tmp_path,
     """That release split by family, and left data files at their own paths."""
     run("tar", "-xpf", ROOT / "tests/released/0.1.0.tar.xz", "--no-same-owner")
     old = [make_deb(tree) for tree in list((tmp_path / "split").iterdir())]
-    machine.publish(make_deb(tmp_path / "original"), *old)
+    edit_control(tmp_path / "original", "Version: 1.0-1", "Version: 1.0-2")
+    machine.publish(*old)
     shutil.copy(ROOT / "tests/released/archsplit-only-gfx1030_0.1.0_all.deb", machine.root / "selector.deb")
     machine.apt("install", "libmade1", *(["/selector.deb"] if has_selector else []))
     assert machine.families("libmade1") == ({"gfx10"} if has_selector else set(stored.FAMILIES))
 
     for deb in old:
         (machine.root / "repository" / deb.name).unlink()
-    machine.publish()
+    machine.publish(make_deb(tmp_path / "original"))
     run_repo(machine.root, "libmade1")
     machine.publish()
     machine.apt("full-upgrade")
     machine.apt("autoremove")
-    assert set(machine.versions("libmade1").values()) == {"1.0-1+archsplit1.1"}
+    assert set(machine.versions("libmade1").values()) == {"1.0-2archsplit1.1"}
     assert machine.families("libmade1") == ({"gfx1030"} if has_selector else {"gfx900", "gfx1030", "sm80", "sm90"})
     machine.select("gfx900")
     assert machine.families("libmade1") == {"gfx900"}

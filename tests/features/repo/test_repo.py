@@ -36,7 +36,7 @@ def distribution(shared, tmp_path):
             upload_library(made, name)
         upload_library(made, "fft", size=100 << 10)
         made.upload("libsolver-doc", Source="solver")
-        made.upload("libsolver-tools", Source="solver", Depends="libsolver-dev (<< 1.0-1+1~)")
+        made.upload("libsolver-tools", Source="solver", Depends="libsolver-dev (<= 1.0-1)")
         made.upload("libplain1", {"usr/share/plain": bytes(2 << 20)})
         made.upload("backend", {"usr/share/backend": bytes(2 << 20)}, Depends=f"{RUNTIME}, libblas1 | libunused1")
         made.upload("app", Depends="backend, libplain1, libfft1", Recommends="libsolver1", Suggests="libunused1")
@@ -143,7 +143,7 @@ def test_it_redoes_what_changed_and_drops_what_is_outdated(distribution, tmp_pat
     assert snapshot(directory) == before
 
     assert statuses(repo(distribution, "app")) == {"blas": "built", "solver": "unchanged"}
-    assert listed(directory)["libblas1-gfx900"] == "1.0-2+archsplit1.1"
+    assert listed(directory)["libblas1-gfx900"] == "1.0-2archsplit1.1"
     distribution.upload("app", version="2", Depends="libblas1")
     archsplit("repo", "-o", "repo", "--check", status=1)
     assert statuses(repo(distribution, "app")) == {"blas": "unchanged", "solver": "dropped"}
@@ -159,11 +159,11 @@ def test_check_of_a_repository_that_does_not_exist_makes_none(distribution, tmp_
 def test_other_bytes_never_get_the_same_version(distribution, tmp_path):
     repo(distribution, "libblas1")
     repo(distribution, "libblas1", "--by", "family")
-    assert listed(tmp_path / "repo")["libblas1"] == "1.0-1+archsplit1.2"
+    assert listed(tmp_path / "repo")["libblas1"] == "1.0-1archsplit1.2"
     deb_named(tmp_path / "repo", "libblas1-gfx9").unlink()
     repo(distribution, "--check", status=1)
     repo(distribution)
-    assert listed(tmp_path / "repo")["libblas1-gfx9"] == "1.0-1+archsplit1.3"
+    assert listed(tmp_path / "repo")["libblas1-gfx9"] == "1.0-1archsplit1.3"
 
 
 @pytest.mark.parametrize("fault", ["checksum", "content", "sibling"])
@@ -181,7 +181,7 @@ def test_one_failure_does_not_stop_the_rest(distribution, tmp_path, fault):
     result = archsplit("repo", "-o", "repo", status=2)
     assert "archsplit: error: libblas1: " in result.stderr
     versions = listed(tmp_path / "repo")
-    assert (versions["libblas1"], versions["libsolver1"]) == ("1.0-1+archsplit1.1", "1.0-2+archsplit1.1")
+    assert (versions["libblas1"], versions["libsolver1"]) == ("1.0-1archsplit1.1", "1.0-2archsplit1.1")
     upload_library(distribution, "blas", "1.0-3")
     assert statuses(repo(distribution, "app")) == {"blas": "built", "solver": "unchanged"}
 
@@ -210,7 +210,7 @@ def test_an_interrupted_run_shows_nothing_and_is_resumed(distribution, tmp_path,
     first.unlink()
     repo(distribution)
     after = listed(tmp_path / "repo")
-    assert after["libblas1"] == after["libsolver1"] == "1.0-2+archsplit1.1"
+    assert after["libblas1"] == after["libsolver1"] == "1.0-2archsplit1.1"
     assert len(list(tmp_path.glob("repo/**/*.deb"))) == len(after)
 
 
@@ -235,7 +235,7 @@ def test_the_machine_s_sources_are_used_without_root_and_are_not_changed(distrib
     command = [*user, "--ro-bind", machine, machine, *ARCHSPLIT, "repo", "libblas1", "-o", "repo"]
     run(*command, env={"APT_CONFIG": machine / "apt.conf"})
     before = listed(tmp_path / "repo")
-    assert before["libblas1"] == "1.0-1+archsplit1.1"
+    assert before["libblas1"] == "1.0-1archsplit1.1"
 
     # The owner's machine now uses the repository too.
     (machine / "etc/apt/sources.list.d/own.list").write_text(f"deb [trusted=yes] file:{tmp_path}/repo ./\n")

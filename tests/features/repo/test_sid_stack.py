@@ -61,7 +61,7 @@ def test_a_user_of_gfx1100_gets_the_fat_stack_s_code_and_no_other(tmp_path):
     assert int(re.search(r"(\d+) MB of additional disk space", log)[1]) <= 1400
     found = loaded_code(split)
     split.apt("install", "librocsolver-dev", "librocblas4-bench")
-    assert all("+archsplit" in split.versions(name)[name] for name in ("librocblas4", "librocsolver0"))
+    assert all("archsplit" in split.versions(name)[name] for name in ("librocblas4", "librocsolver0"))
     split.assert_intact("libroc")
     shutil.rmtree(split.root)
 

@@ -27,7 +27,8 @@ def test_any_number_of_jobs_gives_the_same_large_package(tmp_path, compression):
     deb = deb_named(tmp_path / "3", "libsample1-gfx9")
     run("dpkg-deb", "-x", deb, "by-dpkg")
     archsplit("join", "3", "-o", "back", "--jobs", 3)
-    assert digest(tmp_path / "by-dpkg" / DATA) == digest(tmp_path / "back" / DATA) == digest(tree / DATA)
+    (stored,) = (tmp_path / "by-dpkg").rglob("*.dat")
+    assert digest(stored) == digest(tmp_path / "back" / DATA) == digest(tree / DATA)
     if compression == "xz":
         run("ar", "x", deb)
         assert run("xz", "--robot", "-l", "data.tar.xz").stdout.splitlines()[1].split()[1:3] == ["1", "4"]

@@ -125,7 +125,7 @@ def test_a_bare_library_is_named_after_its_soname(tmp_path, soname, package):
     trees = split_trees("any.name", tmp_path / "out")
     assert {path.name for path in trees.iterdir()} == {package + suffix for suffix in ("", "-all", "-gfx9", "-gfx10")}
     assert os.readlink(trees / package / LIBDIR / soname) == "any.name"
-    assert control_of(trees / f"{package}-gfx9")["Breaks"] == f"{package} (>> 0+archsplit1)"
+    assert control_of(trees / f"{package}-gfx9")["Breaks"] == f"{package} (>> 0archsplit1)"
 
 
 def test_naming_options(tmp_path):
@@ -159,8 +159,8 @@ def test_packages_of_one_source_are_kept_consistent(tmp_path):
     headers = make_tree(tmp_path / "b", {"usr/include/a.h": b""}, "libsample-dev", Source="sample", Depends=relation)
     archsplit("split", library, headers, "-o", "out", "--no-loader")
     control = control_of(deb_named(tmp_path / "out", "libsample-dev"))
-    assert control["Version"] == "1.0-1+archsplit1"
-    assert control["Depends"] == "libsample1 (= 1.0-1+archsplit1), other (= 1.0-1), libsample1 (>= 1.0-1)"
+    assert control["Version"] == "1.0-1archsplit1"
+    assert control["Depends"] == "libsample1 (= 1.0-1archsplit1), other (= 1.0-1), libsample1 (>= 1.0-1)"
     stranger = make_tree(tmp_path / "c", {"usr/include/b.h": b""}, "stranger")
     assert "is passed over: no GPU code found" in archsplit("split", library, stranger, "-o", "x").stderr
     assert not list((tmp_path / "x").glob("stranger*"))

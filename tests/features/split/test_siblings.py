@@ -43,7 +43,7 @@ def test_a_small_library_follows_its_source_unsplit(tmp_path):
     debs = library(tmp_path, size=20_000), library(tmp_path, "libsmall1", Depends="libdata1 (= 1.0-1)")
     splitter.split(debs, "out", min_saving="100K", compression="none")
     assert "libsmall1-all" not in names_in(tmp_path / "out")
-    assert control_of(deb_named(tmp_path / "out", "libsmall1"))["Depends"] == "libdata1 (= 1.0-1+archsplit1)"
+    assert control_of(deb_named(tmp_path / "out", "libsmall1"))["Depends"] == "libdata1 (= 1.0-1archsplit1)"
 
 
 def holds(version, relation):
@@ -57,7 +57,7 @@ def test_every_relation_between_siblings_says_what_it_said(tmp_path, field):
     splitter.split([library(tmp_path), plain(tmp_path, Source="data", **{field: old})], "out", compression="none")
     new = control_of(deb_named(tmp_path / "out", "libdata-dev"))[field]
     for (before,), (after,) in zip(*map(PkgRelation.parse_relations, (old, new)), strict=True):
-        assert holds("1.0-1+archsplit1", after) == holds("1.0-1", before), before
+        assert holds("1.0-1archsplit1", after) == holds("1.0-1", before), before
         assert holds("1.0-2", after) == holds("1.0-2", before), before
 
 
@@ -79,7 +79,7 @@ def test_a_changes_file_gives_one(tmp_path):
     (tmp_path / "data.changes").write_text(text)
     splitter.split("data.changes", "out")
 
-    path = tmp_path / "out/data_1.0-1+archsplit1_amd64.changes"
+    path = tmp_path / "out/data_1.0-1archsplit1_amd64.changes"
     changes = Changes(path.read_text())
     assert (changes["Source"], changes["Distribution"]) == ("data (1.0-1)", "unstable")
     assert set(changes["Binary"].split()) == names_in(tmp_path / "out")

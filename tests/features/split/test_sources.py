@@ -59,7 +59,7 @@ def test_the_packages_of_a_source_are_found_wherever_they_stand(tmp_path):
     trees = [headers, stored.package(tmp_path / "other"), stored.data_package(tmp_path / "data", Source="data")]
     result = splitter.split(map(make_deb, trees), "out", compression="none", loader=False)
     assert [row["name"] for row in result.to_json()["originals"]] == ["libdata-dev", "libmade1", "libdata1"]
-    assert control_of(deb_named(tmp_path / "out", "libdata-dev"))["Depends"] == "libdata1 (= 1.0-1+archsplit1)"
+    assert control_of(deb_named(tmp_path / "out", "libdata-dev"))["Depends"] == "libdata1 (= 1.0-1archsplit1)"
 
 
 @pytest.mark.parametrize("command", ["split", "inspect", "verify", "join", "extract"])

@@ -1,4 +1,4 @@
-"""What `detect` and `select` tell of GPUs that get no code."""
+"""What `detect` tells of GPUs that get no code."""
 
 import pytest
 
@@ -34,14 +34,14 @@ def machine(tmp_path):
 
 
 def advice(root):
-    return [archsplit(*command, "--root", root).stdout for command in (["detect"], ["select", "-o", "out"])]
+    return archsplit("detect", "--root", root).stdout
 
 
 def test_a_gpu_without_code_is_told_so_and_not_to_select_again(machine):
-    for said in advice(machine("gfx1200", selected="gfx1200", families=())):
-        assert "libdata1 has no code for gfx1200\n" in said
-        assert "archsplit select" not in said
-        assert "archsplit-select" not in said
+    said = advice(machine("gfx1200", selected="gfx1200", families=()))
+    assert "libdata1 has no code for gfx1200\n" in said
+    assert "archsplit select" not in said
+    assert "archsplit-select" not in said
 
 
 def test_a_selector_for_another_gpu_is_to_be_made_again(machine):
@@ -59,17 +59,17 @@ def test_a_selector_for_another_gpu_is_to_be_made_again(machine):
     ],
 )
 def test_an_override_is_global_only_for_one_kind_of_gpu(machine, gpus, override):
-    for said in advice(machine(*gpus)):
-        assert [word for word in said.split() if "HSA_OVERRIDE" in word] == ([override] if override else [])
+    said = advice(machine(*gpus))
+    assert [word for word in said.split() if "HSA_OVERRIDE" in word] == ([override] if override else [])
 
 
 def test_an_integrated_gpu_beside_a_card_gets_no_family_that_lacks_its_code(machine):
     root = machine("gfx1036", "gfx900")
     (library,) = archsplit_json("detect", "--root", root)["libraries"]
     assert (library["needed"], library["remove"]) == (["libdata1-gfx9"], ["libdata1-gfx10"])
-    for said in advice(root):
-        assert "archsplit select gfx900 -o DIR\n" in said
-        assert "export ROCR_VISIBLE_DEVICES=1\n" in said
+    said = advice(root)
+    assert "archsplit select gfx900 -o DIR\n" in said
+    assert "export ROCR_VISIBLE_DEVICES=1\n" in said
 
 
 def test_leaving_the_integrated_gpu_out_is_no_reason_to_select_again(machine):

@@ -12,7 +12,6 @@ from splitter.base.span import Span
 from splitter.config.settings import Grouping
 from splitter.containers.find import read_container
 from splitter.features.split.families import plan_families
-from splitter.features.system.selection import select_named
 from splitter.formats.deb.relations import code_tags, skip_choices, span_tags
 from splitter.gpu.devices import KNOWN_GPUS
 from tests.support import build, formats
@@ -20,6 +19,7 @@ from tests.support.formats import AMD_TARGETS, CUDA_CODES
 from tests.support.loading import fake_sysfs
 from tests.support.machines import layout
 from tests.support.roots import System, base_system
+from tests.support.selection import forbidden_tags, selection_of, skipped_tags
 from tests.support.shell import archsplit, archsplit_json
 
 EVERYTHING = {
@@ -152,14 +152,14 @@ def test_no_selector_keeps_a_chosen_gpu_from_its_family(amd, nvidia, by, chosen)
     families = plan_families(
         {str(n): [read_container(Span.of_bytes(data))] for n, data in enumerate(raw)}, {}, Grouping(by)
     )
-    selection, nothing = select_named(gpu.name for gpu in chosen), select_named([])
+    selection, nothing = selection_of(chosen), selection_of([])
 
     def is_skipped(family, selector):
-        provided = set(selector.skipped_tags())
+        provided = skipped_tags(selector)
         return all(provided & {f"archsplit-skip-{tag}" for tag in choice} for choice in skip_choices(family))
 
     def is_forbidden(family, selector):
-        return bool({*code_tags(family), *span_tags(family)} & set(selector.forbidden_tags()))
+        return bool({*code_tags(family), *span_tags(family)} & forbidden_tags(selector))
 
     for family in families:
         assert not (set(family.gpus) & set(chosen) and is_skipped(family, selection))

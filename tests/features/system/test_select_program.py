@@ -1,17 +1,22 @@
-"""`archsplit-select` and `archsplit select` give the same answers."""
+"""`archsplit-select` finds the GPUs that `detect` does, and reads their names as `--gpu` does."""
 
+import os
 import shlex
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from splitter.features.system.select_program import select_program
-from splitter.features.system.selection import AMD_MAJORS, select_named
+from splitter.features.system.selection import AMD_MAJORS, select_devices
 from splitter.gpu import tables
 from splitter.gpu.devices import KNOWN_GPUS
+from splitter.gpu.lists import parse_list
+from splitter.gpu.machine import find_devices
 from tests.support.machines import LAYOUTS, RTX_4090, layout
 from tests.support.packages import control_of, make_tree
+from tests.support.selection import forbidden_tags, selection_of, skipped_tags
 from tests.support.shell import archsplit, run
 
 
@@ -36,10 +41,26 @@ def selector_in(directory):
 
 
 def assert_same(program, tmp_path, arguments, env, status=0):
+    """The selector is for the GPUs that archsplit itself finds, or makes of those words."""
     run("dash", program, *arguments, "-o", "shell", env=env, status=status)
-    archsplit("select", *arguments, "-o", "python", env=env, status=status)
-    if status == 0:
-        assert selector_in(tmp_path / "shell") == selector_in(tmp_path / "python")
+    if status:
+        return
+    with mock.patch.dict(os.environ, {key: str(value) for key, value in env.items()}):
+        majors = {word for each in arguments for word in each.split() if word in AMD_MAJORS}
+        words = [" ".join(w for w in each.split(" ") if w not in (*majors, "--none")) for each in arguments]
+        expected = selection_of(parse_list(words).gpus) if arguments else select_devices(find_devices())
+    _, fields, selection = selector_in(tmp_path / "shell")
+    assert set(selection.partition("\n")[2].split()) == {*expected.labels, *majors}
+    assert majors or fields["Provides"] == {"archsplit-selection", *skipped_tags(expected)}
+
+
+def test_archsplit_select_runs_it(program, tmp_path):
+    run("dash", program, "gfx10", "H100", "-o", "shell", env=on(tmp_path))
+    said = archsplit("select", "gfx10", "H100", "-o", "a b", env=on(tmp_path)).stdout
+    assert selector_in(tmp_path / "shell") == selector_in(tmp_path / "a b")
+    assert (tmp_path / shlex.split(said.partition("sudo apt install")[2])[0]).is_file()
+    assert "is not empty" in archsplit("select", "gfx900", "-o", "a b", status=2).stderr
+    assert "archsplit: error: 'radeon' is not a GPU\n" in archsplit("select", "radeon", "-o", "c", status=2).stderr
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
@@ -96,7 +117,7 @@ def test_they_read_names_alike(program, tmp_path, typed, status):
     assert_same(program, tmp_path, shlex.split(typed), on(tmp_path), status)
 
 
-NAMES = sorted({*(gpu.name for gpu in KNOWN_GPUS), *AMD_MAJORS, *tables.GENERIC_MEMBERS, *tables.AMD_GROUPS})
+NAMES = sorted({*(gpu.name for gpu in KNOWN_GPUS), *tables.GENERIC_MEMBERS, *tables.AMD_GROUPS})
 
 
 @settings(max_examples=25)
@@ -104,9 +125,9 @@ NAMES = sorted({*(gpu.name for gpu in KNOWN_GPUS), *AMD_MAJORS, *tables.GENERIC_
 def test_they_skip_and_forbid_the_same_families(program, tmp_path_factory, names):
     directory = tmp_path_factory.mktemp("selector")
     run("dash", program, *names, "-o", directory, env=on(directory))
-    fields, selection = selector_in(directory)[1], select_named(names)
-    assert fields["Provides"] == {"archsplit-selection", *selection.skipped_tags()}
-    assert fields["Conflicts"] == {"archsplit-selection", *selection.forbidden_tags()}
+    fields, selection = selector_in(directory)[1], selection_of(parse_list(names).gpus)
+    assert fields["Provides"] == {"archsplit-selection", *skipped_tags(selection)}
+    assert fields["Conflicts"] == {"archsplit-selection", *forbidden_tags(selection)}
 
 
 def test_it_says_how_to_leave_out_an_integrated_gpu(program, tmp_path):

@@ -1,4 +1,4 @@
-"""`verify` has its own rules for what a GPU picks, so it can see that the planner is wrong."""
+"""What a GPU picks is held to a second statement of the rules, and `verify` holds the packs to that."""
 
 from dataclasses import replace
 
@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 import splitter
 from splitter.features.split import division, families
-from splitter.features.verify.picks import is_served, possible_picks
 from splitter.gpu import picks, tables
 from splitter.gpu.devices import KNOWN_GPUS, parse_gpus
 from splitter.gpu.targets import parse_target
 from tests.support import stored
+from tests.support.picks import is_served, possible_picks
 
 pytestmark = pytest.mark.fast
 
@@ -48,7 +48,7 @@ def findings_of_split(fat):
     return splitter.verify(fat, "out").findings
 
 
-def test_a_fault_in_the_planner_s_rules_is_found(fat, monkeypatch):
+def test_a_planner_that_confuses_two_gpus_is_found(fat, monkeypatch):
     """Every code object is still in some pack, so nothing but the rules can tell."""
     first, second = parse_gpus(["gfx900 gfx1030"])
     confused, right = {first: second, second: first}, picks.candidates
@@ -56,7 +56,6 @@ def test_a_fault_in_the_planner_s_rules_is_found(fat, monkeypatch):
     def wrong(targets, gpu):
         return right(targets, confused.get(gpu, gpu))
 
-    monkeypatch.setattr(picks, "candidates", wrong)
     monkeypatch.setattr(families, "candidates", wrong)
     findings = findings_of_split(fat)
     assert {finding.kind for finding in findings} == {"pick"}

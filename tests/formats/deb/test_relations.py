@@ -8,7 +8,7 @@ from tests.support import mirror, stored
 from tests.support.packages import control_of, deb_named, make_tree
 from tests.support.shell import ROOT
 
-V = "5.3.3-4+archsplit1"
+V = "5.3.3-4archsplit1"
 
 
 def test_rocrand_relations(rocrand_debs):
@@ -56,7 +56,7 @@ def split_with(fat, tmp_path, template, old, new):
     text = (ROOT / "debian-templates" / template).read_text()
     assert old in text
     make_tree(tmp_path / "templates", {template: text.replace(old, new).encode()}, name=None)
-    splitter.split(fat, "out", format="tree", loader=False, templates="templates")
+    splitter.split(fat, "out", format="tree", loader=False, templates="templates", version_suffix="")
     verified, checked = splitter.verify(fat, "out"), splitter.check("out")
     assert verified.findings == checked.findings
     return " ".join(finding.message for finding in verified.findings)
@@ -106,4 +106,4 @@ def test_only_relations_on_a_sibling_itself_follow_its_version(tmp_path):
     )
     headers = make_tree(tmp_path / "b", {}, "libmade-dev", Source="made", Depends=relations.format("1.0-1"))
     splitter.split([library, headers], "out", format="tree", loader=False)
-    assert control_of(tmp_path / "out/libmade-dev")["Depends"] == relations.format("1.0-1+archsplit1")
+    assert control_of(tmp_path / "out/libmade-dev")["Depends"] == relations.format("1.0-1archsplit1")

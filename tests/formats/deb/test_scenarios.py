@@ -52,7 +52,6 @@ def debs(shared):
         split("4-amd64", unsplit(into, "4", targets="gfx1030 gfx1100"), "--version-suffix", "")
         shutil.copy(make_deb(make_tree(into / "retired", {}, f"{N}-gfx9", "4", Multi_Arch="same")), into / "4-amd64")
         split("repack-amd64", into / f"1-amd64/{N}_1_amd64.deb")
-        split("repack-without-data-amd64", unsplit(into / "plain", "1", data=False))
         for name, deb in {
             "5": unsplit(into, "5"),
             "app": make_deb(make_tree(into / "application", {}, "app", Depends=N)),
@@ -118,7 +117,7 @@ def test_a_pack_can_be_installed_alone(system):
 
 
 @pytest.mark.parametrize("command", ["upgrade", "full-upgrade"])
-@pytest.mark.parametrize(("offered", "version"), [("2", "2"), ("repack", "1+archsplit1")])
+@pytest.mark.parametrize(("offered", "version"), [("2", "2"), ("repack", "1archsplit1")])
 def test_from_unsplit_and_back(system, command, offered, version):
     system.offer("1")
     system.apt("install", "app")
@@ -203,8 +202,8 @@ def test_by_hand_with_dpkg(system):
     system.expect({"gfx10"}, "3")
 
 
-def test_a_repack_without_data_files_lets_the_next_upload_in(system):
-    system.offer("repack-without-data")
+def test_a_repack_lets_the_next_upload_in(system):
+    system.offer("repack")
     system.apt("install", f"{N}-gfx10")
     system.offer("5")
     system.apt("upgrade")
@@ -213,12 +212,12 @@ def test_a_repack_without_data_files_lets_the_next_upload_in(system):
     assert system.hip_picks("libsample.so.1", "gfx1030").picks == hip_picks("5.2", library("5"), "gfx1030").picks
 
 
-def test_a_repack_with_data_files_keeps_it_back_and_detect_says_so(system):
-    system.offer("repack")
+def test_a_family_that_keeps_an_unsplit_version_back_is_named_by_detect(system):
+    system.offer("2")
     system.apt("install", f"{N}-gfx10")
     system.offer("5")
     system.apt("upgrade")
-    system.expect({"gfx10"}, "1+archsplit1")
+    system.expect({"gfx10"}, "2")
     assert [row["kept_back"] for row in archsplit_json("detect", "--root", system.root)["libraries"]] == ["5"]
     system.apt("install", N)
     system.expect(set(), "5")

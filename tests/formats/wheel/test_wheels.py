@@ -175,7 +175,7 @@ def test_a_bad_wheel_is_refused(cause):
 def test_a_cut_wheel_and_one_that_understates_a_size_are_refused(wheel):
     whole = wheel.read_bytes()
     wheel.write_bytes(whole[:-100])
-    assert_refused(wheel, "truncated or damaged wheel")
+    assert_refused(wheel, "truncated or damaged archive")
     write_zip(wheel, with_record(lambda text: text.replace(b",%d\n" % len(TEXT), b",\n")))
     wheel.write_bytes(wheel.read_bytes().replace(struct.pack("<I", len(TEXT)), struct.pack("<I", 10)))
     assert_refused(wheel, "holds more than its header says")

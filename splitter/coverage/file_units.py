@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from splitter.base.scratch import Scratch
 from splitter.containers.model import Format, Kind
+from splitter.coverage.unit import Kernels, Unit
 from splitter.elf.descriptor import FORMATS
 from splitter.elf.host import RELOCATABLE_SECTION, Host
 from splitter.elf.reader import WORD
 from splitter.elf.registrations import read_registrations
-from splitter.features.check.unit import Kernels, Unit
 from splitter.gpu.targets import Vendor
 from splitter.scan.inventory import Inventory
 from splitter.store.library import SplitLibrary

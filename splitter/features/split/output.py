@@ -14,10 +14,10 @@ from splitter.base.output import check_output, check_writable
 from splitter.base.session import Session
 from splitter.elf.machines import Machine
 from splitter.features.split.outcome import FIRST_ROLES, Original, Outcome, OutputPackage
-from splitter.features.split.plan import PackagePlan, PlannedPackage, SplitPlan
+from splitter.features.split.plan import OriginalPlan, SplitPlan
 from splitter.features.split.write import fill_source
-from splitter.formats.protocol import PackageFormat, Parcel, Renewal
-from splitter.formats.registry import format_of
+from splitter.formats.protocol import PackagePlan, Packaging, Publisher, VersionChange
+from splitter.formats.registry import packaging_of
 from splitter.gpu.families import Family
 from splitter.loader.build import build_loader, require_loader
 from splitter.package import Identity
@@ -34,37 +34,37 @@ class Destination:
 
 
 @contextmanager
-def delivering(destination: Destination, inputs: Sequence[Path], session: Session) -> Iterator["Delivery"]:
+def open_output(destination: Destination, inputs: Sequence[Path], session: Session) -> Iterator["OutputWriter"]:
     """The output appears when the block has succeeded."""
     directory = destination.directory
     if directory and not destination.dry_run:
         with session.staging(directory, inputs) as stage:
-            yield Delivery(destination, stage, session)
+            yield OutputWriter(destination, stage, session)
         return
     if directory:
         check_output(directory, inputs)
         check_writable(directory)
     with session.scratch_space():
-        yield Delivery(destination, None, session)
+        yield OutputWriter(destination, None, session)
 
 
 @dataclass(frozen=True)
-class _Delivered:
+class _Written:
     original: Original | None
-    format: PackageFormat
+    format: Packaging
     identity: Identity
     row: OutputPackage
 
 
-class Delivery:
-    """Without a stage it is a dry run, which takes every step but those that write packages."""
+class OutputWriter:
+    """Writes the packages of one run. Without a stage it is a dry run, which takes every other step."""
 
     def __init__(self, destination: Destination, stage: Path | None, session: Session) -> None:
         self._destination, self._stage, self._session = destination, stage, session
         self._taken: set[tuple[str, ...]] = set()
-        self._loaders: dict[tuple[PackageFormat, Machine], None] = {}
+        self._loaders: dict[tuple[Packaging, Machine], None] = {}
         self._built: dict[Machine, bytes] = {}
-        self._delivered: list[_Delivered] = []
+        self._written: list[_Written] = []
 
     def carry_out(self, plan: SplitPlan) -> None:
         """Writes the packages of one source. Raises if one has the name of an earlier one."""
@@ -95,7 +95,7 @@ class Delivery:
             self._built[machine] = build_loader(machine, self._session.scratch)
         return self._built[machine]
 
-    def add(self, format: PackageFormat, outputs: Sequence[PlannedPackage]) -> None:
+    def add(self, format: Packaging, outputs: Sequence[PackagePlan]) -> None:
         """Complete packages that come from no plan."""
         self._claim_names(format, outputs)
         self._put(format, outputs, [None] * len(outputs))
@@ -103,41 +103,32 @@ class Delivery:
     def add_loaders(self) -> None:
         """One for each machine that the plans have libraries for. A dry run builds them, but does not list them."""
         for format, machine in self._loaders:
-            outputs = [PlannedPackage(Role.LOADER, format.loader_package(machine, self._loader_for(machine)))]
+            outputs = [PackagePlan(Role.LOADER, format.loader_package(machine, self._loader_for(machine)))]
             self._claim_names(format, outputs)
             if self._stage:
                 self._put(format, outputs, [None])
 
     def warn_of_siblings(self, inputs: Sequence[Path]) -> None:
-        """Of packages that were not among the inputs, and that the new versions leave behind."""
-        renewals: dict[PackageFormat, list[Renewal]] = defaultdict(list)
-        for each in self._delivered:
+        """Warns of packages that were not among the inputs, and that the new versions leave behind."""
+        changes: dict[Packaging, list[VersionChange]] = defaultdict(list)
+        for each in self._written:
             if each.original and each.row.role in FIRST_ROLES and each.original.version != each.identity.version:
-                renewals[each.format].append(Renewal(Path(each.original.origin), each.original.version, each.identity))
-        for format, own in renewals.items():
-            self._session.warnings += format.left_behind(own, inputs, self._session)
+                changes[each.format].append(
+                    VersionChange(Path(each.original.origin), each.original.version, each.identity)
+                )
+        for format, own in changes.items():
+            if isinstance(format, Publisher):
+                self._session.warnings += format.left_behind(own, inputs, self._session)
 
-    def add_indexes(self, inputs: Sequence[Path]) -> None:
-        """For each input that is an index of packages, a new one of what they became."""
-        if not self._stage:
-            return
-        for format in dict.fromkeys(each.format for each in self._delivered):
-            written = defaultdict(list)
-            for each in self._delivered:
-                if each.format is format and each.original and each.row.path:
-                    written[Path(each.original.origin)].append(each.row.path)
-            for path in inputs:
-                format.write_index(path, written, self._stage, self._session)
-
-    def finish(self, inputs: Sequence[Path]) -> Outcome:
-        """Gives the files their last names, which depend on what else was written, and reports in the inputs' order."""
-        places = self._add_places()
+    def finish(self, inputs: Sequence[Path], given: Sequence[Path] = ()) -> Outcome:
+        """Publishes the files under their last names, and reports in the inputs' order. `given` may have indexes."""
+        places = self._publish(given)
         positions = {str(path): position for position, path in enumerate(inputs)}
-        self._delivered.sort(key=lambda each: positions[each.original.origin] if each.original else len(inputs))
-        names = Counter((each.format.name, each.identity.name) for each in self._delivered)
+        self._written.sort(key=lambda each: positions[each.original.origin] if each.original else len(inputs))
+        names = Counter((each.format.name, each.identity.name) for each in self._written)
         packages = tuple(
             (each.original, self._settled(each, names[each.format.name, each.identity.name] > 1))
-            for each in self._delivered
+            for each in self._written
         )
         originals = [original for original, row in packages if original and row.role in FIRST_ROLES]
         warnings = (
@@ -147,20 +138,22 @@ class Delivery:
         )
         return Outcome(packages, warnings, self._destination.dry_run, places)
 
-    def _add_places(self) -> tuple[Path, ...]:
-        """For all that came from an original. A family that is added later is installed by its name."""
-        by_format = defaultdict(list)
-        for each in self._delivered:
-            if each.original:
-                by_format[each.format].append(each.row)
+    def _publish(self, given: Sequence[Path]) -> tuple[Path, ...]:
+        """Returns the places. A family that is added later has no original, and is installed by its name."""
         places = []
-        for format, rows in by_format.items():
-            places += format.places(gpu for row in rows for gpu in row.gpus)
-            if self._stage:
-                format.write_places([row.path for row in rows if row.path], self._stage, self._session)
+        for format in dict.fromkeys(each.format for each in self._written):
+            if not isinstance(format, Publisher):
+                continue
+            rows = [(Path(d.original.origin), d.row) for d in self._written if format is d.format and d.original]
+            places += format.places(gpu for _, row in rows for gpu in row.gpus)
+            outputs: dict[Path, list[Path]] = defaultdict(list)
+            for origin, row in rows:
+                outputs[origin] += filter(None, [row.path])
+            if self._stage and outputs:
+                format.publish(outputs, given, self._stage, self._session)
         return tuple((self._destination.directory or Path()) / place for place in places)
 
-    def _claim_names(self, format: PackageFormat, outputs: Sequence[PlannedPackage]) -> None:
+    def _claim_names(self, format: Packaging, outputs: Sequence[PackagePlan]) -> None:
         for output in outputs:
             identity = _identity(output)
             file_name = format.file_name(identity, True)
@@ -175,19 +168,14 @@ class Delivery:
             if len(os.fsencode(file_name)) > _LONGEST_FILE_NAME:
                 raise ArchsplitError(f"{file_name} is too long for a file's name")
 
-    def _put(
-        self, format: PackageFormat, outputs: Sequence[PlannedPackage], originals: Sequence[Original | None]
-    ) -> None:
+    def _put(self, format: Packaging, outputs: Sequence[PackagePlan], originals: Sequence[Original | None]) -> None:
         rows = self._write(format, outputs, self._stage) if self._stage else list(map(_foreseen, outputs))
         for original, output, row in zip(originals, outputs, rows, strict=True):
-            self._delivered.append(_Delivered(original, format, _identity(output), row))
+            self._written.append(_Written(original, format, _identity(output), row))
 
-    def _write(self, format: PackageFormat, outputs: Sequence[PlannedPackage], stage: Path) -> list[OutputPackage]:
+    def _write(self, format: Packaging, outputs: Sequence[PackagePlan], stage: Path) -> list[OutputPackage]:
         paths = [stage / format.file_name(_identity(output), True) for output in outputs]
-        parcels = [
-            Parcel(output.package, path, output.compression) for output, path in zip(outputs, paths, strict=True)
-        ]
-        format.write(parcels, self._session)
+        format.write({path: output.package for output, path in zip(outputs, paths, strict=True)}, self._session)
         return [
             replace(
                 _foreseen(output),
@@ -197,23 +185,23 @@ class Delivery:
             for output, path in zip(outputs, paths, strict=True)
         ]
 
-    def _settled(self, delivered: _Delivered, ambiguous: bool) -> OutputPackage:
-        staged, directory = delivered.row.path, self._destination.directory
+    def _settled(self, written: _Written, ambiguous: bool) -> OutputPackage:
+        staged, directory = written.row.path, self._destination.directory
         if not staged or not directory:
-            return delivered.row
-        name = delivered.format.file_name(delivered.identity, ambiguous)
-        size, limit = staged.stat().st_size if staged.is_file() else None, delivered.format.size_limit
+            return written.row
+        name = written.format.file_name(written.identity, ambiguous)
+        size, limit = staged.stat().st_size if staged.is_file() else None, written.format.size_limit
         staged.rename(staged.with_name(name))
         over = limit.name if limit and size and size > limit.most else None
-        return replace(delivered.row, path=directory / name, download_size=size, over_limit=over)
+        return replace(written.row, path=directory / name, download_size=size, over_limit=over)
 
 
-def _identity(output: PlannedPackage) -> Identity:
+def _identity(output: PackagePlan) -> Identity:
     assert output.package.identity
     return output.package.identity
 
 
-def _foreseen(output: PlannedPackage) -> OutputPackage:
+def _foreseen(output: PackagePlan) -> OutputPackage:
     identity, family = _identity(output), output.family or Family("")
     return OutputPackage(
         name=identity.name,
@@ -230,7 +218,7 @@ def _foreseen(output: PlannedPackage) -> OutputPackage:
     )
 
 
-def _original(plan: PackagePlan) -> Original:
+def _original(plan: OriginalPlan) -> Original:
     division, package = plan.division, plan.division.package
     return Original(
         name=package.name,
@@ -241,7 +229,7 @@ def _original(plan: PackagePlan) -> Original:
         merged=division.merged,
         split_files=tuple(library.path for library in division.libraries),
         leftovers=division.leftovers,
-        is_copied=format_of(package).passes_on and bool(package.archive) and not division.families,
+        is_copied=packaging_of(package).passes_on and bool(package.archive) and not division.families,
         warnings=division.warnings,
-        package_warnings=plan.warnings,
+        package_warnings=tuple(warning for output in plan.outputs for warning in output.warnings),
     )

@@ -15,7 +15,7 @@ Kernels = frozenset[str]
 
 @dataclass(eq=False)
 class Unit:
-    """In split output its code lies in several packs. Its kernels can be read while the files are there."""
+    """One container, whose code may lie in several packs. Its kernels can be read while the files are there."""
 
     number: int
     parts: list[Container]
@@ -78,7 +78,7 @@ class Unit:
         return frozenset().union(*filter(None, map(self.kernels, targets)))
 
     def kernels(self, target: Target) -> Kernels | None:
-        """None if its code does not show them."""
+        """The kernels of one target. None if its code does not show them."""
         if target not in self._kernels:
             # A compressed bundle takes as long to unpack for one target as for all.
             self._read(self.targets if self.compressed else frozenset([target]))

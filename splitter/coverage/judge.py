@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from splitter.base.choices import Profile, Verdict
 from splitter.base.text import plural
 from splitter.config.settings import KnownGap, Settings
-from splitter.features.check.baseline_file import RecordedGaps
-from splitter.features.check.coverage import Cell, Gap, Remedy, Shortfall, WayOut
-from splitter.features.check.known_gaps import KnownGaps, kernel_patterns
-from splitter.features.check.subjects import CodeFile
-from splitter.features.check.unit import Kernels, Unit
+from splitter.coverage.cells import Cell, Gap, Remedy, Shortfall, Suggestion
+from splitter.coverage.known_gaps import KnownGaps, RecordedGaps, kernel_patterns
+from splitter.coverage.subjects import CodeFile
+from splitter.coverage.unit import Kernels, Unit
 from splitter.gpu.devices import Gpu
 from splitter.gpu.targets import Target, target_ids
 from splitter.gpu.verdicts import build_flag, judge, loadable, workarounds
@@ -38,7 +37,7 @@ class _Outcome:
 
 
 class Judge:
-    """With `recorded`, the gaps of a baseline are excused too."""
+    """Gives each file its verdict on each GPU. With `recorded`, the gaps of a baseline are excused too."""
 
     def __init__(self, settings: Settings, recorded: RecordedGaps | None = None) -> None:
         self.profile = settings.profile or Profile.STOCK
@@ -114,7 +113,9 @@ class Judge:
             gaps[position] = Gap(unit.number, verdict, unit.targets, kernels, excuses)
         return (gaps[position] for position in range(len(failing)))
 
-    def _ways_out(self, units: list[Unit], gpu: Gpu, verdict: Verdict, failing: Sequence[_Outcome]) -> Iterator[WayOut]:
+    def _ways_out(
+        self, units: list[Unit], gpu: Gpu, verdict: Verdict, failing: Sequence[_Outcome]
+    ) -> Iterator[Suggestion]:
         def would_do(targets: frozenset[Target], unit: Unit) -> bool:
             return judge(targets, gpu, self.profile).badness < self._by_targets(unit, gpu).badness
 
@@ -123,22 +124,22 @@ class Judge:
             # A code object may be in several families. The GPU's own helps with the most containers.
             names = [name for names in helpful for name in names]
             own = [name for name in names if name.endswith(gpu.tag)]
-            yield WayOut(Remedy.INSTALL, max(own or names, key=names.count))
+            yield Suggestion(Remedy.INSTALL, max(own or names, key=names.count))
         causes = {outcome.cause for outcome, names in zip(failing, helpful, strict=True) if not names}
         if causes & {None, Shortfall.UNREAD_ENTRY} or not failing:
-            yield WayOut(Remedy.BUILD_CODE, build_flag(gpu))
+            yield Suggestion(Remedy.BUILD_CODE, build_flag(gpu))
         if Shortfall.UNLINKED in causes:
-            yield WayOut(Remedy.LINK, build_flag(gpu))
+            yield Suggestion(Remedy.LINK, build_flag(gpu))
         if causes & {Shortfall.SOME_KERNELS, Shortfall.SOME_KERNELS_PERHAPS}:
-            yield WayOut(Remedy.BUILD_KERNELS, gpu.name)
+            yield Suggestion(Remedy.BUILD_KERNELS, gpu.name)
         if units:
             yield from poses(gpu, lambda other: all(self._outcome(u, other).verdict in self._allowed for u in units))
         if verdict in DOUBTS:
-            yield WayOut(Remedy.ALLOW, verdict.value)
+            yield Suggestion(Remedy.ALLOW, verdict.value)
 
 
-def poses(gpu: Gpu, works: Callable[[Gpu], bool]) -> list[WayOut]:
-    return [WayOut(Remedy.POSE_AS_ANOTHER, setting) for other, setting in workarounds(gpu) if works(other)]
+def poses(gpu: Gpu, works: Callable[[Gpu], bool]) -> list[Suggestion]:
+    return [Suggestion(Remedy.POSE_AS_ANOTHER, setting) for other, setting in workarounds(gpu) if works(other)]
 
 
 def _patterns(cell: Cell, outcomes: Sequence[_Outcome]) -> tuple[str, ...]:

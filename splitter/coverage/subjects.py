@@ -12,7 +12,7 @@ from splitter.base.scratch import Scratch
 from splitter.base.span import Span
 from splitter.config.data_rules import directory_of_series
 from splitter.config.settings import Config, Settings
-from splitter.features.check.data_entries import (
+from splitter.coverage.data_entries import (
     DataEntry,
     DataNeed,
     data_entry,
@@ -20,9 +20,11 @@ from splitter.features.check.data_entries import (
     is_judged_as_data,
     without_strangers,
 )
-from splitter.features.check.file_units import SplitView, units_of
-from splitter.features.check.unit import Unit
+from splitter.coverage.file_units import SplitView, units_of
+from splitter.coverage.unit import Unit
 from splitter.gpu.devices import parse_gpus
+from splitter.gpu.lists import GpuList
+from splitter.gpu.picks import ptx_for
 from splitter.gpu.targets import Target, Vendor, target_ids
 from splitter.package import Package
 from splitter.scan.classify import ClassifiedFile, classify, require_readable
@@ -210,3 +212,11 @@ class _Reader:
             subject.files.append(code)
         if unplaced := [target for unit in code.units if not unit.vendors for target in unit.all_targets]:
             subject.unread.append(Unread(path, f"no GPU is known to run its {' '.join(target_ids(set(unplaced)))}"))
+
+
+def absent_ptx(subject: Subject, listed: GpuList) -> Iterator[str]:
+    """A warning for each file that lacks PTX which the list asks for."""
+    for gpu in listed.with_ptx:
+        for file in subject.files:
+            if gpu.vendor in file.vendors and not ptx_for(file.targets, gpu):
+                yield f"{file.path} has no PTX for {gpu.name}, which the list asks for"

@@ -1,7 +1,6 @@
 """What a GPU might pick from a container: docs/families.md, stated a second time.
 
-The planner has its own statement in gpu/picks.py. If `verify` asked that one, a fault in it would plan the packs
-wrongly and then approve them. The two share only the tables, and a test holds them to the same answers.
+It is the judge of gpu/picks.py, with which it shares only the tables.
 """
 
 from collections import defaultdict

@@ -7,10 +7,10 @@ from functools import cached_property
 
 from splitter.base.choices import Profile, Verdict
 from splitter.config.data_rules import DataRule, compile_data_glob, series_of
-from splitter.features.check.coverage import Cell, Remedy, Shortfall, WayOut
-from splitter.features.check.data_entries import DataEntry, DataNeed
-from splitter.features.check.judge import BY_BASELINE, DOUBTS, Judge, poses
-from splitter.features.check.subjects import Subject
+from splitter.coverage.cells import Cell, Remedy, Shortfall, Suggestion
+from splitter.coverage.data_entries import DataEntry, DataNeed
+from splitter.coverage.judge import BY_BASELINE, DOUBTS, Judge, poses
+from splitter.coverage.subjects import Subject
 from splitter.gpu import tables
 from splitter.gpu.devices import AmdGpu, Gpu
 from splitter.gpu.targets import Target, Vendor, target_ids
@@ -31,7 +31,7 @@ class DataSet:
         return {gpu.vendor for entry in self.entries for gpu in entry.data.gpus} or {Vendor.AMD}
 
     def owned_by(self, gpu: Gpu) -> list[DataEntry]:
-        """With those that it borrows."""
+        """The GPU's files, with those that it borrows."""
         return self._by_tag.get(gpu.tag, [])
 
     @cached_property
@@ -82,17 +82,17 @@ def data_gap_name(cell: Cell) -> str:
 def _bare_cell(data: DataSet, gpu: Gpu, profile: Profile) -> Cell:
     """Before any allowance is made."""
 
-    def missing(shortfall: Shortfall, way_out: WayOut | None = None, **details: object) -> Cell:
-        way_out = way_out or WayOut(Remedy.BUILD_DATA, gpu.tag)
+    def missing(shortfall: Shortfall, way_out: Suggestion | None = None, **details: object) -> Cell:
+        way_out = way_out or Suggestion(Remedy.BUILD_DATA, gpu.tag)
         return Cell(gpu, Verdict.DATA_MISSING, False, shortfall, details, (way_out,))
 
     if not data.entries:
-        return missing(Shortfall.NO_DATA_DIRECTORY, WayOut(Remedy.SHIP_DATA, data.path), library=data.needed_by)
+        return missing(Shortfall.NO_DATA_DIRECTORY, Suggestion(Remedy.SHIP_DATA, data.path), library=data.needed_by)
     own, verdict = _own_data(data, gpu, profile)
     if not own:
         return missing(Shortfall.NO_DATA_FILE, rule=data.rule.name, gpu=gpu.tag)
     for entry in (entry for entry in own if entry.absent):
-        return missing(Shortfall.DATA_FILE_ABSENT, WayOut(Remedy.INSTALL, str(entry.absent)), name=_name(entry))
+        return missing(Shortfall.DATA_FILE_ABSENT, Suggestion(Remedy.INSTALL, str(entry.absent)), name=_name(entry))
     if unusable := {_name(entry): why for entry in own if (why := entry.why_unusable())}:
         return missing(Shortfall.DATA_UNUSABLE, name=" and ".join(sorted(unusable)[:3]), why=unusable[min(unusable)])
     for pattern in data.rule.essential:
@@ -110,7 +110,7 @@ def _bare_cell(data: DataSet, gpu: Gpu, profile: Profile) -> Cell:
     if data.rule.code_only:
         verdict = max([verdict, *by_content.values()], key=lambda each: each.badness)
     if verdict in DOUBTS:
-        return Cell(gpu, verdict, False, DOUBTS[verdict], ways_out=(WayOut(Remedy.ALLOW, verdict.value),))
+        return Cell(gpu, verdict, False, DOUBTS[verdict], ways_out=(Suggestion(Remedy.ALLOW, verdict.value),))
     return Cell(gpu, verdict, True)
 
 
@@ -127,6 +127,6 @@ def _own_data(data: DataSet, gpu: Gpu, profile: Profile) -> tuple[list[DataEntry
 
 
 def unevenness(data: DataSet, gpu: Gpu) -> tuple[int, int]:
-    """Of the loose code files that other GPUs have: for how many this one has no stand-in, and how many there are."""
+    """For how many of the other GPUs' loose code files this one has no stand-in, and how many there are."""
     everyone = set(data.series.values())
     return len(everyone - {data.series[entry.path] for entry in data.owned_by(gpu)}), len(everyone)

@@ -21,7 +21,7 @@ _VERSIONED = re.compile(r"(.+?)((?:-[0-9a-f]{8}|-[0-9][0-9.]*|\.cpython-[\w-]+)*
 
 @lru_cache(_REMEMBERED)
 def without_hashes(kernel: str) -> str:
-    """With `*` for each, so that it is a pattern too."""
+    """The name with `*` for each hash, so that it is a pattern too."""
     return _BUILD_HASH.sub("*", kernel) if any(sign in kernel for sign in _SIGNS_OF_HASH) else kernel
 
 

@@ -2,13 +2,16 @@
 
 import fnmatch
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from splitter.base.choices import Verdict
 from splitter.base.globs import compile_glob
 from splitter.config.settings import KnownGap
-from splitter.features.check.names import function_prefix, without_hashes
-from splitter.features.check.unit import Kernels, Unit
+from splitter.coverage.names import file_key, function_prefix, without_hashes
+from splitter.coverage.unit import Kernels, Unit
 from splitter.gpu.devices import Gpu
 
 _MOST_EXACT = 5
@@ -72,3 +75,32 @@ def kernel_patterns(missing: Kernels, present: Iterable[str]) -> tuple[str, ...]
         prefix = function_prefix(name)
         patterns.add(f"{prefix}*" if prefix and prefix not in taken else without_hashes(name))
     return tuple(sorted(patterns))
+
+
+# A file's key, a GPU and a verdict.
+Place = tuple[str, Gpu, Verdict]
+
+
+@dataclass
+class RecordedGaps:
+    """The gaps that a baseline has, which `--only-regressions` excuses."""
+
+    kernels: dict[Place, set[str]] = field(default_factory=lambda: defaultdict(set))
+    # How many have the gap. One that shows no kernel, as after pruning, can only be counted.
+    containers: dict[Place, int] = field(default_factory=dict)
+    # The keys of the files that were not read.
+    unread: set[str] = field(default_factory=set)
+    # Version 1 has only each GPU's worst verdict, on any file.
+    worst: Mapping[Gpu, Verdict] | None = None
+
+    def covers(self, path: str, gpu: Gpu, verdict: Verdict, kernels: Iterable[str], count: int) -> bool:
+        """Whether those kernels, or else that many containers, did at least as badly then."""
+        if self.worst is not None:
+            return verdict.badness <= self.worst.get(gpu, Verdict.NATIVE).badness
+        # A container's gap is called partial or not-covered by how the other containers do.
+        least = min(verdict.badness, Verdict.PARTIAL.badness)
+        places = [(file_key(path), gpu, each) for each in Verdict if each.badness >= least]
+        if names := set(map(without_hashes, kernels)):
+            recorded = [self.kernels[place] for place in places if place in self.kernels]
+            return all(any(name in each for each in recorded) for name in names)
+        return count <= sum(self.containers.get(place, 0) for place in places)

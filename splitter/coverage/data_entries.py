@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from splitter.base.scratch import Scratch
 from splitter.config.data_rules import gpu_in, series_of
+from splitter.coverage.unit import Unit
 from splitter.elf.host import data_spans
 from splitter.elf.reader import Elf
-from splitter.features.check.unit import Unit
 from splitter.scan.classify import ClassifiedFile, FileKind
 from splitter.scan.evidence import DataFile, Ground, is_named_like_code
 from splitter.scan.inventory import Inventory
@@ -41,7 +41,7 @@ class DataEntry:
     holder: str | None = None
 
     def why_unusable(self) -> str | None:
-        """It reads the code."""
+        """Why no program could use the file, for which its code is read. None if one could."""
         if self.unit and not self.flaw:
             if not self.unit.targets:
                 return "it holds no code"
@@ -86,7 +86,7 @@ def is_judged_as_data(file: ClassifiedFile) -> bool:
 
 
 def without_strangers(entries: list[DataEntry]) -> list[DataEntry]:
-    """Less the files that only share an extension with GPU code: those for which no real code file stands in."""
+    """The entries, less the files that only share an extension with GPU code and stand beside no real code file."""
     real = {series_of(entry.path) for entry in entries if entry.inventory}
     return [e for e in entries if e.data.ground is not Ground.NONE or e.flaw != _NO_CODE or series_of(e.path) in real]
 
@@ -105,7 +105,7 @@ class DataNeed:
         return posixpath.join(posixpath.dirname(self.library), self.directory, "")
 
     def is_met_by(self, entries: Iterable[DataEntry]) -> bool:
-        """By any file of its rule that is not in another library's directory."""
+        """Whether there is a file of its rule that is not in another library's directory."""
         others = {directory for _, directory, _ in _DATA_USERS.values()} - {self.directory}
         paths = (entry.path.split("/") for entry in entries if entry.data.rule.name == self.rule)
         return any(self.directory in names or others.isdisjoint(names) for names in paths)

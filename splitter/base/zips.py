@@ -1,0 +1,52 @@
+"""Reading a zip file, with the same bounded decompressors as everything else."""
+
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator
+
+from splitter.base import limits
+from splitter.base.span import Span, SpanFile
+from splitter.base.stream import Stream, decompress
+
+MAGIC = b"PK\x03\x04"
+DAMAGE = (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, OSError)
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_CODECS = {zipfile.ZIP_DEFLATED: "deflate", zipfile.ZIP_BZIP2: "bzip2"}
+_ENCRYPTED = 1
+
+
+def entries(archive: Span) -> list[zipfile.ZipInfo]:
+    """A zip file's directory. An archive that would be too much is refused before anything is unpacked."""
+    try:
+        with zipfile.ZipFile(SpanFile(archive)) as opened:
+            found = opened.infolist()
+    except DAMAGE as error:
+        raise archive.error(f"truncated or damaged archive: {error}") from error
+    limits.MEMBERS.check(len(found), archive.name)
+    limits.PACKAGE_SIZE.check(sum(entry.file_size for entry in found), archive.name)
+    return found
+
+
+def packed_bytes(archive: Span, entry: zipfile.ZipInfo) -> Span:
+    """A member as it is stored, which zipfile does not give."""
+    archive = archive.named(f"{archive.name}: {entry.filename}")
+    if entry.flag_bits & _ENCRYPTED:
+        raise archive.unread("it is encrypted")
+    if entry.compress_type not in (zipfile.ZIP_STORED, *_CODECS):
+        raise archive.unread(f"it is compressed with method {entry.compress_type}, which archsplit does not read")
+    magic, name_size, extra_size = archive.unpack(_LOCAL_HEADER, entry.header_offset, "its header")
+    if magic != MAGIC:
+        raise archive.error("damaged archive: its header is not where the directory says")
+    return archive.part(entry.header_offset + _LOCAL_HEADER.size + name_size + extra_size, entry.compress_size)
+
+
+def plain_chunks(packed: Span, entry: zipfile.ZipInfo) -> Iterator[bytes]:
+    """A member's bytes, and no more than the directory promised. Raises at the end if they are not the right ones."""
+    codec, crc = _CODECS.get(entry.compress_type), 0
+    chunks = decompress(packed, codec) if codec else packed.windows()
+    for chunk in Stream(chunks, packed.name).whole(entry.file_size, "the file"):
+        crc = zlib.crc32(chunk, crc)
+        yield chunk
+    if crc != entry.CRC:
+        raise packed.error("damaged archive: the file does not match its CRC")
