@@ -55,6 +55,12 @@ def test_ptx_stays_where_the_list_asks_for_it():
     assert splitter.inspect(tree).targets == ("sm_90", "compute_90")
 
 
+def test_lto_ir_stays_beside_a_cubin():
+    entries = [(2, 80, 0x11, cubin(80)), (2, 90, 0x11, cubin(90)), (8, 90, 0x11, bytes(8))]
+    splitter.prune(tree := tree_of({"k": formats.make_fatbin(entries)}), gpus="90", in_place=True)
+    assert set(splitter.inspect(tree).targets) == {"sm_90", "lto_90"}
+
+
 def test_the_same_gpus_may_be_named_again_though_they_could_run_what_went():
     library = formats.make_fatbin([(2, each, 0x11, cubin(each)) for each in (80, 90)])
     tree = tree_of({"k": library, "libk.so": stored.library()})

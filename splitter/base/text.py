@@ -31,7 +31,7 @@ def read_text(span: "Span", most: int = limits.METADATA_SIZE.most, keep_bytes: b
     """A small UTF-8 file, with plain line ends. With `keep_bytes`, what is not UTF-8 survives until `as_bytes`."""
     limits.Limit(most, "bytes of text").check(span.size, span.name)
     try:
-        return span.read().decode("utf-8-sig", "surrogateescape" if keep_bytes else "strict").replace("\r\n", "\n")
+        return re.sub("\r\n?", "\n", span.read().decode("utf-8-sig", "surrogateescape" if keep_bytes else "strict"))
     except UnicodeDecodeError as error:
         raise span.error(f"byte {error.start:,} is not UTF-8", "save the file as UTF-8") from error
 
