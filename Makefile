@@ -11,8 +11,10 @@ demo: .venv/.base
 test: lint
 	$(PYTEST)
 
-# What needs no download and no compiler, in under a minute.
+# The code that decides, in under a minute and with no download or compiler. Many tests start archsplit anew, so its
+# bytecode is written first, whatever the environment says.
 test-fast: .venv/.fast
+	@$(BIN)/python -m compileall -q splitter
 	$(PYTEST) -m fast
 
 # The multi-gigabyte packages, those from sid, and the longest tests. Needs about 25 GB of disk.

@@ -72,7 +72,6 @@ def test_the_examples_on_the_page(tmp_path):
     assert (failed, attempted > 15) == (0, True)
 
 
-@pytest.mark.fast
 def test_results_are_what_the_commands_print_and_outlive_the_files(fat, tmp_path, capfd):
     deb = make_deb(fat)
     results = {

@@ -40,13 +40,10 @@ def test_code_for_a_target_that_no_table_knows_stays():
 
 
 def test_a_directory_stays_that_holds_something_which_was_passed_over():
-    tree = tree_of(
-        {"k-1.dist-info/RECORD": b"old/k,,\nold/,,\n", "old/k": cubin(80), "old/.git/HEAD": b"", "k": cubin(90)}
-    )
-    splitter.prune(tree, "copy", gpus="90")
-    assert files_of(Path("copy/old")) == {".git/HEAD"}
-    assert splitter.prune(tree, gpus="90", in_place=True).to_json()["removed_files"] == ["old/k"]
-    assert (tree / "old/.git/HEAD").exists()
+    listing = "var/lib/dpkg/info/k.list"
+    tree = tree_of({listing: b"/old\n/old/k\n", "old/k": cubin(80), "old/.git/HEAD": b"", "k": cubin(90)})
+    splitter.prune(tree, gpus="90", in_place=True)
+    assert (files_of(tree / "old"), (tree / listing).read_text()) == ({".git/HEAD"}, "/old\n")
 
 
 def test_ptx_stays_where_the_list_asks_for_it():

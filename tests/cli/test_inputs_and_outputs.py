@@ -13,7 +13,6 @@ from tests.support import stored
 from tests.support.packages import make_deb, snapshot
 from tests.support.shell import ARCHSPLIT, archsplit, run
 
-pytestmark = pytest.mark.fast
 TO_TREES = ["--format", "tree", "--no-loader"]
 UNPRIVILEGED = ["setpriv", "--bounding-set", "-all", "--inh-caps", "-all"] if os.geteuid() == 0 else []
 

@@ -67,7 +67,6 @@ UNREAD = {
 }
 
 
-@pytest.mark.fast
 @pytest.mark.parametrize("name", UNREAD)
 def test_an_unread_file_is_named_and_stops_nothing(tmp_path, name):
     tree = stored.package(tmp_path / "in", {"usr/odd": UNREAD[name]})

@@ -10,8 +10,6 @@ from tests.support import stored
 from tests.support.packages import control_of, deb_named, make_deb, make_tree, snapshot
 from tests.support.shell import archsplit
 
-pytestmark = pytest.mark.fast
-
 ARCHITECTURES = ("amd64", "arm64")
 
 

@@ -143,7 +143,6 @@ def test_bad_usage(tmp_path, arguments):
     st.sampled_from(By),
     st.lists(st.sampled_from(KNOWN_GPUS), min_size=1, max_size=3),
 )
-@pytest.mark.fast
 def test_no_selector_keeps_a_chosen_gpu_from_its_family(amd, nvidia, by, chosen):
     raw = (
         formats.make_bundle({formats.hip_id(t): b"x" for t in amd}),

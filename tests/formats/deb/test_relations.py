@@ -86,7 +86,6 @@ LOST_EFFECT = [
 ]
 
 
-@pytest.mark.fast
 @pytest.mark.parametrize(("template", "old", "new"), SAME_EFFECT)
 def test_a_template_may_spell_the_relations_its_own_way(fat, tmp_path, template, old, new):
     assert split_with(fat, tmp_path, template, old, new) == ""

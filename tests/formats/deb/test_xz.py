@@ -17,8 +17,6 @@ from tests.support import stored
 from tests.support.packages import make_deb, snapshot
 from tests.support.shell import archsplit, run
 
-pytestmark = pytest.mark.fast
-
 
 def deb_in_blocks(tmp_path, *xz_options, damage=lambda stream: stream):
     tree = stored.package(tmp_path / "tree", {stored.DATA: random.Random(2).randbytes(200_000)})

@@ -15,7 +15,6 @@ from tests.support.packages import digest, snapshot
 from tests.support.shell import archsplit, archsplit_json
 from tests.support.wheels import TAG, contents_of, make_wheel, wheel_files, wheel_named, write_zip
 
-pytestmark = pytest.mark.fast
 INFO, NAME = "made-1.0.dist-info", f"made-1.0-{TAG}.whl"
 TEXT = b"".join(b"line %d\n" % (n * n) for n in range(5000))
 
