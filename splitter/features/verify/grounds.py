@@ -100,11 +100,11 @@ def _ptx(span: Span) -> _Found | None:
         limits.PTX_SIZE.check(size, span.name)
         if binary:
             break
-    spec = _outside_braces(_COMMENT_OR_STRING.sub(lambda found: b'""' if found[1] else b" ", span.head(size)))
+    outline = _outside_braces(_COMMENT_OR_STRING.sub(lambda found: b'""' if found[1] else b" ", span.head(size)))
     targets, position = set[Target](), 0
-    while spec and position < len(spec):
-        module = _MODULE.match(spec, position)
-        found = module or (_STATEMENT.match(spec, position) if targets else None)
+    while outline and position < len(outline):
+        module = _MODULE.match(outline, position)
+        found = module or (_STATEMENT.match(outline, position) if targets else None)
         if not found:
             return None
         targets.update([parse_target(f"compute_{module[1].decode()}")] if module else [])

@@ -101,9 +101,13 @@ def _with_linked_files(before: Package, after: Package) -> Package:
     return replace(before, tree=FileTree(before.origin, members))
 
 
+def _pinned_files(package: Package) -> set[str]:
+    """The paths that pruning may neither change nor remove, in a package or in an installed system."""
+    return format_of(package).pinned_files(package) | conffiles_in(package.tree)
+
+
 def _missing_findings(before: Package, after: Package, proof: RemovalProof, session: Session) -> Iterator[Finding]:
-    old, new, pinned = before.tree.members, after.tree.members, format_of(before).pinned_files(before)
-    pinned |= conffiles_in(before.tree)
+    old, new, pinned = before.tree.members, after.tree.members, _pinned_files(before)
 
     def objection(member: Member) -> str | None:
         if member.type is MemberType.DIRECTORY:
@@ -124,7 +128,7 @@ def _verify_remaining(before: Package, after: Package, listed: GpuList, session:
     pairs = {path: (a, b) for path in old if path in new and (a := old[path].content) and (b := new[path].content)}
     verdicts = session.workers.map("Comparing files", lambda pair: same_bytes(*pair), pairs.values())
     changed = {path for path, is_same in zip(pairs, verdicts, strict=True) if not is_same}
-    for path in sorted(changed & (format_of(before).pinned_files(before) | conffiles_in(before.tree))):
+    for path in sorted(changed & _pinned_files(before)):
         proved.findings.append(Finding(FindingKind.DAMAGE, path, "it has changed, but its package needs it as it was"))
     # The names of one file stay linked, but a cache that had one of them keeps the old bytes.
     first_names: dict[tuple[str, bool], str] = {}

@@ -29,13 +29,6 @@ class Digest:
         return f"{self._algorithm}={base64.urlsafe_b64encode(self._state.digest()).decode().rstrip('=')}"
 
 
-def digest_of(content: Span) -> str:
-    digest = Digest()
-    for _ in digest.watch(content.windows()):
-        pass
-    return digest.text
-
-
 def new_entry(path: str, digest: str = "", size: int | None = None) -> RecordEntry:
     return RecordEntry(path, Hash.parse(digest) if digest else None, size)
 
