@@ -14,11 +14,14 @@ def repo(
     ],
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="PACKAGE...", help="What people install. Default: all as in the last run."),
+        typer.Argument(metavar="PACKAGE[/SUITE]...", help="What people install. Default: all as in the last run."),
     ] = None,
     sources: Annotated[
         list[str] | None,
         typer.Option("--from", metavar="LINE", help='"deb URI SUITE COMPONENT...". Default: this machine\'s sources.'),
+    ] = None,
+    target_release: Annotated[
+        str | None, typer.Option("--target-release", "-t", metavar="SUITE", help="Prefer this suite, as apt does.")
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Take every package with GPU code in the sources.")] = False,
     by: Annotated[By | None, typer.Option(help="One package per family, or per AMD processor (the default).")] = None,
@@ -44,6 +47,7 @@ def repo(
             output,
             sources=sources or (),
             everything=everything,
+            target_release=target_release,
             by=by,
             compression=compression,
             min_saving=min_saving,

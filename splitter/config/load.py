@@ -22,12 +22,21 @@ _DEFAULT_PATHS = (Path("archsplit.toml"), Path("debian/archsplit.toml"))
 _SETTINGS_KEYS = ("by", "compression", "version-suffix", "embedded", "exclude", "families", "data", "file", "check")
 
 
+def default_config() -> Path | None:
+    """./archsplit.toml or debian/archsplit.toml, if there is one."""
+    return next(filter(Path.is_file, _DEFAULT_PATHS), None)
+
+
 def load_config(path: Path | None, flags: Settings | None = None) -> Config:
-    """The settings in a file, below the flags. The default is ./archsplit.toml or debian/archsplit.toml."""
+    """The settings in a file, or else in the default one, below the flags."""
+    return read_config(path or default_config(), flags)
+
+
+def read_config(path: Path | None, flags: Settings | None = None) -> Config:
+    """The built-in settings, below those in the file if there is one, below the flags."""
     shipped = Table(shipped_table("config/data_rules.toml"), "data_rules.toml").tables("data")
     built_in = Settings(data=tuple(replace(_data_rule(table), is_built_in=True) for table in shipped))
     config = Config(everywhere=built_in, flags=flags or Settings())
-    path = path or next(filter(Path.is_file, _DEFAULT_PATHS), None)
     if not path:
         return config
     try:

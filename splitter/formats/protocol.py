@@ -210,7 +210,7 @@ class Publisher:
         """Adds indexes and places to the directory `top`. `outputs` is what each package that was given became."""
 
     def left_behind(self, changes: Sequence[VersionChange], inputs: Sequence[Path], session: Session) -> list[str]:
-        """A warning for each package that is known to need an old version, and is not among the inputs."""
+        """A warning for each package that is known to conflict with a new version, and is not among the inputs."""
         return []
 
     def listed_in(self, path: Path) -> list[Path]:

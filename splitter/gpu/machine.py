@@ -2,9 +2,8 @@
 
 import os
 import re
-import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
@@ -28,6 +27,8 @@ class DeviceSource(StrEnum):
 _PCI_VENDORS = {0x1002: Vendor.AMD, 0x10DE: Vendor.NVIDIA}
 # Display controllers, and the processing accelerators that data-centre cards declare themselves as.
 _PCI_CLASSES = (0x03, 0x12)
+# That of nvidia-smi where it may use no GPU.
+_NO_DEVICES_STATUS = 6
 _WSL_DEVICE = ["0x1414", "0x008e"]
 
 
@@ -45,20 +46,42 @@ class Device:
 
 
 def find_devices(root: Path | None = None) -> list[Device]:
-    """The machine's GPUs, or those in a recorded `sys` and `proc` below `root`. The variables outrank that."""
+    """The GPUs that this process may use, or those in a recorded `sys` and `proc` below `root`.
+
+    In a container or a Slurm job the PCI bus also shows those that were not granted. The variables outrank `root`.
+    """
     top = root or Path("/")
     sysfs = Path(os.environ.get("ARCHSPLIT_SYSFS") or top / "sys")
     procfs = Path(os.environ.get("ARCHSPLIT_PROCFS") or top / "proc")
-    on_pci = dict(_pci_devices(sysfs))
-    by_address = dict(_kfd_devices(sysfs)) | ({} if root else dict(_nvidia_smi_devices()))
-    for address, (vendor, device_id) in on_pci.items():
-        # The functions of one card differ only in the last part of their address.
-        if not any(known.rpartition(".")[0] == address.rpartition(".")[0] for known in by_address):
-            by_address[address] = _by_pci_id(vendor, device_id, procfs / "driver/nvidia/gpus" / address)
-    devices = list(by_address.values())
-    if not any(device.evidence is DeviceSource.NVIDIA_SMI for device in devices):
+    in_topology, from_smi = dict(_kfd_devices(sysfs)), None if root else _nvidia_smi_devices()
+    devices = _granted(in_topology.values(), "ROCR_VISIBLE_DEVICES") + _granted(from_smi or (), "CUDA_VISIBLE_DEVICES")
+    # The functions of one card differ only in the last part of their address.
+    slots = {address.rpartition(".")[0] for address in in_topology}
+    # The kernel refuses to read the node of a GPU that was not granted, so its card cannot be told from others.
+    is_denied = any(file.exists() and not _text(file) for file in _kfd_properties(sysfs))
+    for address, (vendor, device_id) in _pci_devices(sysfs):
+        driver = procfs / "driver/nvidia/gpus" / address
+        is_settled = is_denied if vendor is Vendor.AMD else from_smi is not None or _is_withheld(driver, top)
+        if not is_settled and address.rpartition(".")[0] not in slots:
+            devices.append(_by_pci_id(vendor, device_id, driver))
+        slots.add(address.rpartition(".")[0])
+    if from_smi is None:
         devices += _tegra_devices(sysfs, procfs)
     return devices or _wsl_devices(sysfs, procfs)
+
+
+def _granted(devices: Iterable[Device], variable: str) -> list[Device]:
+    """Slurm may confine a job by the variable alone. Elsewhere it only says what one user wants for now."""
+    listed = os.environ.get(variable, "") if os.environ.get("SLURM_JOB_ID") else ""
+    numbers = listed.split(",") if re.fullmatch(r"[0-9]+(,[0-9]+)*", listed) else None
+    return [device for number, device in enumerate(devices) if numbers is None or str(number) in numbers]
+
+
+def _is_withheld(driver_directory: Path, top: Path) -> bool:
+    """Whether an NVIDIA card has no device file. Outside a container there may be none until a program asks."""
+    minor = re.search(r"(?m)^Device Minor:\s*([0-9]+)", _text(driver_directory / "information"))
+    would_show = any((top / name).exists() for name in ("dev/nvidiactl", ".dockerenv", "run/.containerenv"))
+    return bool(minor and would_show and not (top / f"dev/nvidia{minor[1]}").exists())
 
 
 def _text(path: Path) -> str:
@@ -81,13 +104,15 @@ def _pci_devices(sysfs: Path) -> Iterator[tuple[str, tuple[Vendor, int]]]:
                 yield device.name, (_PCI_VENDORS[vendor], device_id)
 
 
+def _kfd_properties(sysfs: Path) -> list[Path]:
+    return [node / "properties" for node in _children(sysfs / "class/kfd/kfd/topology/nodes")]
+
+
 def _kfd_devices(sysfs: Path) -> Iterator[tuple[str, Device]]:
     seen: set[str] = set()
-    for node in _children(sysfs / "class/kfd/kfd/topology/nodes"):
-        values = {
-            name: int(value)
-            for name, value in re.findall(r"(?m)^\s*(\w+)[ \t]+([0-9]{1,20})\s*$", _text(node / "properties"))
-        }
+    for file in _kfd_properties(sysfs):
+        node = file.parent
+        values = {name: int(value) for name, value in re.findall(r"(?m)^\s*(\w+)[ \t]+([0-9]{1,20})\s*$", _text(file))}
         version, location = values.get("gfx_target_version", 0), values.get("location_id", 0)
         # An integrated GPU can share its node with the CPU, so CPU cores do not rule one out.
         if not version and not values.get("simd_count"):
@@ -120,20 +145,17 @@ def _override(node: str) -> AmdGpu | None:
     return _amd_gpu(*map(int, found.groups())) if found else None
 
 
-def _nvidia_smi_devices() -> Iterator[tuple[str, Device]]:
-    if not shutil.which("nvidia-smi"):
-        return
+def _nvidia_smi_devices() -> list[Device] | None:
+    """None if it gives no answer: without a loaded driver, and before version 510, which lacks compute_cap."""
     command = ["nvidia-smi", "--query-gpu=pci.bus_id,compute_cap,name", "--format=csv,noheader"]
-    # It fails without a loaded driver, and before version 510, which lacks compute_cap. PCI IDs then do.
-    with suppress(OSError, subprocess.SubprocessError):
-        output = subprocess.run(
-            command, capture_output=True, text=True, errors="replace", timeout=30, check=True
-        ).stdout
-        for address, major, minor, name in re.findall(r"(?m)^([^,\n]+),\s*([0-9]{1,2})\.([0-9]),\s*(.*?)\s*$", output):
-            yield (
-                address.lower()[-12:],
-                Device(Vendor.NVIDIA, NvidiaGpu(int(major + minor)), name, DeviceSource.NVIDIA_SMI),
-            )
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=30, check=False)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    if done.returncode:
+        return [] if done.returncode == _NO_DEVICES_STATUS else None
+    rows = re.findall(r"(?m)^[^,\n]+,\s*([0-9]{1,2})\.([0-9]),\s*(.*?)\s*$", done.stdout)
+    return [Device(Vendor.NVIDIA, NvidiaGpu(int(a + b)), name, DeviceSource.NVIDIA_SMI) for a, b, name in rows] or None
 
 
 def _by_pci_id(vendor: Vendor, device_id: int, driver_directory: Path) -> Device:

@@ -296,7 +296,15 @@ void hint_missing_packages(const struct host *host, const struct packs *packs, s
             add_unserved(&found, chosen.name, rows, choice);
 
     const char *name = file_name(host->path);
-    if (*found.needed.text || *found.unbuilt.text)
+    /* The metapackage is named after the common one. */
+    struct word common = package_for(rows, "all");
+    common.length -= (int)strlen("-all");
+    const bool lacks_package = *found.needed.text || (!packs->count && !*found.unbuilt.text);
+    if (lacks_package && !table.installer.length && common.length > 0
+        && dpkg_is_installing(common.text, common.length, arena))
+        warn_user("%s: its GPU code is not in place yet, because dpkg has not finished installing %.*s; "
+                  "start the program again when it has", name, common.length, common.text);
+    else if (*found.needed.text || *found.unbuilt.text)
         tell_shortfall(name, &found, &table, arena);
     else if (!packs->count && table.project.length)
         tell_of_no_wheels(name, &table, arena);

@@ -306,6 +306,10 @@ struct gpu {
 size_t visible_amd_gpus(struct gpu **gpus, struct arena *arena);
 char *read_text_file(const char *directory, const char *name, struct arena *arena);
 
+/* dpkg.c */
+
+bool dpkg_is_installing(const char *package, int length, struct arena *arena);
+
 /* hint.c and log.c: talking to the user. */
 
 void hint_missing_packages(const struct host *host, const struct packs *packs, struct arena *arena);

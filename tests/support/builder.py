@@ -14,6 +14,11 @@ def build_own_packages(suite, root):
     system.shell("cd /own/archsplit && dpkg-buildpackage -uc -us && dpkg -i ../*.deb")
 
 
+def builder(shared, root, suite="trixie"):
+    """A new copy of that system."""
+    return System(shared(f"builder-{suite}", lambda into: build_own_packages(suite, into / "root")) / "root", root)
+
+
 def lintian(system, *files):
     """Errors and warnings, as pairs of a package and a tag."""
     result = system.shell(f"lintian --allow-root --tag-display-limit 0 --fail-on none {' '.join(files)}")

@@ -9,12 +9,17 @@ from tests.support.shell import run
 
 
 class Distribution:
-    """A flat repository that dpkg's and apt's own tools make. It keeps old versions, as a mirror's pool does."""
+    """A flat repository that dpkg's and apt's own tools make. It keeps old versions, as a mirror's pool does.
 
-    def __init__(self, directory):
-        self.directory = directory
-        directory.mkdir(exist_ok=True)
+    `release` are the fields of its Release. Without any it has no such file.
+    """
+
+    def __init__(self, directory, **release):
+        self.directory, self.release = directory, release
+        directory.mkdir(parents=True, exist_ok=True)
         self.line = f"deb [trusted=yes] file:{directory} ./"
+        if release:
+            self.make_index()
 
     def upload(self, name, files=None, version="1.0-1", **fields):
         files = files or {}
@@ -25,8 +30,15 @@ class Distribution:
         self.make_index()
         return deb
 
-    def make_index(self):
-        (self.directory / "Packages").write_text(run("apt-ftparchive", "packages", ".", cwd=self.directory).stdout)
+    def make_index(self, more=""):
+        """`more` are lines for every entry."""
+        index = run("apt-ftparchive", "packages", ".", cwd=self.directory).stdout
+        (self.directory / "Packages").write_text(index.replace("\nFilename:", f"\n{more}Filename:"))
+        if self.release:
+            (self.directory / "Release").unlink(missing_ok=True)
+            head = "".join(f"{key}: {value}\n" for key, value in self.release.items())
+            sums = run("apt-ftparchive", "release", ".", cwd=self.directory).stdout
+            (self.directory / "Release").write_text(head + sums)
 
 
 @contextmanager

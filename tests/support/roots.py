@@ -58,6 +58,23 @@ class System:
         # apt goes by times in whole seconds, and a test can publish twice in one.
         self.shell("rm -rf /var/lib/apt/lists/* /var/cache/apt/*.bin; apt-get update")
 
+    def update(self):
+        """Like `publish`, it sees a change of the same second. But apt still compares each Release with the last."""
+        self.shell("find /var/lib/apt/lists -type f -exec touch -d @0 {} +; rm -f /var/cache/apt/*.bin")
+        said = self.run("apt-get", "update", "--error-on=any").stderr
+        assert said == ""
+
+    def use(self, *entries):
+        """Makes these the sources. Their paths on this machine become those inside the system."""
+        text = "".join(f"{entry}\n" for entry in entries).replace(str(self.root), "").replace(" file:", " copy:")
+        (self.root / "etc/apt/sources.list").write_text(text)
+        self.update()
+
+    def pin(self, pin, priority, packages="*"):
+        (self.root / "etc/apt/preferences.d/pins").write_text(
+            f"Package: {packages}\nPin: {pin}\nPin-Priority: {priority}\n"
+        )
+
     def apt(self, *arguments, **options):
         return self.run("apt", "-y", *arguments, **options)
 
@@ -90,6 +107,7 @@ class System:
 
 # What it takes to build archsplit's own packages and the example, and to judge them.
 BUILD_TOOLS = (
+    "unattended-upgrades",
     *("build-essential", "debhelper", "dh-python", "lintian", "clang-19", "clang-tools-19", "lld-19", "llvm-19"),
     *(
         f"python3-{name}"

@@ -36,6 +36,7 @@ def repo(
     *,
     sources: Sequence[str],
     everything: bool,
+    target_release: str | None,
     by: str | None,
     compression: str | None,
     min_saving: str | None,
@@ -55,6 +56,7 @@ def repo(
         min_saving=None if min_saving is None else as_size(min_saving),
         config=str(config) if config else None,
         sign_key=sign_key,
+        target_release=target_release,
     )
     with open_session(jobs, progress) as session:
         outcome = (check_repository if only_check else update_repository)(request, output, session, say)

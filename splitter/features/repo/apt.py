@@ -3,11 +3,15 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from debian.deb822 import Deb822
+
 from splitter.base.errors import ArchsplitError
-from splitter.formats.deb.repository import ORIGIN
+from splitter.features.repo.catalog import Catalog
+from splitter.features.repo.release import Release, release_of
+from splitter.formats.deb.repository import is_own_release
 
 # The machine's hooks would refresh its own caches, and fetch indexes that are of no use here.
 _CONFIGURATION = """\
@@ -18,10 +22,10 @@ _CONFIGURATION = """\
 #clear APT::Architectures;
 Acquire::Languages "none";
 Acquire::Retries "3";
+APT::Get::Always-Include-Phased-Updates "true";
 Debug::NoLocking "true";
 """
-# The owner's machine may well use the repository, which must not become its own input.
-_OWN_PACKAGES_UNSEEN = f"Package: *\nPin: release o={ORIGIN}\nPin-Priority: -1\n\n"
+_HELPER = "/usr/lib/apt/apt-helper"
 
 
 def native_architecture() -> str:
@@ -35,10 +39,10 @@ class PrivateApt:
 
     def __init__(self, directory: Path, sources: Sequence[str], architecture: str) -> None:
         directory = directory.absolute()
+        self._lists, self._architecture = directory / "lists", architecture
         (directory / "lists/partial").mkdir(parents=True)
         (directory / "empty").mkdir()
         (directory / "apt.conf").write_text(_CONFIGURATION)
-        (directory / "preferences").write_bytes(_OWN_PACKAGES_UNSEEN.encode() + (b"" if sources else _machine_pins()))
         settings: dict[str, object] = {
             "APT::Architectures::": architecture,
             "Dir::State::Lists": directory / "lists",
@@ -47,20 +51,38 @@ class PrivateApt:
             "Dir::Cache": directory,
             "Dir::Cache::pkgcache": "pkgcache.bin",
             "Dir::Cache::srcpkgcache": "",
-            "Dir::Etc::Preferences": directory / "preferences",
             **dict.fromkeys(_other_indexes(), "false"),
         }
         if sources:
             (directory / "sources.list").write_bytes(os.fsencode("".join(f"{line}\n" for line in sources)))
             settings["Dir::Etc::SourceList"] = directory / "sources.list"
             settings["Dir::Etc::SourceParts"] = settings["Dir::Etc::PreferencesParts"] = directory / "empty"
+            settings["Dir::Etc::Preferences"] = directory / "empty/preferences"
             settings["APT::Default-Release"] = ""
         self._options = ["-c", str(directory / "apt.conf"), *(f"-o{key}={value}" for key, value in settings.items())]
 
-    def available(self) -> str:
-        """Fetches the lists, and gives the candidate of each package. A list that cannot be had is an error."""
+    def catalog(self, target_release: str | None) -> Catalog:
+        """Fetches the lists. One that cannot be had is an error. `target_release` is apt's `-t`."""
         _run(["apt-get", *self._options, "update", "--error-on=any"], "apt cannot read the sources")
-        return _run(["apt-cache", *self._options, "dumpavail"], "apt cannot read its lists").decode(errors="replace")
+        lists = list(self._package_lists())
+        target = [f"-oAPT::Default-Release={target_release}"] if target_release else []
+        candidates = _run(["apt-cache", *self._options, *target, "dumpavail"], "apt cannot read its lists")
+        return Catalog(lists, candidates.decode(errors="replace"), self._architecture)
+
+    def _package_lists(self) -> Iterator[tuple[Release, str]]:
+        """The text of each, in the order of the sources. Those that archsplit made are taken away from apt."""
+        command = ["apt-get", *self._options, "indextargets", "--format", "$(FILENAME)", "Created-By: Packages"]
+        # apt names the files of a source alike, up to their last part.
+        releases = {str(path).rpartition("_")[0]: path for path in self._lists.glob("*Release")}
+        for name in dict.fromkeys(os.fsdecode(_run(command, "apt cannot read its lists")).splitlines()):
+            start = max((each for each in releases if name.startswith(f"{each}_")), key=len, default=None)
+            fields = Deb822(releases[start].read_text("utf-8", errors="replace") if start else "")
+            if is_own_release(fields):
+                # The owner's machine may well use the repository, which must not become its own input.
+                Path(name).unlink()
+            else:
+                text = _run([_HELPER, "cat-file", name], "apt cannot read its lists").decode(errors="replace")
+                yield release_of(fields), text
 
     def download(self, name: str, version: str, directory: Path) -> Path:
         """Into a directory that does not exist yet."""
@@ -69,12 +91,6 @@ class PrivateApt:
         for path in directory.iterdir():
             return path.resolve()
         raise ArchsplitError("apt fetched no file for it")
-
-
-def _machine_pins() -> bytes:
-    answer = _run(["apt-config", "shell", "FILE", "Dir::Etc::Preferences/f"], "cannot ask apt")
-    path = Path(os.fsdecode(answer).strip().removeprefix("FILE=").strip("'"))
-    return path.read_bytes() if path.is_file() else b""
 
 
 def _other_indexes() -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from splitter.base.errors import ArchsplitError, from_os_error
+from splitter.base.resources import shipped
 from splitter.base.session import Session
 from splitter.base.text import human_size
 from splitter.features.repo.apt import PrivateApt
@@ -44,7 +45,9 @@ class SourceBuilder:
         with self._plain_errors():
             divisions = [*map(self._opened, order.split), *map(self._carried, order.along)]
             renewed = [replace(each, settings=replace(each.settings, version_suffix=suffix)) for each in divisions]
-            plan = plan_split(renewed, SplitOptions(self._planner.policy.config))
+            # Not the templates of whichever directory this runs in.
+            options = SplitOptions(self._planner.policy.config, templates=shipped("debian-templates"))
+            plan = plan_split(renewed, options)
             self._require_free_names(plan, order)
             self._say(f"splitting {', '.join(candidate.name for candidate in order.split)}")
             OutputWriter(Destination(stage), stage, self._session).carry_out(plan)
@@ -57,7 +60,8 @@ class SourceBuilder:
             entries=entries_in(stage, self._session),
             split={candidate.name: fat[candidate.name] for candidate in order.split},
             along=[candidate.name for candidate in order.along],
-            warnings=[*self._warnings(divisions), *self._left_behind(order)],
+            warnings=self._warnings(divisions),
+            optional=[each.package.name for each in divisions if each.families and _is_optional(each)],
         )
 
     def _opened(self, candidate: AptCandidate) -> Division:
@@ -89,18 +93,11 @@ class SourceBuilder:
     def _require_free_names(self, plan: SplitPlan, order: BuildPlan) -> None:
         own = {candidate.name for candidate in (*order.split, *order.along)}
         for name in (output.package.name for output in plan.outputs):
-            if name not in own and name in self._planner.catalog.available:
+            if name not in own and name in self._planner.catalog.versions:
                 raise ArchsplitError(f"splitting it would make {name}, and the sources have a package of that name")
 
     def _warnings(self, divisions: Sequence[Division]) -> list[str]:
         return [f"{each.package.name}: {warning}" for each in divisions for warning in each.warnings]
-
-    def _left_behind(self, order: BuildPlan) -> list[str]:
-        pairs = self._planner.catalog.left_behind([*order.split, *order.along], order.suffix)
-        return [
-            f"{other.name} needs exactly {ours.name} {ours.version}, so it cannot be installed with the split one"
-            for other, ours in pairs
-        ]
 
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:
@@ -112,6 +109,10 @@ class SourceBuilder:
             for path in self._files.values():
                 message = message.replace(f"{path.parent}/", "")
             raise ArchsplitError(message) from error
+
+
+def _is_optional(division: Division) -> bool:
+    return not division.libraries and all(file.rule.optional for file in division.data_files.values())
 
 
 def entries_in(stage: Path, session: Session) -> list[dict[str, str]]:

@@ -36,13 +36,18 @@ def row_of(build: SourceBuild, status: SourceStatus) -> SourceRow:
 @dataclass
 class RepoOutcome:
     directory: Path
+    architecture: str
     only_checked: bool
     signed: bool
     not_opened: Sequence[str]
     # What the repository holds.
     builds: Sequence[SourceBuild] = ()
+    # By their names in sources.list.
+    suites: Sequence[str] = ()
     rows: list[SourceRow] = field(default_factory=list)
     # The reason for each, by the package's name.
     passed_over: Mapping[str, str] = field(default_factory=dict)
+    # The same for those that a relative keeps from being split.
+    obstacles: Mapping[str, str] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     up_to_date: bool = True

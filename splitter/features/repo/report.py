@@ -13,15 +13,18 @@ from splitter.features.repo.savings import Saving, fat_size, savings
 from splitter.features.repo.signing import KEY_FILE
 from splitter.features.system.select_program import SELECT_PACKAGE
 from splitter.formats.deb.control import FAMILY_FIELD, GPUS_FIELD
+from splitter.formats.deb.repository import COMPONENT, TOP
 from splitter.report.table import format_table, percent
 
 _MOST_NAMED = 4
 
 
-def sources_entry(outcome: RepoOutcome) -> str:
+def sources_entries(outcome: RepoOutcome) -> list[str]:
+    """The line of sources.list for each suite."""
     directory = quote(os.fsencode(os.path.abspath(outcome.directory)), safe="/+~")
     trust = f"signed-by={directory}/{KEY_FILE}" if outcome.signed else "trusted=yes"
-    return f"deb [{trust}] file:{directory} ./"
+    names = (name if name == TOP else f"{name} {COMPONENT}" for name in outcome.suites)
+    return [f"deb [{trust}] file:{directory} {name}" for name in names]
 
 
 def repo_json(outcome: RepoOutcome) -> dict[str, Any]:
@@ -30,7 +33,7 @@ def repo_json(outcome: RepoOutcome) -> dict[str, Any]:
         "schema": 1,
         "check": outcome.only_checked,
         "up_to_date": outcome.up_to_date,
-        "sources_entry": sources_entry(outcome),
+        "sources_entry": "\n".join(sources_entries(outcome)),
         "sources": list(map(_source_json, outcome.rows)),
         "packages": [_package_json(build.source, entry) for build in outcome.builds for entry in build.entries],
         "passed_over": [{"name": name, "reason": reason} for name, reason in outcome.passed_over.items()],
@@ -43,7 +46,8 @@ def repo_json(outcome: RepoOutcome) -> dict[str, Any]:
 
 
 def warnings_of(outcome: RepoOutcome) -> list[str]:
-    return [warning for build in outcome.builds for warning in build.warnings]
+    unsplit = (f"{name} is not split: {reason}" for name, reason in outcome.obstacles.items())
+    return [*(warning for build in outcome.builds for warning in build.warnings), *unsplit]
 
 
 def _source_json(row: SourceRow) -> dict[str, Any]:
@@ -88,10 +92,11 @@ def repo_lines(outcome: RepoOutcome) -> Iterator[str]:
         return
     yield from _passed_over_lines(outcome)
     yield from _saving_lines(outcome)
-    yield "To use it, put this line in /etc/apt/sources.list.d/archsplit.list:"
-    yield f"  {sources_entry(outcome)}"
+    yield "To use it, put this in /etc/apt/sources.list.d/archsplit.list:"
+    yield from (f"  {entry}" for entry in sources_entries(outcome))
     yield "Then, before installing the applications:"
     yield f"  sudo apt update && sudo apt install {SELECT_PACKAGE} && {SELECT_PACKAGE}"
+    yield "Pins, -t and Unattended-Upgrade settings then apply to each split package as they do to its original."
 
 
 def _passed_over_lines(outcome: RepoOutcome) -> Iterator[str]:

@@ -9,13 +9,13 @@ from splitter.base.checksum import file_digest
 from splitter.base.choices import By, Compression
 from splitter.base.errors import ArchsplitError
 from splitter.base.limits import MIB
-from splitter.config.load import load_config
+from splitter.config.load import read_config
 from splitter.config.settings import Config, Settings
 from splitter.formats.deb.control import PACKAGE_NAME
 from splitter.gpu.devices import split_list
 
 _DEFAULT_MIN_SAVING = MIB
-# A private repository has no NEW queue to spare, and is made again at each update.
+# Debian reviews every new package name, so `split` makes few. A private repository has no such review.
 _DEFAULTS = Settings(by=By.TARGET, compression=Compression.ZSTD)
 
 
@@ -33,6 +33,8 @@ class Request:
     # An absolute path.
     config: str | None = None
     sign_key: str | None = None
+    # As apt's -t.
+    target_release: str | None = None
 
     @property
     def is_complete(self) -> bool:
@@ -60,7 +62,7 @@ class Policy:
 def policy_of(request: Request) -> Policy:
     by, compression = request.by, request.compression
     flags = Settings(by=By(by) if by else None, compression=Compression(compression) if compression else None)
-    config = load_config(Path(request.config) if request.config else None, flags)
+    config = read_config(Path(request.config) if request.config else None, flags)
     config = replace(config, everywhere=config.everywhere.over(_DEFAULTS))
     general = config.for_package("")
     fingerprint = f"{general.by} {general.compression}"
@@ -70,13 +72,16 @@ def policy_of(request: Request) -> Policy:
 
 
 def package_names(words: Iterable[str], architecture: str) -> list[str]:
-    """The names in a list as it is typed, or pasted from dpkg, which adds the architecture."""
-    names = [word.lower().removesuffix(f":{architecture}").removesuffix(":all") for word in split_list(words)]
-    for name in names:
-        if not PACKAGE_NAME.fullmatch(name):
-            hint = f"the repository follows apt's candidate for {architecture}; choose a suite with --from"
-            raise ArchsplitError(f"'{name}' is not a package's name", hint if set(name) & set("=/:") else None)
-    return sorted(set(names))
+    """The names in a list as it is typed, or pasted from dpkg, which adds the architecture. Some end in /SUITE."""
+    names = set()
+    for word in split_list(words):
+        name, slash, suite = word.partition("/")
+        name = name.lower().removesuffix(f":{architecture}").removesuffix(":all")
+        if not PACKAGE_NAME.fullmatch(name) or (slash and not suite):
+            hint = f"the repository follows apt's candidate for {architecture}; choose a suite with NAME/SUITE or -t"
+            raise ArchsplitError(f"'{word}' is not a package's name", hint if set(word) & set("=/:") else None)
+        names.add(name + slash + suite)
+    return sorted(names)
 
 
 def source_lines(texts: Iterable[str]) -> list[str]:

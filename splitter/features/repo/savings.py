@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from debian.debian_support import Version
+
 from splitter.base.limits import KIB
 from splitter.features.repo.state import FatSize, SourceBuild
 from splitter.features.system.selection import select_gpu
@@ -24,23 +26,31 @@ class Saving:
     without_code: Sequence[str]
 
 
+def _newest(builds: Iterable[SourceBuild]) -> dict[str, SourceBuild]:
+    """The build of each split package. Several suites may have one, and a machine installs only one."""
+    pairs = ((name, build) for build in builds for name in build.split)
+    return dict(sorted(pairs, key=lambda pair: Version(pair[1].originals[pair[0]])))
+
+
 def fat_size(builds: Iterable[SourceBuild]) -> FatSize:
-    sizes = [size for build in builds for size in build.split.values()]
+    sizes = [build.split[name] for name, build in _newest(builds).items()]
     return FatSize(sum(size.download for size in sizes), sum(size.installed for size in sizes))
 
 
 def savings(builds: Sequence[SourceBuild]) -> list[Saving]:
+    newest = _newest(builds)
     entries = [
         entry
-        for build in builds
+        for name, build in newest.items()
         for entry in build.entries
-        if entry.get(PACKAGE_FIELD, entry["Package"]) in build.split
+        if entry.get(PACKAGE_FIELD, entry["Package"]) == name
     ]
     shared = [entry for entry in entries if FAMILY_FIELD not in entry]
     families = [(entry, parse_gpus([entry.get(GPUS_FIELD, "")])) for entry in entries if FAMILY_FIELD in entry]
     served: dict[str, set[Gpu]] = defaultdict(set)
     for entry, gpus in families:
-        served[entry[PACKAGE_FIELD]].update(gpus)
+        if entry[PACKAGE_FIELD] not in newest[entry[PACKAGE_FIELD]].optional:
+            served[entry[PACKAGE_FIELD]].update(gpus)
 
     alike: dict[tuple[int, int, tuple[str, ...]], list[Gpu]] = defaultdict(list)
     for gpu in in_order(gpu for _, gpus in families for gpu in gpus):

@@ -1,7 +1,7 @@
 """Which packages to open. Only a package's files can show GPU code, but its entry shows where none is likely."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -26,7 +26,8 @@ _SMALL_ARCHIVE = GIB
 
 @dataclass(frozen=True)
 class Search:
-    candidates: Mapping[SourceKey, Sequence[AptCandidate]]
+    # Each group is of one source, and has a name only once.
+    groups: Sequence[Sequence[AptCandidate]]
     # In reach, but with no sign of GPU code, so that nothing is known of them.
     not_opened: Sequence[str]
     # Why each named package cannot be found.
@@ -36,24 +37,48 @@ class Search:
 
 
 def search(catalog: Catalog, names: Sequence[str], everything: bool) -> Search:
-    answers = {name: catalog.answering_to(name) for name in names}
-    named = [found[0] for found in answers.values() if len(found) == 1]
-    reach = list(catalog.available.values()) if everything else catalog.closure(named)
+    """`names` may be spelled NAME/SUITE."""
+    answers = {name: _answering_to(name, catalog) for name in names}
+    roots: dict[str, list[AptCandidate]] = defaultdict(list)
+    for name, found in answers.items():
+        roots[name.partition("/")[2]] += found if len(found) == 1 else []
+    named = {candidate for own in roots.values() for candidate in own}
+    reach = set(catalog.available.values() if everything else ())
+    for suite, own in roots.items():
+        reach.update(catalog.closure(own, catalog.with_needs_from(suite, own) if suite else {}))
     open_all = everything and sum(candidate.download_size for candidate in reach) <= _SMALL_ARCHIVE
 
-    candidates, not_opened, ruled_out = defaultdict(list), [], {}
+    to_open, not_opened, ruled_out = set(), set(), {}
     on_runtime = {
-        candidate.source for candidate in catalog.available.values() if _RUNTIME.search(candidate.line("Depends"))
+        entry.source
+        for versions in catalog.versions.values()
+        for entry in versions.values()
+        if _RUNTIME.search(entry.line("Depends"))
     }
-    for candidate in sorted(reach, key=lambda candidate: (candidate.source, candidate.name)):
+    for candidate in reach:
         if not (candidate in named or open_all or candidate.source in on_runtime or _speaks_of_gpus(candidate)):
-            not_opened.append(candidate.name)
+            not_opened.add(candidate.name)
         elif reason := _reason_to_leave(candidate, candidate in named):
             ruled_out[candidate] = reason
         else:
-            candidates[candidate.source].append(candidate)
-    unknown = {name: _why_unknown(found) for name, found in answers.items() if len(found) != 1}
-    return Search(candidates, sorted(not_opened), unknown, ruled_out)
+            to_open.update([candidate, *catalog.taken_instead(candidate)])
+    unknown = {name: _why_unknown(name, found, catalog) for name, found in answers.items() if len(found) != 1}
+    return Search(_grouped(to_open), sorted(not_opened), unknown, ruled_out)
+
+
+def _answering_to(word: str, catalog: Catalog) -> list[AptCandidate]:
+    name, _, suite = word.partition("/")
+    return list(filter(None, [catalog.in_suite(name, suite)])) if suite else catalog.answering_to(name)
+
+
+def _grouped(candidates: set[AptCandidate]) -> list[list[AptCandidate]]:
+    """Two suites can have different builds of one source, and each build is split apart."""
+    groups: dict[tuple[SourceKey, int], list[AptCandidate]] = defaultdict(list)
+    seen = Counter[tuple[SourceKey, str]]()
+    for candidate in sorted(candidates, key=lambda each: (each.source, each.name, each.version)):
+        groups[candidate.source, seen[candidate.source, candidate.name]].append(candidate)
+        seen[candidate.source, candidate.name] += 1
+    return list(groups.values())
 
 
 def _speaks_of_gpus(candidate: AptCandidate) -> bool:
@@ -78,7 +103,10 @@ def is_debug_package(candidate: AptCandidate) -> bool:
     return candidate.name.endswith(("-dbgsym", "-dbg"))
 
 
-def _why_unknown(providers: Sequence[AptCandidate]) -> str:
+def _why_unknown(word: str, providers: Sequence[AptCandidate], catalog: Catalog) -> str:
     if providers:
         return f"it is a virtual package; name one of {', '.join(candidate.name for candidate in providers)}"
-    return "the sources have no such package"
+    suite = word.partition("/")[2]
+    if suite and not any(release.answers_to(suite) for release in catalog.releases.values()):
+        return f"the sources have no suite called {suite}"
+    return f"{suite} has no such package" if suite else "the sources have no such package"

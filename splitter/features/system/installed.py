@@ -13,14 +13,16 @@ from debian.debian_support import Version
 from splitter.base.limits import KIB
 from splitter.base.span import Span
 from splitter.base.text import read_text
+from splitter.config.load import read_config
 from splitter.elf.machines import BY_DEBIAN_NAME
 from splitter.formats.deb.control import FAMILY_FIELD, GPUS_FIELD, PACKAGE_FIELD
 from splitter.formats.deb.dependencies import parse_relations, relations_on
 from splitter.formats.deb.relations import needs_families
 from splitter.gpu.devices import Gpu, parse_gpus
 from splitter.package import ANY_ARCHITECTURE
+from splitter.scan.evidence import evidence_for
 from splitter.store.layout import MULTIARCH
-from splitter.store.manifest import read_manifest
+from splitter.store.manifest import Manifest, read_manifest
 
 _STATUS = "var/lib/dpkg/status"
 # The loader's advice goes by this file. See loader/hint.c.
@@ -44,6 +46,8 @@ class InstalledLibrary:
     families: list[InstalledFamily]
     # A newer, unsplit version that a family's Breaks keeps back.
     kept_back: str | None
+    # It works on every GPU, because its only per-GPU files are optional.
+    is_optional: bool = False
 
     @property
     def served(self) -> set[Gpu]:
@@ -53,7 +57,7 @@ class InstalledLibrary:
     def lacks_code_for(self, gpu: Gpu) -> bool:
         """Whether it has code for the GPU's vendor, and none for the GPU."""
         served = self.served
-        return gpu not in served and type(gpu) in map(type, served)
+        return not self.is_optional and gpu not in served and type(gpu) in map(type, served)
 
 
 def installed_selection(root: Path | None) -> list[str] | None:
@@ -97,7 +101,8 @@ def _library(
     common: Deb822, installed: Sequence[Deb822], manifest: Path, qualifier: str, top: Path
 ) -> InstalledLibrary:
     name, version = common["Package"], common.get("Version", "0")
-    rows = read_manifest(Span.of_file(manifest)).families if manifest.is_file() else []
+    stored = read_manifest(Span.of_file(manifest)) if manifest.is_file() else None
+    rows = stored.families if stored else []
     families = {
         row.name: InstalledFamily(row.name, row.package + qualifier, parse_gpus(row.gpus), None) for row in rows
     }
@@ -111,7 +116,16 @@ def _library(
     may_block = any(relation.operator in (">>", ">=", ">") for relation in blocks)
     newer = _newer_unsplit(top, name + qualifier, version) if may_block else None
     kept_back = newer if newer and any(relation.admits(newer) for relation in blocks) else None
-    return InstalledLibrary(name + qualifier, version, list(families.values()), kept_back)
+    return InstalledLibrary(
+        name + qualifier, version, list(families.values()), kept_back, bool(stored and _is_optional(stored))
+    )
+
+
+def _is_optional(manifest: Manifest) -> bool:
+    if manifest.pack_directories:
+        return False
+    rules = read_config(None).for_package(manifest.name).data
+    return all((file := evidence_for(path, None, rules)) and file.rule.optional for path in manifest.data_files)
 
 
 def _newer_unsplit(top: Path, name: str, version: str) -> str | None:

@@ -18,6 +18,7 @@ from splitter.formats.deb.control import MAINTAINER, format_control
 from splitter.formats.deb.documents import compressed
 from splitter.formats.deb.format import DebFormat
 from splitter.formats.deb.loader_package import own_package
+from splitter.formats.deb.repository import COMPONENT, SUITES_FIELD
 from splitter.formats.deb.templates import Templates
 from splitter.gpu import tables
 from splitter.gpu.lists import GPU_SETS, UNLISTED_CAPABILITY
@@ -26,10 +27,10 @@ from splitter.package import ANY_ARCHITECTURE, Package
 from splitter.tree import FIXED_TIME, FileTree, new_file
 
 SELECT_PACKAGE = "archsplit-select"
-_SOURCE = "features/system/archsplit-select"
-_MARK = "# The generated part goes here.\n"
+_SOURCES = "features/system"
+_PARTS = ("devices", "suites", "install")
 # The variables of selector.control that the program fills in when it runs.
-_RUN_TIME_VALUES = ("name", "choice", "skipped", "forbidden", "metapackages")
+_RUN_TIME_VALUES = ("name", "choice", "skipped", "forbidden")
 
 
 def select_program() -> str:
@@ -43,6 +44,8 @@ def select_program() -> str:
         "LONGEST_NAME": "100",
         "SELECTION_FILE": SELECTION_FILE,
         "SELECTION_HEADER": "archsplit-selection 1",
+        "SUITES_FIELD": SUITES_FIELD,
+        "COMPONENT": COMPONENT,
         "PROCESSOR_PATTERN": PROCESSOR_PATTERN.replace("(?:", "("),
         "AMD_MAJORS": _words(AMD_MAJORS),
         "SERIES": _words(",".join(gpu.tag for gpu in gpus) for gpus in gpu_series()),
@@ -57,8 +60,10 @@ def select_program() -> str:
     }
     generated = "".join(f"{name}={shlex.quote(value)}\n" for name, value in constants.items())
     generated += f"\ncontrol_file() {{\n    cat <<END\n{control}END\n}}\n"
+    main, *parts = (shipped(f"{_SOURCES}/select-{part}.sh").read_text(encoding="utf-8") for part in ("main", *_PARTS))
+    main = main.replace("# The other parts go here.\n", "\n".join(parts))
     # The shipped file cannot run without its tables, so it gets its first line here.
-    return "#!/bin/sh\n" + shipped(f"{_SOURCE}.sh").read_text(encoding="utf-8").replace(_MARK, generated)
+    return "#!/bin/sh\n" + main.replace("# The generated part goes here.\n", generated)
 
 
 def run_select(names: Sequence[str], none: bool, root: Path | None, output: Path) -> str:
@@ -77,7 +82,7 @@ def run_select(names: Sequence[str], none: bool, root: Path | None, output: Path
 
 
 def select_package() -> Package:
-    manual = compressed(shipped(f"{_SOURCE}.1").read_bytes())
+    manual = compressed(shipped(f"{_SOURCES}/{SELECT_PACKAGE}.1").read_bytes())
     tree = FileTree(SELECT_PACKAGE)
     tree.add(new_file(f"usr/bin/{SELECT_PACKAGE}", select_program().encode(), FIXED_TIME, 0o755))
     tree.add(new_file(f"usr/share/man/man1/{SELECT_PACKAGE}.1.gz", manual, FIXED_TIME))

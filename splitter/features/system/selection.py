@@ -29,7 +29,7 @@ def is_integrated(gpu: Gpu) -> bool:
 
 @dataclass(frozen=True)
 class Selection:
-    """The GPUs whose code a selector keeps. `detect` and `repo` foretell with it what archsplit-select.sh will do."""
+    """The GPUs whose code a selector keeps. `detect` and `repo` foretell with it what select-main.sh will do."""
 
     # What was asked for, for the package's name.
     labels: tuple[str, ...]

@@ -77,6 +77,12 @@ def is_upset_by(fields: Mapping[str, str], name: str, version: str, suffix: str)
     return any(relation.is_upset_by(version, suffix) for relation in relations_on(name, binding))
 
 
+def shuts_out(fields: Mapping[str, str], name: str, version: str, suffix: str) -> bool:
+    """Whether a package goes with that version of `name`, but not with its repack, though that provides the version."""
+    against = relations_on(name, parse_relations(fields, "Breaks", "Conflicts"))
+    return not any(each.admits(version) for each in against) and any(each.admits(version + suffix) for each in against)
+
+
 def with_versions(value: str, new_version: Callable[[Relation], str | None]) -> str:
     """A field's value with the versions for which `new_version` gives another. Nothing else changes."""
 

@@ -25,8 +25,7 @@ def control_findings(original: Package, split: SplitPackage) -> Iterator[Finding
     suffix = common.version.removeprefix(original.version)
     for key, value in original.metadata.items():
         if key.title() in RELATION_FIELDS:
-            lost = _without(suffix, original.metadata, key) - _without(suffix, common.metadata, key)
-            kept = all(item[0].name == common.name for item in lost) if key.title() == "Provides" else not lost
+            kept = _without(suffix, original.metadata, key) <= _without(suffix, common.metadata, key)
         else:
             widened = split.has_other_builds and key.lower() == ROCM_GPUS_FIELD.lower()
             kept = widened or key.lower() in _CHANGED_FIELDS or common.metadata.get(key) == value

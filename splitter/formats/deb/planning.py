@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from splitter.base.choices import Role
 from splitter.base.errors import BadInputError
 from splitter.formats.deb.control import RELATION_FIELDS, Fields, check_identity, relation_items
+from splitter.formats.deb.dependencies import Relation, with_versions
 from splitter.formats.deb.documents import add_documents, lintian_overrides, overrides_path
 from splitter.formats.deb.metadata import fields_of, with_fields
-from splitter.formats.deb.relations import INHERITED_FIELDS, Relations
-from splitter.formats.deb.repacking import is_repack, repacked, version_suffix
+from splitter.formats.deb.relations import INHERITED_FIELDS, Relations, common_tag
+from splitter.formats.deb.repacking import is_repack, older_selves, repacked, version_suffix
 from splitter.formats.deb.templates import Templates
 from splitter.formats.protocol import PackagePlan, SplitSpec
 from splitter.gpu.families import Family
@@ -54,6 +55,8 @@ def _plans(spec: SplitSpec, fields: Fields, templates: Templates) -> list[Packag
         original.name, fields["Version"], spec.families, spec.descriptor_version, repack, linked_data=repack
     )
     common = _extended(fields, templates.fields("common.control", relations.common_values()))
+    if older_selves(fields):
+        common = _extended(common, Fields({"Provides": f"{common_tag(original.name)} (= {relations.version})"}))
     return [
         PackagePlan(Role.COMMON, with_fields(successor, check_identity(common, original.origin))),
         *(_companion(original, fields, relations, family, templates) for family in spec.families),
@@ -74,11 +77,27 @@ def _companion(
         needed = (f"{relations.package}-{name} (= {relations.version})" for name in family.needs)
         own = _extended(own, Fields({"Depends": ", ".join(needed)}))
 
+    if family and (older := older_selves(fields)):
+        own = _sparing(own, relations, older[0])
+
     package, mtime = with_fields(Package(original.format, FileTree(original.origin)), own), original.tree.newest_time
     overrides = lintian_overrides(package.name, original, family, templates)
     package.tree.add(new_file(overrides_path(package.name), overrides, mtime))
     add_documents(package, original, templates, mtime)
     return PackagePlan(Role.FAMILY if family else Role.METAPACKAGE, package, family)
+
+
+def _sparing(family: Fields, relations: Relations, oldest: str) -> Fields:
+    """A family's fields, with no conflict left against the older versions that its own common package provides."""
+
+    def lowered(relation: Relation) -> str | None:
+        return oldest if (relation.name, relation.operator) == (relations.package, "<<") else None
+
+    spared = Fields(family.items())
+    for field in spared.keys() & {"Conflicts", "Breaks"}:
+        spared[field] = with_versions(spared[field], lowered)
+    # That lets in an earlier split of the same original, whose data lies at other paths.
+    return _extended(spared, Fields({"Conflicts": f"{common_tag(relations.package)} (<< {relations.version})"}))
 
 
 def _extended(fields: Fields, additions: Fields) -> Fields:

@@ -16,7 +16,7 @@ from splitter.formats.deb.relations import (
     metapackage,
     skip_choices,
 )
-from splitter.formats.deb.repacking import provides_itself
+from splitter.formats.deb.repacking import older_selves
 from splitter.gpu.families import Family
 from splitter.loader.build import FIRST_RELEASES
 from splitter.package import Package
@@ -47,6 +47,7 @@ class _RelationJudge:
         self._packages = {row.name: row.package for row in split.manifest.families if row.package != split.name}
         # The nearest and the farthest on either side stand for all other versions.
         self._older = (f"{self._version}~", "0~")
+        self._provided = [*older_selves(split.common.metadata), self._version]
         self._newer = (f"{self._version}+0", "99999:0")
 
     def of_common(self) -> Iterator[str]:
@@ -65,8 +66,6 @@ class _RelationJudge:
                 "or the like: it must need this version's GPU code, and be content with one family"
             )
         yield from self._replacing(common, None)
-        if provides_itself(common):
-            yield "it provides another version of itself, with which its families conflict"
         if self._split.manifest.pack_directories and not any(_names(item) == {LOADER_PACKAGE} for item in needs):
             yield f"Depends lacks {LOADER_PACKAGE}, without which its libraries do not load"
         elif (newest := self._split.descriptor_version) > 1:
@@ -113,12 +112,13 @@ class _RelationJudge:
                 yield f"Provides lacks {name}-{gpu.tag} (= {version}), so it cannot be installed by that GPU's name"
         if not _satisfies_some(parse_relations(package.metadata, "Recommends"), name, version):
             yield f"Recommends lacks {name}, so installing it does not bring the library"
-        if not _covers(package, ("Conflicts",), name, self._older):
-            yield f"Conflicts lacks {name} (<< {version}), so a downgrade could lose files"
+        if not _covers(package, ("Conflicts",), name, (f"{self._provided[0]}~", "0~")):
+            yield f"Conflicts lacks {name} (<< {self._provided[0]}), so a downgrade could lose files"
         yield from self._replacing(package, family)
         if self._has_data(package) and not _covers(package, ("Breaks", "Conflicts"), name, self._newer):
             yield f"Breaks lacks {name} (>> {version}), whose data files could clash with these"
-        if any(r.admits(version) for r in relations_on(name, parse_relations(package.metadata, "Breaks", "Conflicts"))):
+        against = parse_relations(package.metadata, "Breaks", "Conflicts")
+        if any(_satisfies_some(against, name, each) for each in self._provided):
             yield f"it cannot be installed together with {name} {version}"
 
     def _replacing(self, package: Package, own_family: str | None) -> Iterator[str]:

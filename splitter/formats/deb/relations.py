@@ -36,6 +36,11 @@ def any_family(common: str) -> str:
     return f"{common}-gpu"
 
 
+def common_tag(common: str) -> str:
+    """The virtual package that a repacked common package provides, and that the unsplit one does not."""
+    return f"archsplit-common-{common}"
+
+
 def code_tag(family: str) -> str:
     """The virtual package that a family of this name provides, in whichever library."""
     return f"archsplit-code-{family}"

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping
 
+from debian.debian_support import Version
+
 from splitter.base.errors import ArchsplitError
 from splitter.config.settings import Settings
 from splitter.formats.deb.control import RELATION_FIELDS, Fields, relation_items, source_of
@@ -29,28 +31,25 @@ def is_repack(package: Package, settings: Settings) -> bool:
     return bool(package.identity) and not package.adopted and settings.version_suffix != ""
 
 
-def provides_itself(package: Package) -> bool:
-    """Whether it stands in for an older version of itself, as one does that was pruned."""
-    return bool(relations_on(package.name, parse_relations(package.metadata, "Provides")))
+def older_selves(fields: Mapping[str, str]) -> list[str]:
+    """The versions from which a package was repacked and which it still provides, oldest first."""
+    own = relations_on(fields.get("Package", ""), parse_relations(fields, "Provides"))
+    version = fields.get("Version", "")
+    starts = (each.version for each in own if each.version and each.version != version)
+    return sorted((each for each in starts if version.startswith(each)), key=Version)
 
 
 def repacked(package: Package, suffix: str, versions: Mapping[str, set[str]]) -> Fields:
-    """A package's fields under the new version. `versions` are the old ones of all packages that get the suffix."""
+    """A package's fields under the new version. `versions` are the old ones of all packages that get the suffix.
+
+    It provides its old version, for the relatives that keep theirs: headers, debug symbols and metapackages.
+    """
 
     def followed(relation: Relation) -> str | None:
-        known = sorted(versions.get(relation.name, ()))
-        # A sibling that was pruned has only provided the version that this names.
-        named = (each for each in known if re.fullmatch(f"{re.escape(relation.version or '')}0?{SUFFIX}", each))
-        if relation.operator == "=" and (pruned := next(named, None)):
-            return pruned + suffix
-        bounds = (relation.bound_following(version, suffix) for version in known)
+        bounds = (relation.bound_following(version, suffix) for version in sorted(versions.get(relation.name, ())))
         return next(filter(None, bounds), None)
 
     fields = fields_of(package)
-    if provides_itself(package):
-        # Its families conflict with every older version, provided or real.
-        others = (item for item in relation_items(fields["Provides"]) if re.split(r"[ (]", item)[0] != package.name)
-        fields["Provides"] = ", ".join(others)
     if not suffix:
         return fields
     fields["Source"] = "{} ({})".format(*source_of(fields))
@@ -58,15 +57,14 @@ def repacked(package: Package, suffix: str, versions: Mapping[str, set[str]]) ->
     for field in RELATION_FIELDS:
         if field in fields:
             fields[field] = with_versions(fields[field], followed)
+    old = f"{package.name} (= {package.version})"
+    fields["Provides"] = ", ".join([*relation_items(fields.get("Provides", "")), old])
     fields.order_after("Source", "Package")
     return fields
 
 
 def repacked_alone(package: Package, suffix: str) -> Package:
-    """The package under the new version, providing the old one to the siblings that keep theirs. Only once."""
-    if not suffix or provides_itself(package):
+    """The package under the new version, unless it was repacked before."""
+    if not suffix or older_selves(package.metadata):
         return package
-    fields = repacked(package, suffix, {})
-    old = f"{package.name} (= {package.version})"
-    fields["Provides"] = ", ".join([*relation_items(fields.get("Provides", "")), old])
-    return with_fields(package, fields)
+    return with_fields(package, repacked(package, suffix, {}))

@@ -1,36 +1,88 @@
-"""A flat apt repository: its indexes, and how they are replaced while apt may be reading them."""
+"""An apt repository: its indexes, and how they are replaced while apt may be reading them.
+
+All packages lie at the top. One suite's index lies there too, as in a flat repository, and the others' under dists/.
+"""
 
 import email.utils
 import gzip
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from splitter.base.checksum import file_digest
 from splitter.base.files import move_durably
+from splitter.base.limits import KIB
 from splitter.base.scratch import Scratch
 from splitter.base.span import Span
 from splitter.base.text import as_bytes, read_text
 from splitter.formats.deb.control import Fields, format_control, parse_paragraphs
 
-# What apt's pins can go by: `Pin: release o=archsplit`.
+# The Origin and the Label of a suite that mirrors no other.
 ORIGIN = "archsplit"
+# In every Release: a line for each suite, with its name in sources.list and a pin that matches it.
+SUITES_FIELD = "X-Archsplit-Suites"
+# What sources.list calls the suite at the top, and the component of every other.
+TOP, COMPONENT = "./", "main"
 _BY_HASH = "by-hash/SHA256"
 
 # From the text of Release to the files that vouch for it, by name.
 ReleaseSigner = Callable[[bytes], Mapping[str, bytes]]
 
 
+@dataclass(frozen=True)
+class SuiteIndex:
+    """What one suite publishes."""
+
+    # As sources.list has it.
+    name: str
+    architecture: str
+    # Those of Release, but for the date and the checksums.
+    fields: Mapping[str, str]
+    packages: bytes
+
+    @property
+    def directory(self) -> Path:
+        return Path() if self.name == TOP else Path("dists", self.name)
+
+    @cached_property
+    def lists(self) -> dict[Path, bytes]:
+        """Packages in each form, by its path from Release."""
+        place = Path() if self.name == TOP else Path(COMPONENT, f"binary-{self.architecture}")
+        return {place / "Packages": self.packages, place / "Packages.gz": gzip.compress(self.packages, mtime=0)}
+
+    @cached_property
+    def by_hash(self) -> dict[Path, bytes]:
+        """The same under their hashes, by the path from the top."""
+        return {self.directory / path.parent / _BY_HASH / _sha256(text): text for path, text in self.lists.items()}
+
+    @property
+    def release(self) -> bytes:
+        """The text of Release, but for the date."""
+        fields = Fields(self.fields.items())
+        fields["Acquire-By-Hash"] = "yes"
+        fields["SHA256"] = "".join(f"\n {_sha256(text)} {len(text)} {path}" for path, text in self.lists.items())
+        return as_bytes(format_control(fields))
+
+
+def is_own_release(fields: Mapping[str, str]) -> bool:
+    """Whether `archsplit repo` wrote this Release. Before there were suites, it always named itself as the origin."""
+    return SUITES_FIELD in fields or fields.get("Origin") == ORIGIN
+
+
 def is_repository(path: Path) -> bool:
     """Whether `archsplit repo` has published this directory."""
     release = path / "Release"
-    return release.is_file() and Span.of_file(release).head(80).startswith(f"Origin: {ORIGIN}\n".encode())
+    head = b"\n" + Span.of_file(release).head(16 * KIB) if release.is_file() else b""
+    return f"\n{SUITES_FIELD}:".encode() in head or head.startswith(f"\nOrigin: {ORIGIN}\n".encode())
 
 
 def published_packages(directory: Path) -> list[Path]:
-    index = Span.of_file(directory / "Packages")
-    names = [fields.get("Filename", "") for fields in parse_paragraphs(read_text(index, keep_bytes=True), index.name)]
-    return [directory / Path(name).name for name in names]
+    """The files that any suite lists."""
+    indexes = map(Span.of_file, [directory / "Packages", *sorted(directory.glob("dists/*/*/*/binary-*/Packages"))])
+    entries = (each for index in indexes for each in parse_paragraphs(read_text(index, keep_bytes=True), index.name))
+    return list(dict.fromkeys(directory / Path(entry.get("Filename", "")).name for entry in entries))
 
 
 def index_entry(control: Mapping[str, str], deb: Path) -> dict[str, str]:
@@ -49,38 +101,41 @@ def index_text(entries: Iterable[Mapping[str, str]]) -> bytes:
     return as_bytes("".join(f"{format_control(Fields(entry.items()))}\n" for entry in ordered))
 
 
-def is_published(directory: Path, index: bytes, signed: bool) -> bool:
+def is_published(top: Path, suite: SuiteIndex, signed: bool) -> bool:
     """Whether every file that apt may start from leads to this index."""
-    digest = hashlib.sha256(index).hexdigest()
     releases = ("Release", "InRelease") if signed else ("Release",)
-    copies = (directory / "Packages", directory / _BY_HASH / digest)
-    return all(digest.encode() in _content(directory / name) for name in releases) and all(
-        _content(copy) == index for copy in copies
+    copies = {suite.directory / path: text for path, text in suite.lists.items()} | suite.by_hash
+    return all(b"\n" + suite.release in _content(top / suite.directory / name) for name in releases) and all(
+        _content(top / path) == text for path, text in copies.items()
     )
 
 
-def publish(directory: Path, index: bytes, signer: ReleaseSigner | None, scratch: Scratch) -> None:
+def publish(top: Path, suites: Iterable[SuiteIndex], signer: ReleaseSigner | None, scratch: Scratch) -> None:
     """apt fetches an index by its hash, so whichever Release it has read, the old or the new, it finds that one's."""
-    indexes = {"Packages": index, "Packages.gz": gzip.compress(index, mtime=0)}
-    digests = {name: hashlib.sha256(content).hexdigest() for name, content in indexes.items()}
-    release = Fields([("Origin", ORIGIN), ("Label", ORIGIN), ("Date", email.utils.formatdate(usegmt=True))])
-    release["Acquire-By-Hash"] = "yes"
-    release["SHA256"] = "".join(f"\n {digests[name]} {len(content)} {name}" for name, content in indexes.items())
-    text = format_control(release).encode()
-    by_hash = {f"{_BY_HASH}/{digests[name]}": content for name, content in indexes.items()}
-    files = {**by_hash, **indexes, "Release": text, **(signer(text) if signer else {})}
-
-    previous = _content(directory / "Release")
+    files: dict[Path, bytes] = {}
+    for suite in suites:
+        text = f"Date: {email.utils.formatdate(usegmt=True)}\n".encode() + suite.release
+        own = {"Release": text, **(signer(text) if signer else {})}
+        files |= suite.by_hash | {suite.directory / path: content for path, content in suite.lists.items()}
+        files |= {suite.directory / name: content for name, content in own.items()}
     # All are written before the first is moved, so that a full disk changes nothing.
-    staged = {name: scratch.new_path() for name in files}
-    for name, path in staged.items():
-        path.write_bytes(files[name])
-    (directory / _BY_HASH).mkdir(parents=True, exist_ok=True)
-    for name, path in staged.items():
-        move_durably(path, directory / name)
-    for path in (directory / _BY_HASH).iterdir():
-        if path.name.encode() not in text + previous:
-            path.unlink()
+    staged = {path: scratch.new_path() for path in files}
+    for path, new in staged.items():
+        new.write_bytes(files[path])
+    for path, new in staged.items():
+        (top / path).parent.mkdir(parents=True, exist_ok=True)
+        move_durably(new, top / path)
+
+
+def outdated_indexes(top: Path, suites: Iterable[SuiteIndex]) -> Iterator[Path]:
+    """The copies under their hashes that only an earlier Release leads to."""
+    for suite in suites:
+        current = {top / path for path in suite.by_hash}
+        yield from (path for path in next(iter(current)).parent.iterdir() if path not in current)
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _content(path: Path) -> bytes:

@@ -12,7 +12,7 @@ from debian.deb822 import Deb822
 from splitter.base.errors import BadInputError
 from splitter.base.session import Session
 from splitter.base.span import Span
-from splitter.formats.deb.dependencies import is_upset_by
+from splitter.formats.deb.dependencies import shuts_out
 from splitter.formats.deb.metadata import from_control_tree
 from splitter.formats.deb.read_deb import read_control_tar
 from splitter.formats.protocol import VersionChange
@@ -24,17 +24,17 @@ _MOST_NEIGHBOURS = 2000
 
 
 def left_behind(changes: Sequence[VersionChange], inputs: Sequence[Path], session: Session) -> list[str]:
-    """A warning for each package beside the inputs, or in apt's lists, that needs an old version."""
+    """A warning for each package beside the inputs, or in apt's lists, that conflicts with a new version."""
     renewed = {change.identity.name: change for change in changes}
     warnings = {}
     for fields in (*_neighbours(changes, inputs, session), *_dependents_known_to_apt(changes)):
         name = fields.get("Package", "")
         for other in sorted(renewed.keys() & _words_in(fields)) if name not in renewed else ():
             old, new = renewed[other].old_version, renewed[other].identity.version
-            if is_upset_by(fields, other, old, new.removeprefix(old)):
+            if shuts_out(fields, other, old, new.removeprefix(old)):
                 warnings[name] = (
-                    f"{name} needs {other} {old}, so it cannot be installed with {new}; "
-                    "give it to split too, or use `archsplit repo`"
+                    f"{name} conflicts with every {other} after {old}, so it cannot be installed with {new}; "
+                    "if it is of the same source, give it to split too"
                 )
     return [warnings[name] for name in sorted(warnings)]
 
@@ -61,6 +61,6 @@ def _dependents_known_to_apt(changes: Sequence[VersionChange]) -> Iterator[_Cont
         return
     # A pattern, unlike a name, is never taken for a regular expression or a glob.
     targets = ",".join(f"?exact-name({name})" for name in names)
-    command = ["apt-cache", "show", f"?depends(?or({targets}))"]
+    command = ["apt-cache", "show", f"?or(?breaks(?or({targets})),?conflicts(?or({targets})))"]
     known = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False).stdout
     yield from Deb822.iter_paragraphs(known.split("\n"), use_apt_pkg=False)

@@ -7,9 +7,8 @@ import pytest
 from debian.deb822 import Deb822
 
 from tests.support import build, formats, mirror
-from tests.support.builder import build_own_packages, lintian
+from tests.support.builder import builder, lintian
 from tests.support.packages import control_of, deb_named, digest, files_of
-from tests.support.roots import System
 from tests.support.shell import LIBDIR, archsplit, run
 
 SUITES = ["trixie", pytest.param("sid", marks=pytest.mark.corpus)]
@@ -23,8 +22,7 @@ def suite():
 
 @pytest.fixture
 def system(suite, shared, tmp_path):
-    base = shared(f"builder-{suite}", lambda into: build_own_packages(suite, into / "root")) / "root"
-    system = System(base, tmp_path / "system")
+    system = builder(shared, tmp_path / "system", suite)
     shutil.copytree(build.SAMPLES / "debian-package", system.root / "work/source")
     if suite == "sid":
         # Compat 14 applies the relations itself.

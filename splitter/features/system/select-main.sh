@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2016 # Dollars in single quotes are apt's, awk's and dpkg's.
 # Builds and installs a selector, with nothing that a minimal Debian lacks. `archsplit select` runs it too.
 # machine.py and selection.py in archsplit's source, which `detect` uses, say why each rule is as it is.
 #
@@ -56,89 +56,6 @@ children() {
 }
 
 content() { tr '\0' '\n' 2>/dev/null <"$1" || :; }
-
-# ---- Finding the GPUs ----
-
-# `found` has a word for each GPU, or `amd` or `nvidia` for one that cannot be identified. `topology` has one for each
-# GPU in the order of ROCm's numbers, and `slots` the PCI addresses of those that need no more looking at.
-found='' topology='' slots='' smi_answered=''
-
-amd_gpu() {
-    if [ "$1" -ge 6 ] && [ "$1" -lt 60 ] && [ "$2" -lt 10 ] && [ "$3" -lt 16 ]; then printf 'gfx%d%x%x' "$@"; fi
-}
-
-property() { content "$1" | awk -v key="$2" '$1 == key && $2 ~ /^[0-9]+\r?$/ { n = $2 } END { printf "%.0f", n }'; }
-
-posing_as() {
-    setting=$(printenv "HSA_OVERRIDE_GFX_VERSION_$1" || printenv HSA_OVERRIDE_GFX_VERSION || :)
-    if matches "$setting" '\s*[0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3}\s*'; then
-        echo "$setting" | awk -F. '{ print $1 + 0, $2 + 0, $3 + 0 }' | { read -r a b c && amd_gpu "$a" "$b" "$c"; }
-    fi
-}
-
-find_in_topology() {
-    for node in $(children "$SYSFS/class/kfd/kfd/topology/nodes"); do
-        file=$SYSFS/class/kfd/kfd/topology/nodes/$node/properties
-        version=$(property "$file" gfx_target_version) location=$(property "$file" location_id)
-        if [ "$version" = 0 ] && [ "$(property "$file" simd_count)" = 0 ]; then continue; fi
-        slots="$slots $(printf '%04x:%02x:%02x' "$(property "$file" domain)" $((location >> 8)) $((location >> 3 & 31)))"
-        hardware=$(amd_gpu $((version / 10000)) $((version / 100 % 100)) $((version % 100)))
-        gpu=$(posing_as "$node")
-        gpu=${gpu:-${hardware:-amd}}
-        found="$found $gpu $hardware" topology="$topology $gpu"
-    done
-}
-
-find_by_nvidia_smi() {
-    answer=$(timeout 30 nvidia-smi --query-gpu=pci.bus_id,compute_cap,name --format=csv,noheader 2>/dev/null) || return 0
-    for row in $(echo "$answer" | sed -nE 's/^[^,]*(.{10})\..,\s*([0-9]{1,2})\.([0-9]),.*/\L\1=sm\2\3/p'); do
-        slots="$slots ${row%=*}" found="$found ${row#*=}" smi_answered=yes
-    done
-}
-
-nvidia_by_id() {
-    for row in $PCI_IDS; do
-        range=${row%,*}
-        if [ $(($1 >= ${range%,*} && $1 <= ${range#*,})) = 1 ]; then echo "${row##*,}" && return; fi
-    done
-    echo nvidia
-}
-
-find_on_pci() {
-    for address in $(children "$SYSFS/bus/pci/devices"); do
-        place=$SYSFS/bus/pci/devices/$address
-        vendor=$(content "$place/vendor")
-        case $vendor in 0x1002 | 0x10de) ;; *) continue ;; esac
-        device=$(content "$place/device") class=$(content "$place/class")
-        if has "$slots" "${address%.*}" || ! matches "$device $class" '0x[0-9a-f]{1,4} 0x[0-9a-f]{1,6}'; then continue; fi
-        # Display controllers, and the processing accelerators that data-centre cards declare themselves as.
-        if ! has '3 18' $((class >> 16)); then continue; fi
-        slots="$slots ${address%.*}"
-        if [ "$vendor" = 0x1002 ]; then found="$found amd"; else found="$found $(nvidia_by_id "$device")"; fi
-    done
-}
-
-find_tegra() {
-    compatible=$(content "$PROCFS/device-tree/compatible")
-    compatible=${compatible:-$(content "$SYSFS/firmware/devicetree/base/compatible")}
-    chip=$(echo "$compatible" | grep -Eo 'nvidia,tegra[0-9]+' | head -n 1)
-    if [ "$chip" ] && [ ! "$smi_answered" ]; then
-        gpu=$(look_up "$TEGRA" "${chip#*,}")
-        found="$found ${gpu:-nvidia}"
-    fi
-}
-
-# WSL shows one paravirtual device in place of every GPU, and has no topology.
-find_behind_wsl() {
-    if [ "$found" ]; then return; fi
-    if content "$PROCFS/sys/kernel/osrelease" | grep -qi microsoft || content "$PROCFS/version" | grep -qi microsoft; then
-        found='amd nvidia'
-    fi
-    for address in $(children "$SYSFS/bus/pci/devices"); do
-        place=$SYSFS/bus/pci/devices/$address
-        if [ "$(content "$place/vendor") $(content "$place/device")" = '0x1414 0x008e' ]; then found='amd nvidia'; fi
-    done
-}
 
 # ---- Choosing ----
 
@@ -244,7 +161,6 @@ forbidden_tags() {
 tell_of_missing_code() {
     for label in $labels; do
         has "$gpus" "$label" || continue
-        # shellcheck disable=SC2016 # The dollars are awk's.
         find "$ROOT/usr/lib" -maxdepth 4 -path '*/usr/lib/*/archsplit/*/packages' -exec awk -v gpu="$(spelled "$label")" '
             $1 == "all" { library = substr($2, 1, length($2) - 4) }
             substr($1, 1, 2) == substr(gpu, 1, 2) { of_vendor[library] }
@@ -270,68 +186,7 @@ tell_of_integrated() {
     fi
 }
 
-# ---- Building and installing ----
-
-# Those of the installed split libraries. One that has a family and no metapackage would not gain the other chosen ones.
-installed_metapackages() {
-    # shellcheck disable=SC2016 # The dollars are dpkg's and awk's.
-    dpkg-query -W -f '${db:Status-Status} ${Package} ${Architecture} ${Pre-Depends}, ${Depends}\n' |
-        tr ',|()' '    ' | awk -v native="$(dpkg --print-architecture)" '
-            $1 == "installed" && index($0 " ", " " $2 "-all ") && index($0 " ", " " $2 "-gpu ") {
-                printf "%s-all%s ", $2, ($3 == native || $3 == "all" ? "" : ":" $3)
-            }'
-}
-
-# Sets `deb`.
-# shellcheck disable=SC2034 # control_file uses them.
-build_selector() {
-    name=$(joined "${labels:-none}" - | sed "s/^/$NAME_PREFIX/" | cut -c "1-$LONGEST_NAME" | sed 's/-*$//')
-    skipped=$(joined "$(skipped_tags)" ', ') forbidden=$(joined "$(forbidden_tags)" ', ')
-    metapackages=$(joined "$libraries" ', ')
-    mkdir -p "$work/tree/DEBIAN" "$work/tree/${SELECTION_FILE%/*}"
-    printf '%s\n' "$SELECTION_HEADER" "$labels" >"$work/tree/$SELECTION_FILE"
-    control_file | sed -e 's/, $//' -e '/^[A-Za-z]*: $/d' >"$work/tree/DEBIAN/control"
-    (cd "$work/tree" && md5sum "$SELECTION_FILE" >DEBIAN/md5sums)
-    deb=$work/${name}_${VERSION}_all.deb
-    dpkg-deb --root-owner-group -Zxz --build "$work/tree" "$deb" >/dev/null || fail 'dpkg-deb cannot build the selector'
-}
-
-# apt may solve a conflict by removing anything. Only GPU code and the last selector may go.
-require_harmless() {
-    for package in $1; do
-        case $package in "$NAME_PREFIX"*) continue ;; esac
-        # shellcheck disable=SC2016 # The dollar is dpkg's.
-        [ "$(dpkg-query -W -f '${X-Archsplit-Package}' "$package")" ] ||
-            fail "apt would remove $package, so nothing was changed" "run 'apt update' and 'apt upgrade' first"
-    done
-}
-
-show_plan() {
-    # shellcheck disable=SC2086 # A list.
-    if ! apt-get --simulate install "$deb" $libraries >"$work/plan" 2>&1; then
-        sed -n '/^The following packages have unmet/,$p; /^E: /p' "$work/plan" | uniq >&2
-        fail 'apt cannot install the selector, so nothing was changed' "run 'apt update' and 'apt upgrade' first"
-    fi
-    added=$(awk '$1 == "Inst" { print $2 }' "$work/plan" | xargs)
-    removed=$(awk '$1 == "Remv" || $1 == "Purg" { print $2 }' "$work/plan" | xargs)
-    require_harmless "$removed"
-    say "Split libraries will get only the code for $choice, now and later." \
-        ${added:+"  Install: $added"} ${removed:+"  Remove:  $removed"}
-}
-
-install_selector() {
-    as_root=''
-    if [ "$(id -u)" != 0 ]; then
-        as_root=$(command -v sudo) || fail 'installing the selector needs root' 'run this as root'
-    fi
-    if [ ! "$yes" ]; then
-        printf 'Continue? [Y/n] '
-        read -r reply || { echo && fail 'no answer was given, so nothing was changed' 'pass --yes'; }
-        matches "$reply" '\s*([Yy]([Ee][Ss])?)?\s*' || { say 'Nothing was changed.' && exit 1; }
-    fi
-    # shellcheck disable=SC2086 # A list.
-    ${as_root:+"$as_root"} apt-get --yes install "$deb" $libraries || fail 'apt could not install the selector'
-}
+# The other parts go here.
 
 names='' none='' yes='' output=''
 while [ $# -gt 0 ]; do
@@ -379,21 +234,26 @@ tell_of_missing_code
 tell_of_integrated
 
 command -v dpkg-deb >/dev/null || fail 'dpkg-deb is not installed' 'the selector is a Debian package'
-# apt reads the package as a user of its own.
 umask 022
 work=$(mktemp -d) || fail 'cannot make a temporary directory'
 trap 'rm -rf "$work"' EXIT
 trap 'fail interrupted' HUP INT TERM
-chmod 755 "$work"
-work=$(realpath "$work") libraries=$(installed_metapackages)
+work=$(realpath "$work") suites='' private='' preferences='' preferences_parts=''
+find_libraries
+if [ ! "$output" ]; then
+    eval "$(apt-config shell preferences Dir::Etc::Preferences/f preferences_parts Dir::Etc::PreferencesParts/d)"
+    add_suites
+fi
 build_selector
 if [ "$output" ]; then
     # apt takes an argument for a file only if it starts like a path.
     case $output in /* | ./*) file=$output/${deb##*/} ;; *) file=./$output/${deb##*/} ;; esac
     { mkdir -p "${file%/*}" && cp "$deb" "$file.new" && mv "$file.new" "$file"; } 2>/dev/null ||
         { rm -f "$file.new" && fail "cannot write into $output"; }
-    say "Wrote ${file#./}. To install it:" "  sudo apt install $(quoted "$file") ${libraries% }"
+    say "Wrote ${file#./}. To install it:" "  sudo apt install $(quoted "$file") $libraries" \
+        ${automatic:+"  sudo apt-mark auto $automatic"}
 else
+    keep_versions
     show_plan
     install_selector
 fi
