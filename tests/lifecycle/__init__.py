@@ -1,0 +1,3 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.lifecycle.contract", "tests.lifecycle.apt")

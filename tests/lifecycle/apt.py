@@ -18,7 +18,7 @@ PACKAGES = {"application": "app", "relative": "vendor-sdk"}
 
 def recipe_in_the_manual(heading):
     text = (ROOT / "docs/apt.md").read_text().partition(f"## {heading}")[2]
-    return text.partition("```sh\n")[2].partition("```")[0].replace("sudo apt ", "apt -y ")
+    return text.partition("```sh\n")[2].partition("```")[0].replace("sudo apt ", "apt -y ").replace("sudo ", "")
 
 
 def upload(distribution, release, version):

@@ -204,7 +204,7 @@ SCENARIOS = {
         "update, split, upgrade, downgrade, upgrade, choose gfx900, back, remove"
     ),
     "fat first, and fat updates": (
-        "install, split, upgrade, choose gfx1100, update, upgrade, choose gfx900, split, upgrade, "
+        "install, split, upgrade, choose gfx803, update, upgrade, choose gfx900, split, upgrade, "
         "update, upgrade, update, split, upgrade, remove"
     ),
 }

@@ -8,7 +8,7 @@ from tests.support.loading import hip_picks
 from tests.support.shell import LIBDIR
 
 # Each is in a family of its own, however they are grouped.
-GPUS = ("gfx900", "gfx1030", "gfx1100")
+GPUS = ("gfx900", "gfx1030", "gfx803")
 SONAME = "libsample.so.1"
 
 
@@ -53,6 +53,5 @@ def fat_picks(release, gpu):
 @cache
 def traces(release, gpu):
     """Bytes that are in a file only if it holds that GPU's code or data, of that release."""
-    _, offset, size = formats.section_place(release.library, ".hip_fatbin")
-    entries = formats.bundle_entries(release.library.read_bytes()[offset : offset + size])
+    entries = formats.bundle_entries(formats.section_bytes(release.library, ".hip_fatbin"))
     return entries[formats.hip_id(gpu)], release.data(gpu)

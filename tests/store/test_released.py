@@ -8,6 +8,7 @@ has only a wheel and what it became, without the loader. The one with `pieces` h
 archive. The one with `pruned` has a tree that was pruned in place.
 """
 
+import re
 import shutil
 
 import pytest
@@ -99,4 +100,5 @@ def test_a_stored_repository_never_goes_below_a_version_that_it_has_published(tm
     (tmp_path / "distribution/Packages").write_text(run("apt-ftparchive", "packages", ".", cwd="distribution").stdout)
     moved = ["--from", f"deb [trusted=yes] file:{tmp_path}/distribution ./", "--config", "archsplit.toml"]
     archsplit("repo", "-o", "repo", *moved, "--by", "family")
-    assert [path.name for path in tmp_path.glob("repo/libmade1_*")] == ["libmade1_1.0-1+archsplit1.2_amd64.deb"]
+    listed = re.findall(r"libmade1_.*", (tmp_path / "repo/Packages").read_text())
+    assert listed == ["libmade1_1.0-1+archsplit1.2_amd64.deb"]

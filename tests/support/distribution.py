@@ -42,12 +42,22 @@ class Distribution:
 
 
 @contextmanager
-def signing_key():
+def signing_key(algorithm="ed25519", *options):
     """Yields the environment in which gpg has a key for owner@archsplit.invalid."""
     # Not under the test's directory, whose path can be too long for the agent's socket.
     with tempfile.TemporaryDirectory() as home:
         env = {"GNUPGHOME": home}
-        run("gpg", "--batch", "--passphrase", "", "--quick-gen-key", "owner@archsplit.invalid", "ed25519", env=env)
+        run(
+            "gpg",
+            "--batch",
+            "--passphrase=",
+            *options,
+            "--quick-gen-key",
+            "owner@archsplit.invalid",
+            algorithm,
+            "sign",
+            env=env,
+        )
         try:
             yield env
         finally:

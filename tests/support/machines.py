@@ -25,7 +25,23 @@ def amd(node, bus, device, version, cores=0):
 RTX_4090 = pci(1, 0x10DE, 0x2684) | {
     "proc/driver/nvidia/gpus/0000:01:00.0/information": b"Model: \t\t NVIDIA GeForce RTX 4090\nIRQ: 9\n"
 }
+
+
+def nvidia(bus, device, minor):
+    information = f"proc/driver/nvidia/gpus/0000:{bus:02x}:00.0/information"
+    return pci(bus, 0x10DE, device) | {information: b"Device Minor: \t %d\n" % minor}
+
+
+# A directory stands in for a file that the kernel refuses to read.
+DENIED_NODE = {"sys/class/kfd/kfd/topology/nodes/2/properties/x": b""} | pci(4, 0x1002, 0x73BF)
 LAYOUTS = {
+    "a container with one AMD GPU of two": (CPU | amd(1, 3, 0x74A1, 90402) | DENIED_NODE, ["gfx942"]),
+    "a container with one NVIDIA GPU of two": (
+        nvidia(1, 0x2684, 0) | nvidia(2, 0x2330, 1) | {"dev/nvidiactl": b"", "dev/nvidia1": b""},
+        ["sm_90"],
+    ),
+    "a container with no GPU": (CPU | DENIED_NODE | nvidia(1, 0x2684, 0) | {".dockerenv": b""}, []),
+    "NVIDIA before its device files are made": (nvidia(1, 0x2684, 0), ["sm_89"]),
     "none": (CPU | pci(0, 0x8086, 0x46A6), []),
     "one": (CPU | amd(1, 3, 0x73BF, 100300), ["gfx1030"]),
     "integrated and discrete": (CPU | amd(1, 3, 0x744C, 110000) | amd(2, 0x12, 0x164E, 100306), ["gfx1100", "gfx1036"]),

@@ -73,16 +73,21 @@ class PrivateApt:
         """The text of each, in the order of the sources. Those that archsplit made are taken away from apt."""
         command = ["apt-get", *self._options, "indextargets", "--format", "$(FILENAME)", "Created-By: Packages"]
         # apt names the files of a source alike, up to their last part.
-        releases = {str(path).rpartition("_")[0]: path for path in self._lists.glob("*Release")}
+        releases = {
+            str(path).rpartition("_")[0]: Deb822(path.read_text("utf-8", errors="replace"))
+            for path in sorted(self._lists.glob("*Release"))
+        }
         for name in dict.fromkeys(os.fsdecode(_run(command, "apt cannot read its lists")).splitlines()):
-            start = max((each for each in releases if name.startswith(f"{each}_")), key=len, default=None)
-            fields = Deb822(releases[start].read_text("utf-8", errors="replace") if start else "")
+            start = max((each for each in releases if name.startswith(f"{each}_")), key=len, default="")
+            fields = releases.get(start, Deb822())
             if is_own_release(fields):
                 # The owner's machine may well use the repository, which must not become its own input.
                 Path(name).unlink()
             else:
                 text = _run([_HELPER, "cat-file", name], "apt cannot read its lists").decode(errors="replace")
                 yield release_of(fields), text
+        # apt fetches no list that is empty, as that of security updates is at first.
+        yield from ((release_of(fields), "") for fields in releases.values() if not is_own_release(fields))
 
     def download(self, name: str, version: str, directory: Path) -> Path:
         """Into a directory that does not exist yet."""

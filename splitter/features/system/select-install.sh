@@ -10,10 +10,13 @@ find_libraries() {
             }' >"$work/libraries"
     libraries=$(cut -d' ' -f1 "$work/libraries" | xargs) automatic=''
     if [ ! "$libraries" ]; then return; fi
-    # A metapackage takes over from a family that was installed by hand. Earlier selectors marked all they recommend.
-    marked=$(dpkg-query -W -f '${Recommends},' "$NAME_PREFIX*" 2>/dev/null | tr , ' ')
+    # A metapackage takes over from a family that was installed by hand. Selectors before 0.3.0 marked each.
+    marked=''
+    if dpkg-query -W -f '${db:Status-Status} ${Version}\n' "$NAME_PREFIX*" 2>/dev/null | grep -q '^installed 0\.[12]\.'; then
+        marked=$libraries
+    fi
     by_hand=$(apt-mark ${ROOT:+"-oDir=$ROOT"} showmanual 2>/dev/null | while read -r package; do
-        has "$marked" "${package%:*}" || echo "$package"
+        has "$marked" "$package" || echo "$package"
     done | xargs -r dpkg-query -W -f '${X-Archsplit-Package} ' || :)
     automatic=$(awk -v by_hand=" $by_hand " '!index(by_hand, " " $2 " ") { print $1 }' "$work/libraries" | xargs)
 }

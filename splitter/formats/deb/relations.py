@@ -170,6 +170,8 @@ class Relations:
             "code_tags": ", ".join([*code_tags(family), *span_tags(family)]),
             "gpu_packages": ", ".join(f"{self.package}-{name} (= {self.version})" for name in names),
             "newer_common": f"{self.package} (>> {self.version})" if breaks else "",
+            # Despite Breaks, apt may unpack an unsplit version before it has removed the family.
+            "clashing_common": f"{self.package} (>> {self.version})" if self.may_clash(family) else "",
             "older_families": self._older(other for other in self.families if other is not family),
         }
 

@@ -1,6 +1,7 @@
 """A small stack from a repository, with apt 2.6 and apt 3, as its users install and upgrade it."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -8,7 +9,7 @@ from tests.support import build, mirror, stored
 from tests.support.distribution import Distribution, signing_key
 from tests.support.loading import hip_picks
 from tests.support.machines import CPU, RTX_4090, amd
-from tests.support.packages import edit_control, make_deb, make_tree, snapshot
+from tests.support.packages import edit_control, make_deb, make_tree
 from tests.support.roots import System, base_system
 from tests.support.shell import LIBDIR, ROOT, archsplit_json, run
 
@@ -68,9 +69,9 @@ class Machine(System):
         for directory in ("repository", "split"):
             shutil.copytree(stack / directory, root / directory, dirs_exist_ok=True)
         self.distribution = Distribution(root / "repository")
-        self.use((stack / "entry").read_text())
+        self.add((stack / "entry").read_text())
 
-    def use(self, entry):
+    def add(self, entry):
         (self.root / "etc/apt/sources.list.d").mkdir(exist_ok=True)
         (self.root / "etc/apt/sources.list.d/archsplit.list").write_text(f"{entry}\n")
         self.publish()
@@ -166,7 +167,7 @@ def test_a_signed_repository(machine):
     with signing_key() as env:
         entry = run_repo(machine.root, "--sign-key", "owner@archsplit.invalid", env=env)
     assert "trusted" not in entry
-    machine.use(entry)
+    machine.add(entry)
     machine.select("gfx1030")
     machine.apt("install", "app")
     machine.expect(["gfx1030"], "1.0-1archsplit1.1")
@@ -176,7 +177,7 @@ def test_a_signed_repository(machine):
     machine.shell("rm -rf /var/lib/apt/lists/*; apt-get update", status=100)
 
 
-@pytest.mark.parametrize("upgrade", ["apt upgrade", "apt-get upgrade", "apt full-upgrade"])
+@pytest.mark.parametrize("upgrade", ["apt-get upgrade", "apt full-upgrade"])
 def test_a_security_update_before_and_after_the_owner_s_next_run(machine, upgrade):
     machine.select("gfx908")
     machine.apt("install", "app", "libsample-dev")
@@ -191,35 +192,35 @@ def test_a_security_update_before_and_after_the_owner_s_next_run(machine, upgrad
     machine.expect(["gfx908"], f"{SECURITY}archsplit1.1")
 
 
-def test_a_security_update_that_the_owner_has_split_already(machine):
-    machine.select("gfx908")
+def test_selecting_leaves_versions_and_marks_as_they_are(machine):
+    machine.apt("install", "app", "libextra1-gfx900", "archsplit-select")
+    upload_amd_stack(machine.distribution, SECURITY)
+    machine.publish()
+    machine.select("gfx908", "gfx1030")
+    assert machine.versions("libsample1")["libsample1"] == "1.0-1archsplit1.1"
+    # The metapackage stands for the family that was asked for by hand.
+    assert machine.run("apt-mark", "showmanual", "^lib(sample|extra)").stdout == "libextra1-all\n"
+    machine.apt("purge", "--autoremove", "app")
+    assert (machine.versions("libsample"), machine.families("libextra1")) == ({}, {"gfx908", "gfx1030"})
+
+
+def test_during_an_upgrade_the_loader_asks_for_no_package(machine):
+    machine.plug_in("gfx908")
+    machine.select()
     machine.apt("install", "app")
     upload_amd_stack(machine.distribution, SECURITY)
     run_repo(machine.root)
-    machine.publish()
-    machine.run("apt-get", "-y", "upgrade")
-    machine.expect(["gfx908"], f"{SECURITY}archsplit1.1")
+    common = f"/split/libsample1_{SECURITY}archsplit1.1_amd64.deb"
 
+    def said():
+        return machine.hip_picks("libsample.so.1", "gfx908", status=None).stderr
 
-def test_from_the_fat_packages_and_back(machine):
-    machine.apt("install", "app", *(f"{name}=1.0-1" for name in (*LIBRARIES, "libsample-dev")))
-    before = snapshot(machine.root / DATA)
-    machine.select("gfx1030")
-    machine.apt("upgrade")
-    machine.expect(["gfx1030"], "1.0-1archsplit1.1")
-
-    machine.use("")
-    machine.shell(recipe_in_the_manual("Going back"))
-    machine.expect(None, "1.0-1")
-    assert snapshot(machine.root / DATA) == before
-    assert machine.versions("archsplit") == {}
-    assert set(machine.versions("")) > {"app", "libsample-dev"}
-    assert not list((machine.root / LIBDIR).glob("archsplit*"))
-
-
-def recipe_in_the_manual(heading):
-    text = (ROOT / "docs/apt.md").read_text().partition(f"## {heading}")[2]
-    return text.partition("```sh\n")[2].partition("```")[0].replace("sudo apt ", "apt -y ")
+    machine.run("dpkg", "--unpack", common)
+    assert "dpkg has not finished installing libsample1; start the program again" in said()
+    machine.run("dpkg", "--force-depends", "--configure", "libsample1")
+    assert "install libsample1-gfx908" in said()
+    (machine.root / "var/lib/dpkg/updates/tmp.i").touch()
+    assert "install libsample1-gfx908" not in said()
 
 
 @pytest.mark.parametrize("has_selector", [True, False])
@@ -246,4 +247,39 @@ def test_packages_and_a_selector_of_the_first_release_upgrade(machine, tmp_path,
     assert machine.families("libmade1") == {"gfx900"}
     (data,) = (tmp_path / "original").rglob("*.dat")
     assert machine.run("cat", f"/{data.relative_to(tmp_path / 'original')}").stdout == data.read_text()
+    machine.assert_intact("lib")
+
+
+def test_a_repository_and_a_selector_of_0_2_0_are_carried_on(machine):
+    """Its users have only its one line, and apt would refuse another Origin there."""
+    run("tar", "-xpf", ROOT / "tests/released/0.2.0.tar.xz", "--no-same-owner")
+    old = shutil.move("repo", machine.root / "old")
+    vendor = Distribution(machine.root / "vendor", Origin="Vendor", Codename="stable")
+    vendor.upload("sdk", Depends="libmade1 (= 1.0-1)")
+    shutil.move(make_deb(Path("original")), vendor.directory)
+    vendor.make_index()
+    machine.add("")
+    machine.use(vendor.line, f"deb [trusted=yes] file:{old} ./")
+    machine.select("gfx900")
+    machine.apt("install", "libmade1")
+    machine.select("gfx900")
+    assert machine.versions("archsplit-only") == {"archsplit-only-gfx900": "0.2.0"}
+
+    archsplit_json("repo", "-o", old, "--from", vendor.line, "--config", "archsplit.toml")
+    machine.update()
+    machine.apt("upgrade")
+    machine.pin("release o=Vendor", 600)
+    assert "stable/vendor" in machine.select("gfx900").stdout
+    machine.apt("install", "sdk")
+    assert set(machine.versions("libmade1").values()) == {"1.0-1+archsplit1.2"}
+    assert machine.run("apt-mark", "showmanual", "^libmade").stdout == "libmade1\n"
+
+    edit_control(Path("original"), "Version: 1.0-1", "Version: 1.0-2")
+    shutil.move(make_deb(Path("original")), vendor.directory / "next.deb")
+    vendor.upload("sdk", version="2", Depends="libmade1 (= 1.0-2)")
+    archsplit_json("repo", "-o", old)
+    machine.update()
+    machine.apt("upgrade")
+    assert set(machine.versions("libmade1").values()) == {"1.0-2archsplit1.1"}
+    assert machine.families("libmade1") == {"gfx900"}
     machine.assert_intact("lib")

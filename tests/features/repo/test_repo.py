@@ -1,6 +1,8 @@
 """What `repo` makes of a distribution, and how it follows it."""
 
 import fcntl
+import json
+import os
 import re
 import shutil
 import signal
@@ -11,7 +13,8 @@ from debian.deb822 import Deb822
 
 from tests.support import formats, stored
 from tests.support.distribution import Distribution, signing_key
-from tests.support.packages import control_of, deb_named, digest, snapshot
+from tests.support.packages import control_of, deb_named, digest, make_tree, snapshot
+from tests.support.roots import System, base_system
 from tests.support.shell import ARCHSPLIT, LIBDIR, ROOT, archsplit, archsplit_json, run
 
 RUNTIME = "libamdhip64-5"
@@ -58,6 +61,14 @@ def listed(directory):
     assert all(digest(directory / entry["Filename"]) == entry["SHA256"] for entry in entries)
     assert digest(directory / "Packages") in (directory / "Release").read_text()
     return {entry["Package"]: entry["Version"] for entry in entries}
+
+
+def let_time_pass(directory, hours):
+    path = directory / ".archsplit/state.json"
+    state = json.loads(path.read_text())
+    state["retired"] = {name: since - 3600 * hours for name, since in state["retired"].items()}
+    path.write_text(json.dumps(state))
+    archsplit("repo", "-o", directory)
 
 
 def test_it_follows_the_dependencies_and_brings_siblings_along(distribution, tmp_path):
@@ -147,6 +158,7 @@ def test_it_redoes_what_changed_and_drops_what_is_outdated(distribution, tmp_pat
     distribution.upload("app", version="2", Depends="libblas1")
     archsplit("repo", "-o", "repo", "--check", status=1)
     assert statuses(repo(distribution, "app")) == {"blas": "unchanged", "solver": "dropped"}
+    let_time_pass(directory, 49)
     assert len(list(directory.glob("*.deb"))) == len(listed(directory))
     archsplit("repo", "-o", "repo", "--check")
 
@@ -211,16 +223,67 @@ def test_an_interrupted_run_shows_nothing_and_is_resumed(distribution, tmp_path,
     repo(distribution)
     after = listed(tmp_path / "repo")
     assert after["libblas1"] == after["libsolver1"] == "1.0-2archsplit1.1"
+    let_time_pass(tmp_path / "repo", 49)
     assert len(list(tmp_path.glob("repo/**/*.deb"))) == len(after)
 
 
-def test_a_reader_of_the_old_release_still_finds_its_index(distribution, tmp_path):
+def test_a_reader_of_an_old_release_finds_its_index_and_its_files_for_two_days(distribution, tmp_path):
+    directory = tmp_path / "repo"
     repo(distribution, "libblas1")
-    old = (tmp_path / "repo/Packages").read_bytes(), digest(tmp_path / "repo/Packages")
-    repo(distribution, "app")
-    assert (
-        (tmp_path / "repo/by-hash/SHA256" / old[1]).read_bytes() == old[0] != (tmp_path / "repo/Packages").read_bytes()
-    )
+    old = [directory / "by-hash/SHA256" / digest(directory / "Packages"), *directory.glob("libblas*.deb")]
+    for version in ("1.0-2", "1.0-3"):
+        upload_library(distribution, "blas", version)
+        repo(distribution)
+    let_time_pass(directory, 47)
+    assert all(path.exists() for path in old)
+    let_time_pass(directory, 2)
+    assert not any(path.exists() for path in old)
+    assert len(list(directory.glob("by-hash/*/*"))) == 2
+
+
+def test_a_repeat_takes_nothing_from_the_directory_that_it_runs_in(distribution, tmp_path):
+    repo(distribution, "libblas1")
+    files = {"archsplit.toml": b'exclude = ["*"]', "debian/archsplit-templates/all.control": b"broken"}
+    upload_library(distribution, "blas", "1.0-2")
+    report = archsplit_json("repo", "-o", tmp_path / "repo", cwd=make_tree(tmp_path / "project", files, name=None))
+    assert statuses(report) == {"blas": "built"}
+
+
+def test_a_run_holds_the_lock_while_it_fetches_the_lists(distribution, tmp_path):
+    repo(distribution, "libblas1")
+    script = f'#!/bin/sh\nflock -n {tmp_path}/repo/.archsplit/lock true && exit 1\nexec /usr/bin/apt-get "$@"\n'
+    (make_tree(tmp_path / "bin", {"apt-get": script.encode()}, name=None) / "apt-get").chmod(0o755)
+    archsplit("repo", "-o", "repo", env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"})
+
+
+def test_a_package_with_only_optional_files_lacks_no_code(distribution, tmp_path):
+    files = {f"usr/share/miopen/db/{gpu}.db.txt": bytes(2 << 20) for gpu in ("gfx90a68", "gfx942130")}
+    distribution.upload("tuning", files)
+    rows = repo(distribution, "libblas1", "tuning")["by_gpu"]
+    assert {name for row in rows for name in row["no_code_in"]} == {"libblas1"}
+
+
+@pytest.mark.parametrize(
+    ("making", "message"),
+    [
+        ("dsa2048", "it is a DSA key"),
+        ("rsa1024", "an RSA key of only 1024 bits"),
+        ("secp256k1", "it is a secp256k1 key"),
+        ("rsa2048 --cert-digest-algo SHA1", "it certifies itself with SHA-1"),
+        ("rsa2048", None),
+    ],
+)
+def test_a_key_is_refused_if_apt_3_would_refuse_it(distribution, tmp_path, making, message):
+    system = System(base_system("trixie", "libamdhip64-5"), tmp_path / "system")
+    with signing_key(*making.split()) as env:
+        options = ("--from", distribution.line, "--sign-key", "owner@archsplit.invalid")
+        result = archsplit("repo", "app", "-o", "repo", *options, env=env, status=2 if message else 0)
+        run("gpg", "--yes", "-o", system.root / "key.gpg", "--export", env=env)
+        run("gpg", "--digest-algo", "SHA512", "--detach-sign", system.root / "key.gpg", env=env)
+    assert (message or "") in result.stderr
+    policy = {"SEQUOIA_CRYPTO_POLICY": "/usr/share/apt/default-sequoia.config"}
+    verdict = system.run("sqv", "--keyring", "/key.gpg", "/key.gpg.sig", "/key.gpg", env=policy, status=None)
+    assert bool(verdict.returncode) == bool(message)
 
 
 def test_the_machine_s_sources_are_used_without_root_and_are_not_changed(distribution, tmp_path):
@@ -295,7 +358,7 @@ def test_a_directory_that_is_not_this_run_s_is_refused(distribution, tmp_path):
     for pattern, replacement in changes.items():
         state.write_text(re.sub(pattern, replacement, sound))
         assert "state.json: damaged state" in refusal("repo")
-    state.write_text('{"version": 2}')
+    state.write_text('{"version": 3}')
     assert "needs a newer archsplit" in refusal("repo")
 
 

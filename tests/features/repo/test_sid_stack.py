@@ -9,10 +9,11 @@ from tests.support import mirror
 from tests.support.machines import CPU, amd
 from tests.support.packages import make_tree
 from tests.support.roots import System, base_system
-from tests.support.shell import ARCHSPLIT, run
+from tests.support.shell import ARCHSPLIT, archsplit_json, run
 
 pytestmark = pytest.mark.corpus
 STACK = ("llama.cpp", "libggml0-backend-hip")
+ROCM_7 = ("libmiopen1", "libhipfft0", "librccl1", "libhipblaslt1", "librocblas5")
 
 
 def sid_source():
@@ -70,3 +71,18 @@ def test_a_user_of_gfx1100_gets_the_fat_stack_s_code_and_no_other(tmp_path):
     fat.apt("install", *STACK)
     assert loaded_code(fat) == found
     shutil.rmtree(fat.root)
+
+
+def test_rocm_7_from_experimental_needs_no_pin(tmp_path):
+    system, experimental = sid_system(tmp_path / "system"), sid_source().replace(" sid ", " experimental ")
+    sources = ("--from", sid_source(), "--from", experimental)
+    report = archsplit_json("repo", "-t", "experimental", *ROCM_7, "-o", system.root / "split", *sources)
+    system.use(sid_source(), experimental, *report["sources_entry"].splitlines())
+    system.apt("install", "archsplit-select")
+    system.run("archsplit-select", input="\n")
+    log = system.run("apt-get", "-y", "-t", "experimental", "install", *ROCM_7).stdout
+    print(*re.findall(r".* MB of .*", log))
+    assert int(re.search(r"(\d+) MB of archives", log)[1]) <= 165
+    assert int(re.search(r"(\d+) MB of additional disk space", log)[1]) <= 520
+    assert all("archsplit" in system.versions(name)[name] for name in ("librccl1", "librocblas5"))
+    shutil.rmtree(system.root)

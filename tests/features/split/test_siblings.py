@@ -62,8 +62,8 @@ def test_every_relation_between_siblings_says_what_it_said(tmp_path, field):
 
 
 def test_a_sibling_that_was_left_out_is_named(tmp_path):
-    deb, headers = library(tmp_path), plain(tmp_path, Source="data", Depends="libdata1 (= 1.0-1)")
-    plain(tmp_path, "libdata-tools", Source="data", Depends="libdata1 (>= 1.0-1)")
+    deb, headers = library(tmp_path), plain(tmp_path, Source="data", Breaks="libdata1 (>> 1.0-1)")
+    plain(tmp_path, "libdata-tools", Source="data", Depends="libdata1 (= 1.0-1)")
 
     def left_behind(inputs, output):
         return [line.split()[0] for line in splitter.split(inputs, output).warnings if "cannot be installed" in line]

@@ -63,7 +63,7 @@ def select(system, *arguments):
         os.path.basename(tempfile.mkdtemp(dir=system.root)),
         cwd=system.root,
     ).stdout
-    system.apt(*output.partition("sudo apt ")[2].split())
+    system.shell(output.partition("To install it:")[2].replace("sudo apt ", "apt -y ").replace("sudo ", ""))
     system.assert_intact("lib")
 
 

@@ -48,7 +48,11 @@ def assert_same(program, tmp_path, arguments, env, status=0):
     with mock.patch.dict(os.environ, {key: str(value) for key, value in env.items()}):
         majors = {word for each in arguments for word in each.split() if word in AMD_MAJORS}
         words = [" ".join(w for w in each.split(" ") if w not in (*majors, "--none")) for each in arguments]
-        expected = selection_of(parse_list(words).gpus) if arguments else select_devices(find_devices())
+        expected = (
+            selection_of(parse_list(words).gpus)
+            if arguments
+            else select_devices(find_devices(env.get("ARCHSPLIT_ROOT")))
+        )
     _, fields, selection = selector_in(tmp_path / "shell")
     assert set(selection.partition("\n")[2].split()) == {*expected.labels, *majors}
     assert majors or fields["Provides"] == {"archsplit-selection", *skipped_tags(expected)}
@@ -65,7 +69,8 @@ def test_archsplit_select_runs_it(program, tmp_path):
 
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_they_find_the_same_gpus(program, tmp_path, name):
-    assert_same(program, tmp_path, [], on(layout(tmp_path / "root", name)), status=0 if LAYOUTS[name][1] else 2)
+    root = layout(tmp_path / "root", name)
+    assert_same(program, tmp_path, [], on(root, ARCHSPLIT_ROOT=root), status=0 if LAYOUTS[name][1] else 2)
 
 
 @pytest.mark.parametrize("words", [["native", "T4"], ["NVIDIA H100 80GB HBM3"], ["RX 7900 XT,mi300x"]])
@@ -90,6 +95,25 @@ def test_they_ask_nvidia_smi_alike(program, tmp_path, script):
     root = make_tree(tmp_path / "root", RTX_4090 | {"bin/nvidia-smi": f"#!/bin/sh\n{script}\n".encode()}, name=None)
     (root / "bin/nvidia-smi").chmod(0o755)
     assert_same(program, tmp_path, [], on(root, PATH=f"{root}/bin:/usr/bin:/bin"))
+
+
+@pytest.mark.parametrize(
+    ("variables", "chosen"),
+    [
+        ({}, "gfx1036 gfx1100 sm80 sm90"),
+        ({"CUDA_VISIBLE_DEVICES": "1", "ROCR_VISIBLE_DEVICES": "0"}, "gfx1036 gfx1100 sm80 sm90"),
+        ({"CUDA_VISIBLE_DEVICES": "1", "ROCR_VISIBLE_DEVICES": "0", "SLURM_JOB_ID": "7"}, "gfx1100 sm90"),
+        ({"STATUS": "6"}, "gfx1036 gfx1100"),
+    ],
+)
+def test_they_choose_only_what_was_granted(program, tmp_path, variables, chosen):
+    script = "#!/bin/sh\necho '00000000:21:00.0, 8.0, A100'; echo '00000000:22:00.0, 9.0, H100'; exit ${STATUS:-0}\n"
+    root = make_tree(
+        layout(tmp_path / "root", "integrated and discrete"), RTX_4090 | {"bin/nvidia-smi": script.encode()}, None
+    )
+    (root / "bin/nvidia-smi").chmod(0o755)
+    assert_same(program, tmp_path, [], on(root, PATH=f"{root}/bin:/usr/bin:/bin", **variables))
+    assert selector_in(tmp_path / "shell")[2].split()[2:] == chosen.split()
 
 
 @pytest.mark.parametrize(

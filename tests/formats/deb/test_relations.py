@@ -30,7 +30,10 @@ def test_rocrand_relations(rocrand_debs):
     assert family["Provides"] == (
         f"librocrand1-gpu (= {V}), archsplit-code-gfx10, archsplit-spans-gfx1030-gfx1034, librocrand1-gfx1030 (= {V})"
     )
-    assert (family["Recommends"], family["Conflicts"]) == ("librocrand1", f"librocrand1 (<< {V})")
+    assert (family["Recommends"], family["Conflicts"]) == (
+        f"librocrand1 (>= {V})",
+        f"librocrand1 (<< 5.3.3-4), archsplit-common-librocrand1 (<< {V})",
+    )
     assert not {"Depends", "Breaks"} & set(family)
 
 
@@ -68,8 +71,8 @@ SAME_EFFECT = [
     ("common.control", CHOICE, "${package}-all(=${version})|\n ${package}-gpu ( = ${version} )"),
     ("common.control", CHOICE, f"{CHOICE.replace('(=', '(>=')}, {CHOICE.replace('(=', '(<=')}"),
     ("common.control", "Depends: ${loader},", "Pre-Depends: ${loader}\nDepends:"),
-    ("family.control", "Recommends: ${package}", "Recommends: other, ${package} (= ${version})"),
-    ("family.control", "(<< ${version})\nBreaks: ${newer_common}", "(<< ${version}), ${newer_common}"),
+    ("family.control", "Recommends: ${package} (>= ${version})", "Recommends: other, ${package} (= ${version})"),
+    ("family.control", "${clashing_common}\nBreaks: ${newer_common}", "${newer_common}"),
 ]
 LOST_EFFECT = [
     ("common.control", "${loader}, ", "libarchsplit1-doc, ", "Depends lacks libarchsplit1"),
@@ -82,7 +85,7 @@ LOST_EFFECT = [
     ("family.control", "(<< ${version})", "(<< 1.0)", "a downgrade could lose files"),
     ("family.control", "(<< ${version})", "(<= ${version})", "cannot be installed together"),
     ("family.control", "${package}-gpu (= ${version})", "${package}-gpu", "Provides lacks libmade1-gpu"),
-    ("family.control", "Breaks: ${newer_common}\n", "", "Breaks lacks"),
+    ("family.control", ", ${clashing_common}\nBreaks: ${newer_common}", "", "Breaks lacks"),
 ]
 
 

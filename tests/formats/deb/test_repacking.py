@@ -82,6 +82,18 @@ def test_pruning_twice_and_an_empty_field_change_nothing_more():
     assert splitter.verify("fat", "twice", gpus="gfx1030").findings == ()
 
 
+@pytest.mark.fast
+@pytest.mark.parametrize("command", ["split", "prune"])
+@pytest.mark.parametrize("own", [N, f"{N} (= 0.9)"])
+def test_a_package_may_provide_its_own_name_already(command, own):
+    fat = stored.package(Path("fat"), Provides=own)
+    if command == "prune":
+        splitter.prune(fat, f"out/{N}", gpus="gfx1030")
+    else:
+        splitter.split(fat, "out", format="tree", loader=False)
+    assert control_of(Path("out", N))["Provides"].startswith(f"{own}, {N} (= 1.0-1)")
+
+
 @pytest.fixture(params=["bookworm", "trixie"])
 def system(request, tmp_path):
     return System(base_system(request.param, "libamdhip64-5"), tmp_path / "system")

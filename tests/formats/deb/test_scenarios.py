@@ -128,6 +128,7 @@ def test_from_unsplit_and_back(system, command, offered, version):
     system.apt(command)
     system.expect(ALL, version)
     system.apt("install", "--allow-downgrades", f"{N}=1")
+    system.apt("autoremove")
     system.expect(set(), "1")
     assert snapshot(system.root / LIBDIR / "rocblas") == before
 
