@@ -204,7 +204,9 @@ class _Reader:
             elif file.holder:
                 subject.unread.append(Unread(path, "it is split, and its packs can be found only once it is an input"))
                 return
-            directory = self._given.index.pack_directory_of(descriptor, alone)
+            # Another version of the package may have the very same library.
+            index = subject.split.index if subject.split and subject.split.is_packaged else self._given.index
+            directory = index.pack_directory_of(descriptor, alone)
             library = read_split_library(inventory.span, descriptor, directory, self._findings, look_inside=True)
             view = SplitView(library, f"{subject.name}-" if subject.split else "the family ")
         code = CodeFile(path, units_of(inventory, view, self._scratch), inventory, library, file.holder)

@@ -109,7 +109,9 @@ class SplitSet:
 
         self._members: dict[str, list[Package]] = defaultdict(list)
         self._unnamed: dict[str, list[Package]] = defaultdict(list)
+        self._named: dict[str, list[Package]] = defaultdict(list)
         for package in packages:
+            self._named[package.name].append(package)
             if package.membership:
                 self._members[package.membership.common].append(package)
             elif not package.identity and len(packages) > 1:
@@ -151,6 +153,9 @@ class SplitSet:
         found = {
             other for other in self._members.get(manifest.name, ()) if go_together(other.architecture, architecture)
         }
+        # A repository can have the package in several versions.
+        other_versions = {each.version for each in self._named.get(manifest.name, ())} - {common.version}
+        found = {other for other in found if other.version not in other_versions}
         stored = (manifest.linked_data.get(path, path) for row in manifest.families for path in row.paths)
         found.update(other for path in stored for other in self._unnamed.get(path, ()))
         return sorted(found - {common}, key=self._positions.__getitem__)
@@ -167,17 +172,16 @@ class SplitSet:
         return [package for package in self.packages if package not in parts]
 
     def made_from(self, original: Package) -> SplitPackage | None:
-        """The split of that name and architecture."""
+        """The split of that name and architecture. Of several, the one whose version follows from the original's."""
         named = self._by_name.get(original.name, ())
-        return next((split for split in named if go_together(split.architecture, original.architecture)), None)
+        fitting = (split for split in named if go_together(split.architecture, original.architecture))
+        return min(fitting, key=lambda split: _distance(original, split.common), default=None)
 
     def successor_of(self, original: Package) -> Package | None:
         """The package of that name and architecture, split or not."""
-        return self._by_key.get(original.identity.key) if original.identity else None
-
-    @cached_property
-    def _by_key(self) -> Mapping[tuple[str, str], Package]:
-        return {package.identity.key: package for package in reversed(self.packages) if package.identity}
+        named = self._named.get(original.name, ()) if original.identity else ()
+        fitting = (package for package in named if package.architecture == original.architecture)
+        return min(fitting, key=lambda package: _distance(original, package), default=None)
 
     @cached_property
     def _by_name(self) -> Mapping[str, list[SplitPackage]]:
@@ -185,6 +189,11 @@ class SplitSet:
         for split in self.splits:
             by_name[split.name].append(split)
         return by_name
+
+
+def _distance(original: Package, successor: Package) -> tuple[bool, int]:
+    """A repack only adds to the version."""
+    return not successor.version.startswith(original.version), len(successor.version)
 
 
 def require_unsplit(package: Package) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tests.bench.measure import ARCHSPLIT, MIB, OUT, Row, costs_of, ratio_row
 from tests.support import formats, stored
+from tests.support.distribution import Distribution
 from tests.support.hosts import library_around
 from tests.support.packages import make_deb, make_tree
 from tests.support.shell import LIBDIR, run
@@ -72,3 +73,18 @@ def many():
             make_deb(stored.package(Path("tree"), name=f"libmade{number}")).rename(f"{count}/{number}.deb")
     small, large = costs_of(*([ARCHSPLIT, "split", count, "-o", OUT] for count in ("100", "400")), rounds=3)
     yield ratio_row("`split` of 400 small `.deb` files", "100", large, small, 4.4)
+
+
+def repository():
+    """Each package is a source of its own. Every run makes a new repository."""
+    lines = []
+    for count in (100, 1000):
+        distribution = Distribution(Path(str(count)).absolute())
+        for number in range(count):
+            tree = stored.package(Path("tree"), name=f"libmade{number}")
+            make_deb(tree).rename(distribution.directory / f"{number}.deb")
+        distribution.make_index()
+        lines.append(distribution.line)
+    commands = ([ARCHSPLIT, "repo", "--all", "--min-saving", "0", "--from", line, "-o", OUT] for line in lines)
+    small, large = costs_of(*commands, rounds=1)
+    yield ratio_row("`repo` of 1,000 small source packages", "100", large, small, 12)

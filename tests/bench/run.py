@@ -31,6 +31,7 @@ GROUPS = {
         loading.sharing,
         growth.growth,
         growth.many,
+        growth.repository,
         commands.largest,
     )
 }

@@ -240,4 +240,4 @@ def require_verified(builds: Sequence[Package], written: Sequence[Package], sess
             verify_package(original, split, session, proved)
     if proved.findings or not proved.packages:
         details = "; ".join(f"{finding.file}: {finding.message}" for finding in proved.findings[:_MOST_FINDINGS])
-        raise ArchsplitError(f"the split of {builds[0].name} failed its proved: {details}")
+        raise ArchsplitError(f"the split of {builds[0].name} failed its verification: {details}")

@@ -170,6 +170,7 @@ def test_two_versions_are_published_side_by_side(system):
     select(system, "gfx1030")
     assert system.versions("libnew-gfx") == {"libnew-gfx1030": "2-1archsplit1.1"}
     archsplit("check", system.root / "split", "--gpu", "gfx900")
+    archsplit("verify", sources[1].directory, system.root / "split")
     assert archsplit_json("repo", "-o", system.root / "split", "--check")["up_to_date"]
 
 
