@@ -10,6 +10,7 @@ import pytest
 
 from tests.support import stored
 from tests.support.distribution import Distribution
+from tests.support.packages import deb_named
 from tests.support.roots import BUILD_TOOLS, System, base_system
 from tests.support.shell import archsplit, archsplit_json
 
@@ -170,7 +171,7 @@ def test_two_versions_are_published_side_by_side(system):
     select(system, "gfx1030")
     assert system.versions("libnew-gfx") == {"libnew-gfx1030": "2-1archsplit1.1"}
     archsplit("check", system.root / "split", "--gpu", "gfx900")
-    archsplit("verify", sources[1].directory, system.root / "split")
+    archsplit("verify", deb_named(sources[1].directory, "libnew"), system.root / "split")
     assert archsplit_json("repo", "-o", system.root / "split", "--check")["up_to_date"]
 
 
