@@ -11,7 +11,8 @@ pieces:
 
 let
   inherit ((builtins.head pieces).archsplitPiece) package;
-  inherit (import ./families.nix package) others;
+  hasDebug = package.separateDebugInfo or false;
+  others = lib.subtractLists (if hasDebug then [ "debug" ] else [ ]) (import ./families.nix package).others;
 
   settings = builtins.intersectAttrs {
     pname = null;
@@ -29,6 +30,7 @@ let
       copyOutput ${piece.${output}} builds/${toString number}/${output}
     '') others}
     replaceHashes builds/${toString number} ${toString (map (output: "${piece.${output}} ${builtins.placeholder output}") others)}
+    ${if hasDebug then "addDebugFiles ${piece.debug} ${builtins.placeholder "debug"}" else ""}
   '';
 in
 runCommand package.name

@@ -30,7 +30,8 @@ let
     in
     # The name stays, so that a piece's paths are as long as those of the merged package.
     package.overrideAttrs (old: {
-      outputs = (import ./families.nix package).others;
+      # Not the package's own list, to which separateDebugInfo has added an output, and would add it again.
+      outputs = lib.intersectLists (import ./families.nix package).others (old.outputs or [ "out" ]);
       archsplitLauncher = toString launcher;
       cmakeFlags =
         old.cmakeFlags or [ ]

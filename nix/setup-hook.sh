@@ -1,6 +1,11 @@
 # shellcheck shell=bash
 # Splits a package's GPU code into the outputs that are named after families, and checks its coverage.
 
+# The build's own Python modules are none of its business.
+archsplit() {
+    env -u PYTHONPATH -u PYTHONHOME @archsplit@ "$@"
+}
+
 # families.nix must agree.
 _archsplitIsFamily() {
     local -a named=()
@@ -32,11 +37,10 @@ archsplitOutputs() {
     for gpu in "${gpus[@]}"; do
         checkFlags+=(--gpu "$gpu")
     done
-    if ((${#gpus[@]})); then
-        archsplit check "${config[@]}" "${checkFlags[@]}" "${paths[@]}"
-    else
-        echo "archsplit: warning: neither gpuTargets nor cudaCapabilities is set, so coverage is not checked" >&2
+    if ((${#gpus[@]} == 0)); then
+        echo "archsplit: neither gpuTargets nor cudaCapabilities lists a GPU, so each that has any code must be covered" >&2
     fi
+    archsplit check "${config[@]}" "${checkFlags[@]}" "${paths[@]}"
 }
 
 archsplitPhase() {

@@ -48,6 +48,8 @@ class Membership:
     family: str | None = None
     # The GPUs that the family claims, as they are written.
     gpus: str = ""
+    # That of the common package, if it is not its own.
+    version: str = ""
 
 
 @dataclass(frozen=True, eq=False)

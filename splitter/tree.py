@@ -45,8 +45,6 @@ class Packing:
     packed: Span
     method: int
     crc: int
-    # As the archive's list of files spells it.
-    digest: str
 
 
 @dataclass(frozen=True)

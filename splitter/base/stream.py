@@ -3,7 +3,6 @@
 import bz2
 import itertools
 import lzma
-import zlib
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any, BinaryIO, cast
 
@@ -13,6 +12,7 @@ import zstandard
 from splitter.base.errors import BadInputError
 from splitter.base.span import WINDOW, Span
 from splitter.base.workers import stop_if_cancelled
+from splitter.base.zlibs import fast_zlib
 
 _DECODER_MEMORY = 1 << 30
 # The codec of a compressed file, by its first bytes.
@@ -154,7 +154,7 @@ class Inflater:
         self.unused = b""
 
     def __iter__(self) -> Iterator[bytes]:
-        decoder = zlib.decompressobj({"zlib": 15, "gzip": 31, "deflate": -15}[self._codec])
+        decoder = fast_zlib.decompressobj({"zlib": 15, "gzip": 31, "deflate": -15}[self._codec])
         try:
             for window in self._windows:
                 self.consumed += len(window)
@@ -165,7 +165,7 @@ class Inflater:
                         self.consumed -= len(self.unused)
                         return
                     window = decoder.unconsumed_tail
-        except zlib.error as error:
+        except fast_zlib.error as error:
             raise BadInputError(self._name, f"damaged {self._codec} data: {error}") from error
         # Raw pieces are made to be continued, so they have no final block.
         if self._codec != "deflate":

@@ -2,12 +2,12 @@
 
 import struct
 import zipfile
-import zlib
 from collections.abc import Iterator
 
 from splitter.base import limits
 from splitter.base.span import Span, SpanFile
 from splitter.base.stream import Stream, decompress
+from splitter.base.zlibs import fast_zlib
 
 MAGIC = b"PK\x03\x04"
 DAMAGE = (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, OSError)
@@ -46,7 +46,7 @@ def plain_chunks(packed: Span, entry: zipfile.ZipInfo) -> Iterator[bytes]:
     codec, crc = _CODECS.get(entry.compress_type), 0
     chunks = decompress(packed, codec) if codec else packed.windows()
     for chunk in Stream(chunks, packed.name).whole(entry.file_size, "the file"):
-        crc = zlib.crc32(chunk, crc)
+        crc = fast_zlib.crc32(chunk, crc)
         yield chunk
     if crc != entry.CRC:
         raise packed.error("damaged archive: the file does not match its CRC")

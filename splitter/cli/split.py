@@ -30,6 +30,9 @@ def split(
     as_json: options.AsJson = False,
     exclude: options.Excluded = None,
     embedded: options.Embedded = False,
+    gpu: Annotated[
+        list[str] | None, typer.Option(metavar="LIST", help="For wheels: make a directory for these GPUs only.")
+    ] = None,
     min_saving: options.MinSaving = "0",
     version_suffix: options.VersionSuffix = None,
     templates: options.TemplateDirectory = None,
@@ -50,6 +53,7 @@ def split(
             loader=not no_loader,
             dry_run=dry_run,
             embedded=embedded,
+            gpus=gpu or (),
             min_saving=min_saving,
             exclude=exclude or (),
             version_suffix=version_suffix,

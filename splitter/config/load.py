@@ -15,7 +15,7 @@ from splitter.config.data_rules import DataRule
 from splitter.config.settings import Config, Settings
 from splitter.config.table import Table
 from splitter.gpu.devices import AmdGpu, Gpu, parse_gpu
-from splitter.gpu.families import PTX_FAMILY, SPIRV_FAMILY, major_tag
+from splitter.gpu.families import DATA_PREFIX, PTX_FAMILY, SPIRV_FAMILY, major_tag
 
 VERSION = 1
 _DEFAULT_PATHS = (Path("archsplit.toml"), Path("debian/archsplit.toml"))
@@ -109,7 +109,7 @@ def _families(table: Table) -> dict[str, tuple[Gpu, ...]]:
         name, gpus = key.lower(), _plain_gpus(table, key)
         if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]{0,40}", name):
             raise table.error(key, "a family's name becomes part of a package's: use letters, digits, + . and -")
-        if name in ("all", "gpu", "dev", "dbgsym", PTX_FAMILY, SPIRV_FAMILY, *families):
+        if name in ("all", "gpu", "dev", "dbgsym", PTX_FAMILY, SPIRV_FAMILY, *families) or name.startswith(DATA_PREFIX):
             raise table.error(key, "that name is taken")
         if not gpus:
             raise table.error(key, "a family needs at least one GPU")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from splitter.base.errors import BadInputError
@@ -9,7 +10,7 @@ from splitter.base.scratch import PREFIX
 from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.elf import reader
-from splitter.formats.protocol import Archive, Naming
+from splitter.formats.protocol import Archive, LabelError, Naming
 from splitter.formats.registry import DIRECTORY, FORMATS, packaging_of, publishers
 from splitter.package import Package
 from splitter.scan import packed
@@ -51,7 +52,16 @@ def _is_index(path: Path) -> bool:
 
 def stray_warnings(paths: Sequence[Path]) -> list[str]:
     """A warning for each stray, for the commands that take only the packages."""
-    return [f"{stray} is not read: it lies among packages, and is none" for stray in strays_in(paths)]
+    strays = (stray for stray in strays_in(paths) if not any(each.accompanies(stray) for each in publishers()))
+    return [f"{stray} is not read: it lies among packages, and is none" for stray in strays]
+
+
+def accompanying(inputs: Sequence[Path]) -> list[Path]:
+    """The files that an installer needs beside the packages that were given, such as source archives beside wheels."""
+    paths = find_inputs(inputs)
+    formats = [each for each in publishers() if isinstance(each, Archive) and any(map(each.recognises, paths))]
+    beside = (file for path in inputs if path.is_dir() and _packages_in(path) for file in sorted(path.iterdir()))
+    return [file for file in (*beside, *paths) if file.is_file() and any(each.accompanies(file) for each in formats)]
 
 
 def _packages_in(path: Path) -> list[Path]:
@@ -94,17 +104,21 @@ def read_inputs(paths: Sequence[Path], session: Session) -> list[Package]:
 
 def find_readable(paths: Sequence[Path]) -> list[Path]:
     """Like `find_inputs`, for the commands that only read, and so have a use for everything."""
-    return [*find_inputs(paths), *strays_in(paths)]
+    packages = find_inputs(paths)
+    copies = {path for each in publishers() for path in each.held_twice(packages)}
+    return [*(path for path in packages if path not in copies), *strays_in(paths)]
 
 
 def read_opened(paths: Sequence[Path], session: Session) -> list[Package]:
     """Like `read_inputs`, but a zip or a tar file is taken for the directory that it would unpack to."""
 
     def read(path: Path) -> Package:
-        package = read_input(path, session)
-        if package.bare and packed.is_packed(span := Span.of_file(path)):
-            return Package(package.format, packed.unpack(span, session.scratch), download_size=span.size)
-        return package
+        with suppress(LabelError):
+            package = read_input(path, session)
+            if not (package.bare and packed.is_packed(Span.of_file(path))):
+                return package
+        span = Span.of_file(path)
+        return Package(DIRECTORY.name, packed.unpack(span, session.scratch), download_size=span.size)
 
     return session.workers.map("Reading", read, paths)
 

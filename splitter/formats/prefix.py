@@ -70,7 +70,7 @@ class PrefixFormat(Packaging):
         for path in (path for path, each in packages.items() if each.bare):
             (places[path] / path.name).rename(path)
 
-    def metapackage(self, common: str) -> str:
+    def metapackage(self, common: Package) -> str:
         return ""
 
     def installer(self, common: Package) -> str:

@@ -74,6 +74,10 @@ class SizeLimit:
     name: str
 
 
+class LabelError(BadInputError):
+    """A package's metadata is such that no installer would take it. Its files can still be read, as an archive's."""
+
+
 class Archive(ABC):
     """Recognises, reads and writes one kind of file. `inspect`, `check`, `extract` and `prune` need no more."""
 
@@ -133,6 +137,8 @@ class Packaging(Archive):
     passes_on: bool = False
     # Whether `plan` adds a package in the role FOR_JOIN for bundles that are irreproducible.
     keeps_bundles: bool = False
+    # Whether the common package is published with families inside it. Data files then have families of their own.
+    holds_families: bool = False
 
     @abstractmethod
     def plan(self, source: Sequence[SplitSpec], templates: Path | None) -> list[list[PackagePlan]]:
@@ -161,9 +167,9 @@ class Packaging(Archive):
         """The first build with the metadata of them all, and the names of whatever they disagree on."""
         return builds[0], ["their metadata"] if any(build.metadata != builds[0].metadata for build in builds) else []
 
-    def metapackage(self, common: str) -> str:
-        """The name that a user installs to get every family."""
-        return common
+    def metapackage(self, common: Package) -> str:
+        """The name that a user installs to get every family. Empty if there is no such package."""
+        return common.name
 
     def installer(self, common: Package) -> str:
         """What the loader needs to name the command that installs a family. Empty for apt."""
@@ -200,14 +206,30 @@ class Packaging(Archive):
 class Publisher:
     """Finishes the output directory of `split`, and recognises one that it has finished."""
 
-    def places(self, gpus: Iterable[str]) -> list[str]:
-        """The directories of the output from which an installer takes only one GPU's families."""
-        return []
+    def place_of(self, gpu: Gpu) -> str | None:
+        """The directory of the output from which an installer takes only that GPU's families, if there are such."""
+        return None
+
+    def accompanies(self, path: Path) -> bool:
+        """Whether a file that is no package belongs among this format's packages, so that `publish` passes it on."""
+        return False
+
+    def held_twice(self, paths: Sequence[Path]) -> set[Path]:
+        """Those of the packages whose files are also in another of them."""
+        return set()
 
     def publish(
-        self, outputs: Mapping[Path, Sequence[Path]], given: Sequence[Path], top: Path, session: Session
+        self,
+        outputs: Mapping[Path, Sequence[Path]],
+        given: Sequence[Path],
+        top: Path,
+        gpus: Sequence[Gpu],
+        session: Session,
     ) -> None:
-        """Adds indexes and places to the directory `top`. `outputs` is what each package that was given became."""
+        """Adds indexes and places to the directory `top`. `outputs` is what each package that was given became.
+
+        `gpus` are those that get a place.
+        """
 
     def left_behind(self, changes: Sequence[VersionChange], inputs: Sequence[Path], session: Session) -> list[str]:
         """A warning for each package that is known to conflict with a new version, and is not among the inputs."""
@@ -218,5 +240,5 @@ class Publisher:
         return []
 
     def is_place(self, directory: Path) -> bool:
-        """Whether it is one of `places`."""
+        """Whether it is a place, or belongs to one."""
         return False

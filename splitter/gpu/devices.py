@@ -120,3 +120,8 @@ def gpus_named_by(target: Target) -> list[Gpu]:
     if target.generic:
         return [AmdGpu(member) for member in tables.GENERIC_MEMBERS.get(target.processor, ())]
     return [AmdGpu(target.processor.partition("-")[0])]
+
+
+def processors(names: Iterable[str]) -> list[Gpu]:
+    """Each of the named GPUs once, and without settings such as xnack."""
+    return in_order({AmdGpu(gpu.processor) if isinstance(gpu, AmdGpu) else gpu for gpu in parse_gpus(list(names))})

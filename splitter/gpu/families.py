@@ -8,6 +8,8 @@ from splitter.gpu.targets import Target, amd_major
 
 # For the GPUs that have only PTX or only SPIR-V, and for code of no known vendor where nothing else is.
 PTX_FAMILY, SPIRV_FAMILY, OTHER_FAMILY = "ptx", "spirv", "other"
+# Starts the name of a family that has only data files, and whose GPUs are in other families too.
+DATA_PREFIX = "data-"
 
 
 @dataclass(frozen=True)

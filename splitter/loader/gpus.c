@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_TEXT_SIZE = 1 << 16, MAX_NODES = 1024, MAX_GPUS = 128 };
+enum { MAX_TEXT_SIZE = 1 << 16, MAX_NODES = 1024 };
 
 char *read_text_file(const char *directory, const char *name, struct arena *arena)
 {

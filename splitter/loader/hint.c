@@ -32,6 +32,14 @@ static void add_once(struct word_list *list, struct word word)
         snprintf(list->text + used, sizeof list->text - used, "%s%.*s", used ? " " : "", word.length, word.text);
 }
 
+/* The table and the packs write sm90, and users sm_90. */
+static void add_gpu(struct word_list *list, const char *gpu)
+{
+    char name[40];
+    const int prefix = strncmp(gpu, "sm", 2) ? 0 : 2;
+    add_once(list, (struct word){name, snprintf(name, sizeof name, "%s%.31s", prefix ? "sm_" : "", gpu + prefix)});
+}
+
 /* Reads the line "GPU PACKAGE" at the cursor, and moves on to the next. */
 static bool take_row(const char **cursor, struct word *gpu, struct word *package)
 {
@@ -123,15 +131,13 @@ static bool runs_sibling_code(const struct packs *packs, const struct gpu *gpu, 
     return has_fallback && is_served(packs, first.name) && runs_on_hip_5_7(arena);
 }
 
-/* Takes the next of a selector's words that is a GPU, and spells it as the table does. */
+/* Takes the next word of the line that is a GPU, and so no vendor or major version. */
 static bool take_chosen(const char **cursor, struct gpu *gpu)
 {
-    for (size_t length; *cursor += strspn(*cursor, " \n"), (length = strcspn(*cursor, " \n"));) {
+    for (size_t length; *cursor += strspn(*cursor, " "), (length = strcspn(*cursor, " \n"));) {
         const char *word = *cursor;
         *cursor += length;
-        if (!strncmp(word, "sm", 2) && length < 8)
-            return snprintf(gpu->name, sizeof gpu->name, "sm_%.*s", (int)length - 2, word + 2) > 0;
-        if (!strncmp(word, "gfx", 3) && length > strlen("gfx10") && length < 8)
+        if (length < 8 && (!strncmp(word, "sm", 2) || (!strncmp(word, "gfx", 3) && length > strlen("gfx10"))))
             return snprintf(gpu->name, sizeof gpu->name, "%.*s", (int)length, word) > 0;
     }
     return false;
@@ -161,7 +167,7 @@ struct shortfall {
 static void add_unserved(struct shortfall *found, const char *gpu, const char *rows, const char *choice)
 {
     const struct word package = package_for(rows, gpu);
-    add_once(package.length ? &found->lacking : &found->unbuilt, whole(gpu));
+    add_gpu(package.length ? &found->lacking : &found->unbuilt, gpu);
     if (package.length) {
         add_once(&found->needed, package);
         found->forbidden |= choice && !was_chosen(choice, gpu);
@@ -229,15 +235,28 @@ static void tell_of_no_packs(const struct host *host, const char *name, const st
                   descriptor_text(host->descriptor, host->descriptor->installed_path));
 }
 
-static void tell_of_no_wheels(const char *name, const struct table *table, struct arena *arena)
+/* pip forgets extras, so an upgrade leaves a second GPU's wheel at its old version. Returns whether it said so. */
+static bool tell_of_old_wheel(const struct host *host, const struct packs *packs, const struct table *table,
+                              const struct word_list *lacking, struct arena *arena)
 {
-    struct word_list gpus = {""};
-    struct word gpu, package;
-    for (const char *rows = table->rows; take_row(&rows, &gpu, &package);)
-        if (!is(gpu, "all") && !is(gpu, "-"))
-            add_once(&gpus, gpu);
-    warn_user("%s: no GPU code is installed; %s%s%s", name, pip_command(table, "all-gpus", arena),
-              *gpus.text ? ", or in place of all-gpus your GPU's one of: " : "", gpus.text);
+    const struct word project = table->project, version = table->version;
+    const char *release = arena_text(arena, "%.*s %.*s", project.length, project.text, version.length, version.text);
+    const struct old_wheel *old = release ? find_old_wheels(packs->directories->text, release, arena) : NULL;
+    for (struct gpu gpu; old; old = old->next)
+        for (const char *cursor = old->version_and_gpus; take_chosen(&cursor, &gpu);) {
+            struct word_list own = {""};
+            add_gpu(&own, gpu.name);
+            const bool matters = !lacking || strstr(lacking->text, own.text);
+            if (!matters || is_served(packs, gpu.name) || !package_for(table->rows, gpu.name).length)
+                continue;
+            if (ledger_is_first_hint(host))
+                warn_user("%s: no GPU code for %s is installed, because %s is left over from %.*s %.*s; %s",
+                          file_name(host->path), own.text, old->name, project.length, project.text,
+                          (int)strcspn(old->version_and_gpus, " \n"), old->version_and_gpus,
+                          pip_command(table, own.text, arena));
+            return true;
+        }
+    return false;
 }
 
 struct vendors {
@@ -245,7 +264,7 @@ struct vendors {
 };
 
 /* Images and blobs can be for either, which only the table of packages says. */
-static struct vendors vendors_of(const struct descriptor *descriptor, const struct packs *packs, struct arena *arena)
+static struct vendors vendors_of(const struct descriptor *descriptor, const char *rows)
 {
     struct vendors found = {0};
     for (uint32_t i = 0; i < descriptor->container_count; i++) {
@@ -253,61 +272,94 @@ static struct vendors vendors_of(const struct descriptor *descriptor, const stru
         found.amd |= format == FORMAT_BUNDLE || format == FORMAT_COMPRESSED_BUNDLE;
         found.nvidia |= format == FORMAT_FATBIN;
     }
-    const char *rows = descriptor->version > 1 ? read_table(packs, arena).rows : NULL;
-    for (struct word gpu, package; rows && take_row(&rows, &gpu, &package);) {
+    for (struct word gpu, package; take_row(&rows, &gpu, &package);) {
         found.amd |= !strncmp(gpu.text, "gfx", 3);
         found.nvidia |= !strncmp(gpu.text, "sm", 2);
     }
     return found;
 }
 
-void hint_missing_packages(const struct host *host, const struct packs *packs, struct arena *arena)
+/* Returns how many AMD GPUs are visible. Without a table, it cannot be told what those without code need. */
+static size_t judge_amd(struct shortfall *found, const struct packs *packs, const char *rows, const char *choice,
+                        struct arena *arena)
 {
-    struct gpu *gpus = NULL;
-    struct shortfall found = {0};
-    if (is_quiet() || packs->incomplete)
-        return;
-    const struct vendors vendors = vendors_of(host->descriptor, packs, arena);
-    const size_t visible = vendors.amd ? visible_amd_gpus(&gpus, arena) : 0;
-    size_t unserved = 0;
+    struct gpu *gpus;
+    const size_t visible = visible_amd_gpus(&gpus, arena);
     for (size_t i = 0; i < visible; i++) {
         char number[16];
         const bool served = is_served(packs, gpus[i].name) || runs_sibling_code(packs, &gpus[i], arena);
         explain("GPU %s: %s", gpus[i].name, served ? "an installed pack serves it" : "no installed pack serves it");
         if (served && snprintf(number, sizeof number, "%u", gpus[i].number) > 0)
-            add_once(&found.working, whole(number));
-        else
-            gpus[unserved++] = gpus[i];
+            add_once(&found->working, whole(number));
+        else if (rows)
+            add_unserved(found, gpus[i].name, rows, choice);
     }
-    if ((packs->count && !unserved) || !ledger_is_first_hint(host))
-        return;
+    return visible;
+}
 
-    const struct table table = read_table(packs, arena);
-    const char *rows = table.rows ? table.rows : "";
-    /* A selector has a say only in what apt installs. */
-    const char *selection = table.installer.length ? NULL : read_text_file(SELECTION_DIRECTORY, SELECTION_NAME, arena);
-    const char *choice = selection ? selection + strcspn(selection, "\n") : NULL;
-    for (size_t i = 0; table.rows && i < unserved; i++)
-        add_unserved(&found, gpus[i].name, rows, choice);
-    /* Where the GPUs cannot be seen, as NVIDIA's never can, the selector says which they are. */
-    struct gpu chosen;
-    for (const char *cursor = table.rows && choice && !visible ? choice : ""; take_chosen(&cursor, &chosen);)
-        if (chosen.name[0] == 's' ? vendors.nvidia : vendors.amd)
-            add_unserved(&found, chosen.name, rows, choice);
+/* Returns how many NVIDIA GPUs it could judge. One without code harms no other, and many libraries are for one GPU. */
+static size_t judge_nvidia(struct shortfall *found, const struct packs *packs, const struct table *table,
+                           const char *choice, struct arena *arena)
+{
+    const struct nvidia_gpus gpus = visible_nvidia_gpus(arena);
+    size_t known = 0, served = 0;
+    for (const struct gpu *gpu = gpus.list; gpu && gpu < gpus.list + gpus.count; gpu++) {
+        known += *gpu->name != 0;
+        served += *gpu->name && is_served(packs, gpu->name);
+    }
+    if (gpus.only_some && (served || known < gpus.count))
+        return 0;
+    const bool tells_of_unbuilt = !packs->count && !table->project.length;
+    for (const struct gpu *gpu = gpus.list; gpu && gpu < gpus.list + gpus.count; gpu++)
+        if (*gpu->name && !is_served(packs, gpu->name)
+            && (tells_of_unbuilt || package_for(table->rows, gpu->name).length))
+            add_unserved(found, gpu->name, table->rows, choice);
+    return known;
+}
 
+static void tell(const struct host *host, const struct shortfall *found, const struct table *table, bool selected,
+                 struct arena *arena)
+{
     const char *name = file_name(host->path);
     /* The metapackage is named after the common one. */
-    struct word common = package_for(rows, "all");
+    struct word common = package_for(table->rows && !table->installer.length ? table->rows : "", "all");
     common.length -= (int)strlen("-all");
-    const bool lacks_package = *found.needed.text || (!packs->count && !*found.unbuilt.text);
-    if (lacks_package && !table.installer.length && common.length > 0
-        && dpkg_is_installing(common.text, common.length, arena))
+    const bool lacks_package = *found->needed.text || !*found->unbuilt.text;
+    if (lacks_package && common.length > 0 && dpkg_is_installing(common.text, common.length, arena))
         warn_user("%s: its GPU code is not in place yet, because dpkg has not finished installing %.*s; "
                   "start the program again when it has", name, common.length, common.text);
-    else if (*found.needed.text || *found.unbuilt.text)
-        tell_shortfall(name, &found, &table, arena);
-    else if (!packs->count && table.project.length)
-        tell_of_no_wheels(name, &table, arena);
-    else if (!packs->count)
-        tell_of_no_packs(host, name, &table, selection);
+    else if (*found->needed.text || *found->unbuilt.text)
+        tell_shortfall(name, found, table, arena);
+    else
+        tell_of_no_packs(host, name, table, selected);
+}
+
+void hint_missing_packages(const struct host *host, const struct packs *packs, struct arena *arena)
+{
+    struct shortfall found = {0};
+    if (is_quiet() || packs->incomplete)
+        return;
+    const struct table table = read_table(packs, arena);
+    const struct vendors vendors = vendors_of(host->descriptor, table.rows ? table.rows : "");
+    /* A selector has a say only in what apt installs. */
+    const char *selection = table.installer.length ? NULL : read_text_file(SELECTION_DIRECTORY, SELECTION_NAME, arena);
+    const char *first_line_end = selection ? strchr(selection, '\n') : NULL;
+    const char *choice = first_line_end ? first_line_end + 1 : NULL;
+    size_t seen = vendors.amd ? judge_amd(&found, packs, table.rows, choice, arena) : 0;
+    seen += vendors.nvidia && table.rows ? judge_nvidia(&found, packs, &table, choice, arena) : 0;
+    /* Where no GPU can be seen, the selector says which they are. */
+    struct gpu chosen;
+    const char *cursor = table.rows && choice && !seen && !packs->count ? choice : "";
+    while (take_chosen(&cursor, &chosen))
+        if (chosen.name[0] == 's' ? vendors.nvidia : vendors.amd)
+            add_unserved(&found, chosen.name, table.rows, choice);
+
+    const bool is_wheel = table.project.length;
+    if (is_wheel && (!seen || *found.lacking.text)
+        && tell_of_old_wheel(host, packs, &table, seen ? &found.lacking : NULL, arena))
+        return;
+    /* A wheel has all that there is for the GPU that it was made for, even if that is nothing. */
+    const bool falls_short = *found.needed.text || *found.unbuilt.text || (!packs->count && !is_wheel);
+    if (falls_short && ledger_is_first_hint(host))
+        tell(host, &found, &table, selection, arena);
 }

@@ -303,11 +303,33 @@ struct gpu {
     unsigned number;
 };
 
+enum { MAX_GPUS = 128 };
+
 size_t visible_amd_gpus(struct gpu **gpus, struct arena *arena);
 char *read_text_file(const char *directory, const char *name, struct arena *arena);
 
-/* dpkg.c */
+/* nvidia.c */
 
+struct nvidia_gpus {
+    struct gpu *list;
+    size_t count;
+    /* CUDA_VISIBLE_DEVICES chooses among them, by an order that only the driver knows. */
+    bool only_some;
+};
+
+struct nvidia_gpus visible_nvidia_gpus(struct arena *arena);
+
+/* wheels.c and dpkg.c: what an installer has left unfinished. */
+
+struct old_wheel {
+    const char *name;
+    /* Words up to the end of the line. */
+    const char *version_and_gpus;
+    struct old_wheel *next;
+};
+
+/* `release` is a project's name and its version, with a space between. */
+struct old_wheel *find_old_wheels(const char *pack_directory, const char *release, struct arena *arena);
 bool dpkg_is_installing(const char *package, int length, struct arena *arena);
 
 /* hint.c and log.c: talking to the user. */

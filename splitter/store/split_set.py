@@ -11,11 +11,11 @@ from splitter.base.errors import BadInputError, already_split
 from splitter.elf.descriptor import find_descriptor
 from splitter.elf.reader import Elf
 from splitter.gpu.devices import Gpu, parse_gpus
-from splitter.package import Package, go_together
+from splitter.package import Identity, Package, go_together
 from splitter.store.file_index import FileIndex, PackDirectory
 from splitter.store.layout import Layout, architecture_in, is_manifest, is_wheel_manifest, layout_with
 from splitter.store.linked_data import at_original_paths
-from splitter.store.manifest import Manifest, read_manifest
+from splitter.store.manifest import FamilyRow, Manifest, read_manifest
 from splitter.tree import FileTree
 
 
@@ -40,6 +40,13 @@ class SplitPackage:
     @property
     def parts(self) -> list[Package]:
         return [self.common, *self.companions]
+
+    @property
+    def named(self) -> Package:
+        """The common package, under its own name even if it was read from an installed system."""
+        if self.is_packaged:
+            return self.common
+        return replace(self.common, identity=Identity(self.name, "", self.architecture, (self.name, "")))
 
     @cached_property
     def trees(self) -> Mapping[Package, FileTree]:
@@ -82,6 +89,10 @@ class SplitPackage:
             with suppress(BadInputError):
                 versions += [found[1].version] if (found := find_descriptor(Elf(file))) else []
         return max(versions)
+
+    def holds(self, family: FamilyRow) -> bool:
+        """Whether the common package itself has the family's files."""
+        return all(path in self.common.tree.members for path in family.paths)
 
     def pack_directory(self, library: str) -> PackDirectory:
         return self.index.pack_directory(self.manifest.pack_directories[library])
@@ -155,7 +166,11 @@ class SplitSet:
         }
         # A repository can have the package in several versions.
         other_versions = {each.version for each in self._named.get(manifest.name, ())} - {common.version}
-        found = {other for other in found if other.version not in other_versions}
+        found = {
+            other
+            for other in found
+            if other.membership and (other.membership.version or other.version) not in other_versions
+        }
         stored = (manifest.linked_data.get(path, path) for row in manifest.families for path in row.paths)
         found.update(other for path in stored for other in self._unnamed.get(path, ()))
         return sorted(found - {common}, key=self._positions.__getitem__)

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from tests.loader.test_execution import SAMPLE_COUNT, sample_numbers
-from tests.support import build
+from tests.support import build, stored
 from tests.support.judges import extracted
-from tests.support.loading import fake_sysfs, hip_compute
-from tests.support.packages import files_of, snapshot
+from tests.support.loading import fake_sysfs, hip_compute, load
+from tests.support.packages import files_of, make_tree, snapshot
 from tests.support.shell import archsplit, run
 
 LIBRARY, DATA = "lib/libsample.so.1", "lib/rocblas/library/TensileLibrary_lazy_{}.dat"
@@ -107,3 +107,26 @@ def test_it_cannot_be_a_deb(fat):
     refused = archsplit("split", fat, "-o", "out", "--layout", "prefix", "--format", "deb", status=2)
     assert "cannot go with --format deb" in refused.stderr
     assert not Path("out").exists()
+
+
+def test_a_library_opens_under_each_of_its_names(tmp_path):
+    """conda has CUDA's libraries in targets/, and links to them in lib/."""
+    real, names = "targets/x86_64-linux/lib/libmade.so.1", ["lib/libmade.so.1", "lib/a/b/absolute.so", "x/hard.so"]
+    links = {names[0]: f"../{real}", names[1]: str(tmp_path / "fat" / real), "lib64": "lib"}
+    fat = make_tree(tmp_path / "fat", {real: stored.library(), **links, "x/other": b""}, name=None)
+    (fat / names[2]).hardlink_to(fat / real)
+    expected = load(fat / real).containers
+    archsplit("split", fat, "--layout", "prefix", "--name", "made", "-o", "out")
+    archsplit("verify", fat, "out")
+    archsplit("join", "out", "-o", "back")
+    assert snapshot(tmp_path / "back") == snapshot(fat)
+    (link,) = Path("out/made/x/archsplit").iterdir()
+
+    shutil.rmtree(fat)
+    fat.mkdir()
+    run("cp", "-a", *(f"{each}/." for each in Path("out").iterdir()), fat)
+    for name in (real, *names, "lib64/libmade.so.1"):
+        result = load(fat / name, env={"LD_LIBRARY_PATH": ""})
+        assert (len(result.containers), result.stderr) == (len(expected), "")
+    link.unlink()
+    assert "under this name the library does not find its loader" in archsplit("verify", "back", "out", status=1).stdout

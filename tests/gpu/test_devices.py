@@ -8,7 +8,7 @@ import pytest
 from splitter import ArchsplitError
 from splitter.gpu import tables
 from splitter.gpu.lists import parse_list
-from tests.support.shell import run
+from tests.support.shell import ROOT, run
 from tests.support.toolchains import sid_llvm
 
 ROCMINFO = """Agent 1\r
@@ -74,3 +74,9 @@ def test_the_amd_table_has_all_that_the_newest_clang_knows(llvm):
         assert name.endswith("generic") or set(tables.AMD_FEATURES[name]) == {
             feature for feature in has if has[feature]
         }
+
+
+@pytest.mark.fast
+def test_the_loader_has_the_same_pci_ids():
+    rows = re.findall(r"\{(0x\w+), (0x\w+), (\d+)\}", (ROOT / "splitter/loader/nvidia.c").read_text())
+    assert [tuple(int(each, 0) for each in row) for row in rows] == list(map(tuple, tables.PCI_IDS))

@@ -13,7 +13,8 @@ import shutil
 
 import pytest
 
-from tests.support import formats
+from tests.support import formats, stored
+from tests.support.distribution import Distribution
 from tests.support.embedded import reached
 from tests.support.loading import install, load
 from tests.support.packages import make_deb, snapshot
@@ -102,3 +103,17 @@ def test_a_stored_repository_never_goes_below_a_version_that_it_has_published(tm
     archsplit("repo", "-o", "repo", *moved, "--by", "family")
     listed = re.findall(r"libmade1_.*", (tmp_path / "repo/Packages").read_text())
     assert listed == ["libmade1_1.0-1+archsplit1.2_amd64.deb"]
+
+
+def test_a_stored_repository_gives_its_users_nothing_from_experimental(tmp_path):
+    run("tar", "-xpf", ROOT / "tests/released/0.2.0.tar.xz", "--no-same-owner")
+    stable = Distribution(tmp_path / "stable", Origin="Debian", Codename="stable")
+    experimental = Distribution(tmp_path / "experimental", Origin="Debian", Codename="exp", NotAutomatic="yes")
+    for distribution, version in ((stable, "1.0-1build1"), (experimental, "3")):
+        distribution.upload("libmade1", {f"{LIBDIR}/libmade.so.1": stored.library()}, version)
+    options = ["--from", stable.line, "--from", experimental.line, "--min-saving", "0"]
+    report = archsplit_json("repo", "libmade1", "libmade1/exp", "-o", "repo", *options)
+    listed = re.findall(r"libmade1_.*", (tmp_path / "repo/Packages").read_text())
+    assert listed == ["libmade1_1.0-1build1archsplit1.1_amd64.deb"]
+    assert len(report["sources_entry"].splitlines()) == 3
+    assert report["warnings"][-1].endswith("its users must run apt install libmade1=1.0-1build1archsplit1.1")

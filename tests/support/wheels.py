@@ -68,33 +68,45 @@ def torch_stack():
     return downloaded("torch==2.14.1")
 
 
+def pip(major=""):
+    """The program of the newest pip, or of that major version. Any Python can run it."""
+    install = [sys.executable, "-m", "pip", "install", "--quiet", f"pip=={major}.*" if major else "pip", "--target"]
+    return made_once(CACHE / f"pip{major}", lambda into: run(*install, into)) / "pip/__pip-runner__.py"
+
+
 class Environment:
     """A virtual environment with nothing in it, not even pip. Its installer sees no index and no settings."""
 
     def __init__(self, root, installer="pip"):
         self.root, self.cache = Path(root).absolute(), Path(f"{root}-cache").absolute()
         self.python = self.root / "bin/python"
-        self._tool, _, self._link_mode = installer.partition("-")
+        # pip's major version, or uv's way of linking.
+        self._tool, _, self._mode = installer.partition("-")
         run(sys.executable, "-m", "venv", "--without-pip", self.root)
         (self.site,) = self.root.glob("lib/python*/site-packages")
 
-    def _run(self, command, *arguments):
+    def command(self, command, *arguments, **options):
         if self._tool == "pip":
-            words = [sys.executable, "-m", "pip", "--isolated", "--no-cache-dir", "--python", self.python, command]
+            words = [
+                self.python,
+                pip(self._mode),
+                "--isolated",
+                "--no-cache-dir",
+                "--disable-pip-version-check",
+                command,
+            ]
         else:
             words = [TOOLS / "uv", "--no-config", "--cache-dir", self.cache, "pip", command, "--python", self.python]
-        return run(*words, *arguments, env={"PIP_CONFIG_FILE": os.devnull})
+        return run(*words, *arguments, env={"PIP_CONFIG_FILE": os.devnull}, **options)
 
     def install(self, *arguments, index=None):
-        own = (
-            ["--no-compile", "--disable-pip-version-check"] if self._tool == "pip" else ["--link-mode", self._link_mode]
-        )
-        result = self._run("install", *own, *(["--index-url", index] if index else ["--no-index"]), *arguments)
+        own = ["--no-compile"] if self._tool == "pip" else ["--link-mode", self._mode]
+        result = self.command("install", *own, *(["--index-url", index] if index else ["--no-index"]), *arguments)
         assert "extra" not in result.stderr, result.stderr
         return self
 
     def uninstall(self, *projects):
-        self._run("uninstall", *(["--yes"] if self._tool == "pip" else []), *projects)
+        self.command("uninstall", *(["--yes"] if self._tool == "pip" else []), *projects)
 
     @property
     def projects(self):
@@ -127,7 +139,7 @@ class Environment:
 
     def assert_sound(self):
         self.assert_records_true()
-        run(sys.executable, "-m", "pip", "--isolated", "--python", self.python, "check")
+        self.command("check")
 
     def assert_uninstalls(self):
         self.uninstall(*self.projects)

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,11 +26,14 @@ from splitter.formats.registry import DIRECTORY, PREFIX
 from splitter.loader.build import build_loader
 from splitter.package import Package
 from splitter.report.reasons import sentence
+from splitter.scan.classify import classify_bytes
 from splitter.store import hints
 from splitter.tree import FileTree
 
 # A family's output has FAMILY/OUTPUT here, which lists the paths that left that output. A zero byte ends each.
 _LISTS = "nix-support/archsplit-1"
+# In an output that has lost code to them, the names of the families. withFamilies refuses a result that leads to one.
+_MARK = "lib/archsplit/needs-families"
 _DEBUG_FILES = "lib/debug/.build-id"
 
 
@@ -42,6 +45,7 @@ def split_outputs(derivation: Derivation, session: Session) -> None:
     for output in derivation.outputs:
         with session.scratch_space():
             _split_output(derivation, output, settings, session)
+    _link_loaders([root for root in derivation.outputs.values() if root.is_dir()])
     for name, family in derivation.families.items():
         if not any((family / _LISTS / name).iterdir()):
             session.warnings.append(f"{derivation.name} has no code for {name}, so that output is empty")
@@ -49,11 +53,11 @@ def split_outputs(derivation: Derivation, session: Session) -> None:
 
 def _split_output(derivation: Derivation, output: str, settings: Settings, session: Session) -> None:
     root = derivation.outputs[output]
-    if not derivation.builds and not root.is_dir():
+    roots = [build / output for build in derivation.builds] or [root]
+    if not roots[0].is_dir():
         return
     # Each output has a manifest, and a profile may hold them all.
     name = plain_name(derivation.name if output == "out" else f"{derivation.name}-{output}")
-    roots = [build / output for build in derivation.builds] or [root]
     builds = [_package(name, name, read_directory(each)) for each in roots]
     package, united = merge_builds(builds, session) if len(builds) > 1 else (builds[0], None)
     division = divide(package, settings, session, united)
@@ -70,6 +74,23 @@ def _split_output(derivation: Derivation, output: str, settings: Settings, sessi
     shutil.move(staged.pop(name), root)
     for family, files in staged.items():
         _add_to_family(files, derivation.families[family], f"{_LISTS}/{family}/{output}")
+    if staged:
+        (root / _MARK).write_text(" ".join(staged))
+
+
+def _link_loaders(roots: Sequence[Path]) -> None:
+    """A library's run path starts where the link lies that it is opened by, which may be in another output."""
+    for root in roots:
+        for link in [path for path in root.rglob("*") if path.is_symlink() and path.is_file()]:
+            library = link.resolve()
+            if not any(library.is_relative_to(each.resolve()) and (each / _MARK).parent.is_dir() for each in roots):
+                continue
+            inventory = classify_bytes(Span.of_file(library)).inventory
+            if inventory and (descriptor := inventory.descriptor):
+                place = Path(os.path.normpath(link.parent / descriptor.relative_path))
+                if place.is_relative_to(root) and not os.path.lexists(place):
+                    place.parent.mkdir(parents=True, exist_ok=True)
+                    place.symlink_to(os.path.normpath(library.parent / descriptor.relative_path))
 
 
 def _package(name: str, common: str, tree: FileTree) -> Package:

@@ -50,4 +50,5 @@ class RepoOutcome:
     # The same for those that a relative keeps from being split.
     obstacles: Mapping[str, str] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
     up_to_date: bool = True

@@ -47,7 +47,7 @@ def repo_json(outcome: RepoOutcome) -> dict[str, Any]:
 
 def warnings_of(outcome: RepoOutcome) -> list[str]:
     unsplit = (f"{name} is not split: {reason}" for name, reason in outcome.obstacles.items())
-    return [*(warning for build in outcome.builds for warning in build.warnings), *unsplit]
+    return [*(warning for build in outcome.builds for warning in build.warnings), *unsplit, *outcome.warnings]
 
 
 def _source_json(row: SourceRow) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from splitter.base.errors import ArchsplitError
 
@@ -22,6 +23,9 @@ class SigningKey:
     def exported(self) -> bytes:
         """The public key, as its users get it."""
         return _gpg(self.fingerprint, "--export-options", "export-minimal", "--export", self.fingerprint).stdout
+
+    def is_published(self, directory: Path) -> bool:
+        return (directory / KEY_FILE).is_file() and (directory / KEY_FILE).read_bytes() == self.exported()
 
     def sign(self, release: bytes) -> dict[str, bytes]:
         """The public key and the signatures, by file name. InRelease, which apt reads first, comes last."""
@@ -43,7 +47,7 @@ def find_key(name: str) -> SigningKey:
         raise ArchsplitError(f"gpg made no signature with the key {name}")
     key = SigningKey(signed[1].decode())
     for weakness in _weaknesses(key):
-        hint = "make another: gpg --quick-generate-key ADDRESS ed25519"
+        hint = "make another: gpg --quick-generate-key ADDRESS ed25519 sign never"
         raise ArchsplitError(f"apt 3 would refuse the key {name}, because {weakness}", hint)
     return key
 

@@ -9,6 +9,7 @@ from splitter.features.repo.catalog import PHASING_FIELD, Catalog
 from splitter.features.repo.release import ANONYMOUS, Release
 from splitter.features.repo.state import SourceBuild, State, Suite
 from splitter.formats.deb.control import PACKAGE_FIELD
+from splitter.formats.deb.repacking import older_selves
 from splitter.formats.deb.repository import COMPONENT, ORIGIN, SUITES_FIELD, TOP, SuiteIndex, index_text
 
 
@@ -35,7 +36,7 @@ def _add_suites(in_use: set[tuple[str, ...]], catalog: Catalog, state: State) ->
     origins = {catalog.releases[key].field("Origin") for key in in_use}
     wanted = [each for key, each in catalog.releases.items() if key in names or each.field("Origin") in origins]
     wanted.sort(key=lambda release: (release.key not in in_use, not release.is_automatic))
-    was_flat = bool(state.suites) and not state.placements
+    from_before = _releases_of_0_2_0(catalog, state)
     for release in wanted or ([] if state.suites else list(catalog.releases.values())[:1]):
         if name := names.get(release.key):
             state.suites[name] = Suite(release, state.suites[name].also_at_top)
@@ -43,10 +44,16 @@ def _add_suites(in_use: set[tuple[str, ...]], catalog: Catalog, state: State) ->
         name = names[release.key] = _free_name(release, state.suites) if state.suites else TOP
         # The users of a repository from 0.2.0 have only the line for the top, and must go on getting its packages.
         is_shared = name != TOP and state.suites[TOP].release.key == ANONYMOUS.key
-        state.suites[name] = Suite(
-            release, is_shared and (release.is_automatic or (was_flat and release.key in in_use))
-        )
+        state.suites[name] = Suite(release, is_shared and (release.is_automatic or release.key in from_before))
     return names
+
+
+def _releases_of_0_2_0(catalog: Catalog, state: State) -> set[tuple[str, ...]]:
+    """Those from which the packages came that it has published."""
+    builds = (build for build in state.builds if not any(map(older_selves, build.entries)))
+    originals = (pair for build in builds for pair in build.originals.items())
+    found = (catalog.find(name, version) or catalog.available.get(name) for name, version in originals)
+    return {key for each in found if each for key in each.listings}
 
 
 def _free_name(release: Release, taken: Mapping[str, Suite]) -> str:

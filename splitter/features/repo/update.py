@@ -1,8 +1,11 @@
 """Bringing a repository in line with its sources, one source package at a time."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+
+from debian.debian_support import Version
 
 from splitter.base.errors import ArchsplitError
 from splitter.base.files import move_durably
@@ -67,9 +70,12 @@ class Update:
         # Once apt may have seen a suite, no later run may give its name to another.
         state.save(directory)
         indexes = indexes_of(self._current, state, self._outcome.architecture)
-        new = [each for each in indexes if state.signed_by != signed_by or not is_published(directory, each, bool(key))]
+        # A key keeps its fingerprint when its life is extended.
+        is_new_key = state.signed_by != signed_by or (key and not key.is_published(directory))
+        new = [each for each in indexes if is_new_key or not is_published(directory, each, bool(key))]
         publish(directory, new, key.sign if key else None, self._session.scratch)
 
+        self._outcome.warnings += self._outranked()
         names = {name for build in self._current for name in build.names}
         dropped = {tuple(build.order): build for build in state.builds if names.isdisjoint(build.names)}
         self._outcome.rows += [row_of(build, SourceStatus.DROPPED) for build in dropped.values()]
@@ -80,6 +86,21 @@ class Update:
         state.builds, state.signed_by = self._current, signed_by
         state.save(directory)
         self._outcome.builds, self._outcome.suites = self._current, list(state.suites)
+
+    def _outranked(self) -> Iterator[str]:
+        """0.2.0's suffix outranks updates such as ubuntu0.1, and no version that starts like theirs can undo that."""
+
+        def versions(builds: Iterable[SourceBuild]) -> Iterator[tuple[str, Version, Version]]:
+            for build in builds:
+                own = (entry for entry in build.entries if entry["Package"] in build.split)
+                yield from ((e["Package"], Version(build.originals[e["Package"]]), Version(e["Version"])) for e in own)
+
+        current = defaultdict(list)
+        for name, original, new in versions(self._current):
+            current[name].append((original, new))
+        for name, original, old in versions(self._state.builds):
+            for new in (new for update, new in current[name] if update > original and new < old):
+                yield f"apt takes {name} {old} for newer than {new}; its users must run apt install {name}={new}"
 
     def _retire(self, unlisted: Iterable[Path]) -> None:
         """Notes since when no index lists these files, and removes those whose time is up."""

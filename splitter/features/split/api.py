@@ -1,9 +1,10 @@
 """`splitter.split`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from splitter.base.arguments import PathArgument, PathsArgument, WordsArgument, as_paths, optional_path
+from splitter.base.arguments import PathArgument, PathsArgument, WordsArgument, as_paths, as_words, optional_path
 from splitter.base.errors import ArchsplitError
 from splitter.base.session import open_session
 from splitter.base.text import as_text
@@ -13,6 +14,8 @@ from splitter.features.split.options import split_options
 from splitter.features.split.outcome import Outcome, OutputPackage
 from splitter.features.split.output import Destination
 from splitter.features.split.report import split_json, split_lines
+from splitter.gpu.devices import KNOWN_GPUS, Gpu, processors
+from splitter.gpu.lists import required_list
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ def split(
     loader: bool = True,
     dry_run: bool = False,
     embedded: bool = False,
+    gpus: WordsArgument = (),
     exclude: WordsArgument = (),
     min_saving: int | str = 0,
     version_suffix: str | None = None,
@@ -60,7 +64,8 @@ def split(
 ) -> SplitResult:
     """Makes a common package and one package per GPU family of each input, in the new or empty directory `output`.
 
-    A dry run needs no output. It writes nothing, and refuses what the real run would refuse.
+    A dry run needs no output. It writes nothing, and refuses what the real run would refuse. For wheels,
+    `gpus` are those that get a directory, in place of all.
     """
     if output is None and not dry_run:
         raise ArchsplitError("split needs an output directory", "give one with -o DIR, or use --dry-run")
@@ -80,5 +85,14 @@ def split(
             min_saving=min_saving,
             embedded=embedded,
         )
-        destination = Destination(optional_path(output), dry_run, loader)
+        destination = Destination(optional_path(output), dry_run, loader, _known_gpus(as_words(gpus)))
         return split_result(run.split(as_paths(inputs), destination, options, session))
+
+
+def _known_gpus(words: Sequence[str]) -> list[Gpu]:
+    gpus = processors(gpu.name for gpu in required_list(words).gpus) if words else []
+    for gpu in (gpu for gpu in gpus if gpu not in KNOWN_GPUS):
+        raise ArchsplitError(
+            f"archsplit does not know which code {gpu.name} runs", "the top directory serves every GPU"
+        )
+    return gpus

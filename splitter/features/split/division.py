@@ -4,6 +4,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from splitter.base.errors import BadInputError, already_split
 from splitter.base.reasons import Leftover, Reason, UnsplittableError
@@ -16,8 +17,8 @@ from splitter.containers.placeholder import require_kept
 from splitter.elf.blobs import Blob
 from splitter.elf.host import Host
 from splitter.features.split.embedded import common_code, largest_saving
-from splitter.features.split.families import plan_families
-from splitter.features.split.library import LibraryPlan, plan_library
+from splitter.features.split.families import data_families, plan_families
+from splitter.features.split.library import LibraryPlan, origins_in, plan_library
 from splitter.features.split.recipes import cannot_reproduce, with_recipes
 from splitter.formats.registry import packaging_of
 from splitter.gpu.families import Family
@@ -175,6 +176,10 @@ class _Divider:
             warnings=tuple(self._warnings),
         )
 
+    @cached_property
+    def _origins(self) -> dict[str, set[str]]:
+        return origins_in(self._package)
+
     def _leave(self, path: str, reason: Reason, code_size: int | None = None, /, **details: object) -> None:
         """Without `code_size`, the whole file is what stays."""
         content = self._members[path].content
@@ -282,7 +287,7 @@ class _Divider:
 
     def _plan_library(self, path: str, host: Host, blobs: Sequence[Blob]) -> LibraryPlan:
         united = self._united.get(path)
-        library = plan_library(path, host, self._format.layout, united, blobs)
+        library = plan_library(path, host, self._format.layout, united, blobs, self._origins[path])
         if self._session and not united:
             library = with_recipes(library, self._session, prove_all=self._format.keeps_bundles)
         if self._session and library.irreproducible and not self._format.keeps_bundles:
@@ -353,6 +358,8 @@ class _Divider:
     def _families(self) -> list[Family]:
         libraries = {library.path: library.containers for library in self._libraries}
         staying = {library.path: library.common_targets for library in self._libraries if library.survey.blobs}
+        if self._format.holds_families:
+            return [*plan_families(libraries, {}, self._settings.grouping, staying), *data_families(self._movable)]
         return plan_families(libraries, self._movable, self._settings.grouping, staying)
 
     def _choose_families(self) -> list[Family]:

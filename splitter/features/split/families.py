@@ -1,5 +1,6 @@
 """Grouping GPUs into families, and choosing each family's code, container by container."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -8,7 +9,7 @@ from splitter.base.choices import By
 from splitter.config.settings import Grouping
 from splitter.containers.model import Container
 from splitter.gpu.devices import FUTURE_NVIDIA, KNOWN_GPUS, AmdGpu, Gpu, NvidiaGpu, gpus_named_by, in_order
-from splitter.gpu.families import OTHER_FAMILY, PTX_FAMILY, SPIRV_FAMILY, Family, major_tag
+from splitter.gpu.families import DATA_PREFIX, OTHER_FAMILY, PTX_FAMILY, SPIRV_FAMILY, Family, major_tag
 from splitter.gpu.picks import Fit, candidates, fits, runnable
 from splitter.gpu.targets import SPIRV, AmdTarget, NvidiaTarget, Target, amd_major
 from splitter.scan.evidence import DataFile
@@ -58,6 +59,24 @@ def plan_families(
         for name, choices in chosen.items()
     )
     return _fold_equal((family for family in families if family.picks or family.data_files), grouping.apart)
+
+
+def data_families(data: Mapping[str, DataFile]) -> list[Family]:
+    """A family of no code for each set of GPUs that use some files. So a file that several GPUs share can leave too.
+
+    Their names follow from the files alone. A file thus stays in one package, however the code is grouped.
+    """
+    groups: dict[tuple[str, tuple[Gpu, ...]], list[str]] = defaultdict(list)
+    for path, file in data.items():
+        label = "".join(filter(str.isalnum, file.label)) or file.gpus[0].tag
+        groups[label.lower()[:30], tuple(in_order([*file.gpus, *file.borrowers]))].append(path)
+    families: dict[str, Family] = {}
+    for (label, users), paths in sorted(groups.items(), key=lambda item: (item[0][0], len(item[0][1]), item[1])):
+        name = DATA_PREFIX + label
+        if name in families:
+            name += f"-{zlib.crc32(' '.join(gpu.name for gpu in users).encode()):08x}"
+        families[name] = Family(name, tuple(gpu for gpu in users if gpu != FUTURE_NVIDIA), data_files=tuple(paths))
+    return list(families.values())
 
 
 class _Namer:

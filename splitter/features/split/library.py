@@ -1,7 +1,9 @@
 """The plan for one library or program: what leaves it, and under which names."""
 
+import os
 import posixpath
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from splitter.base.reasons import Reason, UnsplittableError
@@ -16,7 +18,9 @@ from splitter.elf.host import Host
 from splitter.elf.reader import Segment
 from splitter.elf.survey import Survey, survey
 from splitter.gpu.targets import Target
-from splitter.store.layout import Layout
+from splitter.package import Package
+from splitter.store.layout import OWN_DIRECTORY, Layout
+from splitter.tree import MemberType
 
 # Leaves room for the identity within the 255 bytes of a file name.
 _LONGEST_NAME = 60
@@ -39,13 +43,15 @@ class LibraryPlan:
     common_targets: frozenset[Target] = frozenset()
     # The containers whose recipe fits their first block, and is tried on the rest when the packs are written.
     unproved: frozenset[int] = frozenset()
+    # The directories of its names, if it finds its loader by a run path and they are several.
+    origins: tuple[str, ...] = ()
 
     @property
     def containers(self) -> list[Container]:
         return self.merged or self.survey.containers
 
     def descriptor(self, identity: bytes) -> Descriptor:
-        return _describe(self.path, self.survey, self.containers, self.layout, identity)
+        return _describe(self, identity)
 
     def hollowed(self, identity: bytes) -> tuple[Editor, list[Segment]]:
         """One shard's GPU section may be tiny, though there is much to save."""
@@ -64,7 +70,12 @@ class LibraryPlan:
 
 
 def plan_library(
-    path: str, host: Host, layout: Layout, merged: list[Container] | None = None, blobs: Sequence[Blob] = ()
+    path: str,
+    host: Host,
+    layout: Layout,
+    merged: list[Container] | None,
+    blobs: Sequence[Blob],
+    origins: Collection[str],
 ) -> LibraryPlan:
     """Decides how one file is hollowed. Raises UnsplittableError if it must stay whole."""
     found = survey(host, blobs)
@@ -74,24 +85,43 @@ def plan_library(
         raise UnsplittableError(Reason.EMPTY_CONTAINERS)
     # The identity does not change the layout, so a trial without it meets every obstacle.
     plan = LibraryPlan(path, found, layout, [None] * len(found.containers), 0, merged)
+    if layout.has_own_loaders and len(origins) > 1:
+        plan = replace(plan, origins=tuple(sorted(origins)))
     trial, _ = plan.hollowed(bytes(16))
     return replace(plan, hollowed_size=sum(stretch.size for stretch in trial.stretches()))
 
 
-def _describe(path: str, found: Survey, containers: Sequence[Container], layout: Layout, identity: bytes) -> Descriptor:
-    """What tells the loader where the packs of the library at `path` are."""
+def origins_in(package: Package) -> dict[str, set[str]]:
+    """For each file, the directories of its hard links and of the symlinks that lead to it."""
+    tree, origins = package.tree, defaultdict(set)
+    for path, member in tree.members.items():
+        end = tree.resolve(path) if member.type is MemberType.SYMLINK else member
+        if not end and package.root:
+            real = os.path.relpath(os.path.realpath(package.root / path), os.path.realpath(package.root))
+            end = tree.members.get(real)
+        if end and end.content:
+            origins[end.inode].add(posixpath.dirname(path))
+    return origins
+
+
+def _describe(plan: LibraryPlan, identity: bytes) -> Descriptor:
+    """What tells the loader where the library's packs are."""
+    path, found, layout = plan.path, plan.survey, plan.layout
     name = f"{posixpath.basename(path)[:_LONGEST_NAME]}-{identity.hex()[:8]}"
     if layout.has_own_loaders:
         name = name.translate(_SPECIAL_IN_RUN_PATH)
     directory = layout.pack_directory(found.machine, path, name)
+    # $ORIGIN is the directory of the name that was opened. With several, each gets a link to the packs. A longer run
+    # path would serve too, but seen from the other directories its entries could lead outside the tree.
+    from_origin = posixpath.relpath(f"/{directory}", posixpath.dirname(f"/{path}"))
     start = min((section.sh_addr for section in found.wrapper_sections), default=0)
     return Descriptor(
         identity,
         start,
         max((section.end_address for section in found.wrapper_sections), default=0) - start,
-        tuple(zip(found.wrapped, map(shape_of, containers), strict=False)),
+        tuple(zip(found.wrapped, map(shape_of, plan.containers), strict=False)),
         name,
-        posixpath.relpath(f"/{directory}", posixpath.dirname(f"/{path}")),
+        f"{OWN_DIRECTORY}/{name}" if plan.origins else from_origin,
         f"/{directory}",
         (found.table.address, found.table.count) if found.table else (0, 0),
         tuple((blob.address, blob.span.size) for blob in found.blobs),

@@ -46,13 +46,21 @@ class Original:
 
 
 @dataclass(frozen=True)
+class Place:
+    """A directory from which an installer takes only one GPU's families."""
+
+    path: Path
+    # Of all its packages together.
+    installed_size: int
+
+
+@dataclass(frozen=True)
 class Outcome:
     # In the order of the inputs. The loader and a family that was added later have no original.
     packages: tuple[tuple[Original | None, OutputPackage], ...]
     warnings: tuple[str, ...]
     dry_run: bool
-    # The directories from which an installer takes only one GPU's families.
-    places: tuple[Path, ...] = ()
+    places: tuple[Place, ...] = ()
 
     @property
     def originals(self) -> list[Original]:

@@ -13,11 +13,12 @@ from splitter.base.errors import ArchsplitError
 from splitter.base.output import check_output, check_writable
 from splitter.base.session import Session
 from splitter.elf.machines import Machine
-from splitter.features.split.outcome import FIRST_ROLES, Original, Outcome, OutputPackage
+from splitter.features.split.outcome import FIRST_ROLES, Original, Outcome, OutputPackage, Place
 from splitter.features.split.plan import OriginalPlan, SplitPlan
 from splitter.features.split.write import fill_source
 from splitter.formats.protocol import PackagePlan, Packaging, Publisher, VersionChange
 from splitter.formats.registry import packaging_of
+from splitter.gpu.devices import Gpu, processors
 from splitter.gpu.families import Family
 from splitter.loader.build import build_loader, require_loader
 from splitter.package import Identity
@@ -31,6 +32,8 @@ class Destination:
     directory: Path | None
     dry_run: bool = False
     with_loader: bool = False
+    # Those that get a place. Without any, all do that have code.
+    gpus: Sequence[Gpu] = ()
 
 
 @contextmanager
@@ -68,6 +71,9 @@ class OutputWriter:
 
     def carry_out(self, plan: SplitPlan) -> None:
         """Writes the packages of one source. Raises if one has the name of an earlier one."""
+        gpus = self._destination.gpus
+        if gpus and not (isinstance(plan.format, Publisher) and plan.format.place_of(gpus[0])):
+            raise ArchsplitError("--gpu is only for wheels", "`archsplit prune` keeps some GPUs' code of any input")
         self._claim_names(plan.format, plan.outputs)
         own_loaders = self._prepare_loaders(plan) if self._destination.with_loader else {}
         originals: list[Original] = []
@@ -123,6 +129,7 @@ class OutputWriter:
     def finish(self, inputs: Sequence[Path], given: Sequence[Path] = ()) -> Outcome:
         """Publishes the files under their last names, and reports in the inputs' order. `given` may have indexes."""
         places = self._publish(given)
+        self._count_held_families()
         positions = {str(path): position for position, path in enumerate(inputs)}
         self._written.sort(key=lambda each: positions[each.original.origin] if each.original else len(inputs))
         names = Counter((each.format.name, each.identity.name) for each in self._written)
@@ -138,28 +145,46 @@ class OutputWriter:
         )
         return Outcome(packages, warnings, self._destination.dry_run, places)
 
-    def _publish(self, given: Sequence[Path]) -> tuple[Path, ...]:
-        """Returns the places. A family that is added later has no original, and is installed by its name."""
-        places = []
+    def _publish(self, given: Sequence[Path]) -> tuple[Place, ...]:
+        """A family that is added later has no original, and is installed by its name."""
+        places: list[Place] = []
         for format in dict.fromkeys(each.format for each in self._written):
             if not isinstance(format, Publisher):
                 continue
             rows = [(Path(d.original.origin), d.row) for d in self._written if format is d.format and d.original]
-            places += format.places(gpu for _, row in rows for gpu in row.gpus)
+            gpus = self._destination.gpus or processors({gpu for _, row in rows for gpu in row.gpus})
+            places += filter(None, (self._place(format, gpu, [row for _, row in rows]) for gpu in gpus))
             outputs: dict[Path, list[Path]] = defaultdict(list)
             for origin, row in rows:
                 outputs[origin] += filter(None, [row.path])
             if self._stage and outputs:
-                format.publish(outputs, given, self._stage, self._session)
-        return tuple((self._destination.directory or Path()) / place for place in places)
+                format.publish(outputs, given, self._stage, gpus, self._session)
+        return tuple(places)
+
+    def _place(self, format: Publisher, gpu: Gpu, rows: Sequence[OutputPackage]) -> Place | None:
+        if not (name := format.place_of(gpu)):
+            return None
+        own = [row for row in rows if any(each.partition(":")[0] == gpu.name for each in row.gpus)]
+        if not own:
+            self._session.warnings.append(f"no input has code for {gpu.name} that could move")
+        size = sum(row.installed_size for row in (*own, *(row for row in rows if row.role in FIRST_ROLES)))
+        return Place((self._destination.directory or Path()) / name, size)
+
+    def _count_held_families(self) -> None:
+        held = Counter[int]()
+        for each in (each for each in self._written if each.format.holds_families and each.row.family):
+            held[id(each.original)] += each.row.installed_size
+        for number, each in enumerate(self._written):
+            if each.row.role is Role.COMMON:
+                size = each.row.installed_size + held[id(each.original)]
+                self._written[number] = replace(each, row=replace(each.row, installed_size=size))
 
     def _claim_names(self, format: Packaging, outputs: Sequence[PackagePlan]) -> None:
         for output in outputs:
             identity = _identity(output)
             file_name = format.file_name(identity, True)
-            # What is only passed on may be there in several versions.
-            is_copy = format.passes_on and output.role is Role.SIBLING
-            keys = {(file_name,)} if is_copy else {(file_name,), (format.name, *identity.key)}
+            # A folder from which an installer takes a whole stack may have a package in several versions.
+            keys = {(file_name,)} if format.passes_on else {(file_name,), (format.name, *identity.key)}
             if keys & self._taken:
                 raise ArchsplitError(
                     f"2 of the packages to write are named {identity.name}", "split the inputs one at a time"

@@ -1,6 +1,6 @@
 """What `split` and `merge` print."""
 
-import textwrap
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,7 +18,7 @@ def split_json(outcome: Outcome) -> dict[str, Any]:
         "dry_run": outcome.dry_run,
         "originals": list(map(_original_json, outcome.originals)),
         "packages": [_package_json(original, package) for original, package in outcome.packages],
-        "find_links": [place.name for place in outcome.places],
+        "find_links": [place.path.name for place in outcome.places],
         "warnings": list(outcome.warnings),
     }
 
@@ -77,10 +77,12 @@ def split_lines(outcome: Outcome) -> Iterator[str]:
     yield from format_table(["Package", "Download", "Installed", "Share", "GPUs"], rows, "lrrrl")
     if outcome.places:
         yield ""
-        yield f"For one GPU, give pip or uv --find-links {outcome.places[0].with_name('GPU')}, where GPU is one of:"
-        yield from textwrap.wrap(
-            " ".join(place.name for place in outcome.places), 110, initial_indent="  ", subsequent_indent="  "
-        )
+        yield f"For one GPU, give pip or uv --find-links {outcome.places[0].path.with_name('GPU')}:"
+        by_size = defaultdict(list)
+        for place in outcome.places:
+            by_size[place.installed_size].append(place.path.name)
+        rows = [[human_size(size), " ".join(names)] for size, names in by_size.items()]
+        yield from format_table(["Installed", "GPU"], rows, "rl")
 
 
 def _sizes(package: Original | OutputPackage) -> list[str]:

@@ -11,13 +11,14 @@ from splitter.features.split.outcome import Outcome
 from splitter.features.split.output import Destination, open_output
 from splitter.features.split.passing_over import SavingFilter
 from splitter.features.split.plan import plan_split
-from splitter.formats.inputs import by_source, find_inputs, identified, read_inputs, stray_warnings
+from splitter.formats.inputs import accompanying, by_source, find_inputs, identified, read_inputs, stray_warnings
 from splitter.formats.registry import in_layout
 
 
 def split(inputs: Sequence[Path], destination: Destination, options: SplitOptions, session: Session) -> Outcome:
     with open_output(destination, inputs, session) as writer:
-        paths = find_inputs(inputs)
+        passed_on = dict.fromkeys(accompanying(inputs))
+        paths = [path for path in find_inputs(inputs) if path not in passed_on]
         session.warnings += stray_warnings(inputs)
         if options.naming.name and len(paths) > 1:
             raise ArchsplitError("--name needs a single input", "put the files of one package in a directory")
@@ -38,4 +39,4 @@ def split(inputs: Sequence[Path], destination: Destination, options: SplitOption
         session.warnings += options.config.unused_tables(names)
         writer.add_loaders()
         writer.warn_of_siblings(paths)
-        return writer.finish(paths, inputs)
+        return writer.finish(paths, [*inputs, *passed_on])

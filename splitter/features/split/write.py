@@ -1,5 +1,6 @@
 """Carrying out a plan: hollowing the libraries, and adding their packs, their records and the manifest."""
 
+import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -14,9 +15,9 @@ from splitter.formats.protocol import PackagePlan
 from splitter.formats.registry import packaging_of
 from splitter.gpu.families import Family
 from splitter.store import hints, record
-from splitter.store.layout import bundle_path, layout_with, pack_path
+from splitter.store.layout import OWN_DIRECTORY, bundle_path, layout_with, pack_path
 from splitter.store.manifest import FamilyRow, Manifest
-from splitter.tree import FileTree, in_archive_order, new_file
+from splitter.tree import FileTree, Member, MemberType, in_archive_order, new_file
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,15 @@ def fill_package(
             home = plan.home_of(family).package.name
             trees[home].add(new_file(pack_path(library.directory, family.name), library.packs[family.name], mtime))
             served.append((home, library.gpus[family.name]))
-        table = hints.encode_hints(format.metapackage(original.name), served, installer or format.installer(original))
+        table = hints.encode_hints(format.metapackage(original), served, installer or format.installer(original))
         common.add(new_file(f"{library.directory}/{hints.FILE_NAME}", table, mtime))
         common.add(new_file(f"{library.directory}/{record.FILE_NAME}", library.record, mtime))
+    for each in division.libraries:
+        directory = libraries[each.path].directory
+        for link in (posixpath.join(origin, OWN_DIRECTORY, posixpath.basename(directory)) for origin in each.origins):
+            if link != directory:
+                target = posixpath.relpath(directory, posixpath.dirname(link))
+                common.add(Member(link, MemberType.SYMLINK, 0o777, mtime, link=target))
     for tree in (output.package.tree for output in outputs if output.role is Role.FOR_JOIN):
         for each in division.libraries:
             by_path = {

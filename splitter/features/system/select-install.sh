@@ -58,14 +58,16 @@ show_plan() {
     # shellcheck disable=SC2086 # A list.
     if ! apt-get --simulate -o "Dir::Etc::Preferences=$work/preferences" install "$deb" $libraries >"$work/plan" 2>&1; then
         sed -n '/^The following packages have unmet/,$p; /^E: /p' "$work/plan" | uniq >&2
-        fail 'apt cannot install the selector, so nothing was changed' "run 'apt update' and 'apt upgrade' first"
+        fail 'apt cannot install the selector, so nothing was changed' \
+            "apt's reasons are above; unless a package is held, 'apt update' and 'apt upgrade' may help"
     fi
     added=$(awk '$1 == "Inst" { print $2 }' "$work/plan" | xargs)
     removed=$(awk '$1 == "Remv" || $1 == "Purg" { print $2 }' "$work/plan" | xargs)
     require_harmless "$removed"
     say "Split libraries will get only the code for $choice, now and later." \
         ${added:+"  Install: $added"} ${removed:+"  Remove:  $removed"} \
-        ${suites:+"  Add these suites of the repository to apt's sources:$suites"}
+        ${suites:+"  Add these suites of the repository to apt's sources:$suites"} \
+        ${pinned:+"  Pin these suites as their sources are pinned:$pinned"}
 }
 
 install_selector() {

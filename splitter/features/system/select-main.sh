@@ -238,10 +238,11 @@ umask 022
 work=$(mktemp -d) || fail 'cannot make a temporary directory'
 trap 'rm -rf "$work"' EXIT
 trap 'fail interrupted' HUP INT TERM
-work=$(realpath "$work") suites='' private='' preferences='' preferences_parts=''
+work=$(realpath "$work") suites='' pinned='' private='' lists='' preferences='' preferences_parts=''
 find_libraries
 if [ ! "$output" ]; then
-    eval "$(apt-config shell preferences Dir::Etc::Preferences/f preferences_parts Dir::Etc::PreferencesParts/d)"
+    eval "$(apt-config shell preferences Dir::Etc::Preferences/f preferences_parts Dir::Etc::PreferencesParts/d \
+        lists Dir::State::Lists/d)"
     add_suites
 fi
 build_selector

@@ -18,7 +18,7 @@ from splitter.formats.deb.control import MAINTAINER, format_control
 from splitter.formats.deb.documents import compressed
 from splitter.formats.deb.format import DebFormat
 from splitter.formats.deb.loader_package import own_package
-from splitter.formats.deb.repository import COMPONENT, SUITES_FIELD
+from splitter.formats.deb.repository import COMPONENT, ORIGIN, SUITES_FIELD
 from splitter.formats.deb.templates import Templates
 from splitter.gpu import tables
 from splitter.gpu.lists import GPU_SETS, UNLISTED_CAPABILITY
@@ -46,6 +46,7 @@ def select_program() -> str:
         "SELECTION_HEADER": "archsplit-selection 1",
         "SUITES_FIELD": SUITES_FIELD,
         "COMPONENT": COMPONENT,
+        "ORIGIN": ORIGIN,
         "PROCESSOR_PATTERN": PROCESSOR_PATTERN.replace("(?:", "("),
         "AMD_MAJORS": _words(AMD_MAJORS),
         "SERIES": _words(",".join(gpu.tag for gpu in gpus) for gpus in gpu_series()),

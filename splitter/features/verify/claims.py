@@ -4,14 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from splitter.base.findings import Finding, FindingKind
+from splitter.formats.registry import packaging_of
 from splitter.gpu.devices import Gpu
+from splitter.gpu.families import DATA_PREFIX
 from splitter.gpu.picks import candidates, fits
 from splitter.gpu.targets import Target
 from splitter.package import Package
 from splitter.store.library import SplitLibrary
 from splitter.store.linked_data import is_link_to
 from splitter.store.split_set import SplitPackage
-from splitter.tree import MemberType
+from splitter.tree import MemberType, same_member
 
 # The GPUs of each family.
 Claims = Mapping[str, Sequence[Gpu]]
@@ -21,7 +23,7 @@ def claim_findings(split: SplitPackage) -> Iterator[Finding]:
     """Each GPU is claimed once, its data is with its family, and no path is in two packages."""
     claimants: dict[Gpu, list[str]] = defaultdict(list)
     # A family that was added later may claim a GPU again, which the first one did not cover.
-    for family in (row.name for row in split.manifest.families):
+    for family in (row.name for row in split.manifest.families if not row.name.startswith(DATA_PREFIX)):
         for gpu in split.claims[family]:
             claimants[gpu].append(family)
     for gpu, families in claimants.items():
@@ -31,8 +33,14 @@ def claim_findings(split: SplitPackage) -> Iterator[Finding]:
     owners: dict[str, Package] = {}
     for package in split.parts if split.companions else ():
         for path, member in split.trees[package].members.items():
-            if member.type is not MemberType.DIRECTORY and owners.setdefault(path, package) is not package:
-                yield Finding(FindingKind.SPLIT, path, f"the path is in {owners[path].origin} and in {package.origin}")
+            if member.type is MemberType.DIRECTORY or (owner := owners.setdefault(path, package)) is package:
+                continue
+            if owner is not split.common or not packaging_of(owner).holds_families:
+                yield Finding(FindingKind.SPLIT, path, f"the path is in {owner.origin} and in {package.origin}")
+            elif not same_member(owner.tree.members[path], member):
+                yield Finding(
+                    FindingKind.DAMAGE, f"{package.origin}: {path}", f"it differs from that in {owner.origin}"
+                )
     for path, stored in split.manifest.linked_data.items():
         if not is_link_to(split.common.tree.members.get(path), stored):
             yield Finding(FindingKind.MISSING, path, f"{split.name} lacks the link from there to /{stored}")

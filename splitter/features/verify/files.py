@@ -1,5 +1,6 @@
 """Proving that split packages hold the original's files and metadata, and nothing else."""
 
+import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from splitter.base.session import Session
 from splitter.base.span import Span, same_bytes
 from splitter.base.workers import Workers
 from splitter.elf.debug_file import with_first_segment_size
+from splitter.elf.descriptor import find_descriptor
 from splitter.elf.machines import LOADER_SONAME
 from splitter.elf.reader import MAGIC, Elf
 from splitter.features.verify.claims import claim_findings
@@ -31,10 +33,12 @@ def package_findings(original: Package, split: SplitPackage, session: Session) -
     yield from _merged_findings(merged, session.workers)
     yield from _stray_findings(original, split)
     yield from _loader_findings(split)
+    yield from _origin_findings(original, split)
     yield from claim_findings(split)
     if split.is_packaged:
         given = {package.name for package in split.parts}
-        for name in (*(row.package for row in split.manifest.families), format.metapackage(split.name)):
+        given.update(row.package for row in split.manifest.families if format.holds_families and split.holds(row))
+        for name in (*(row.package for row in split.manifest.families), format.metapackage(split.common)):
             if name and name not in given:
                 yield Finding(FindingKind.MISSING, name, "the package is not among the inputs")
         yield from format.relation_findings(split)
@@ -73,6 +77,19 @@ def _loader_findings(split: SplitPackage) -> Iterator[Finding]:
         checksum, file = split.manifest.checksums.get(path), split.index.files.get(path)
         if checksum != (file and checksum_of(file.windows())):
             yield Finding(FindingKind.DAMAGE, file.name if file else path, "it is not the loader that was shipped")
+
+
+def _origin_findings(original: Package, split: SplitPackage) -> Iterator[Finding]:
+    """A library that has a loader of its own reaches it under each of its names."""
+    tree, directories = split.common.tree, split.manifest.pack_directories
+    for path in original.tree.members if split.layout.has_own_loaders else ():
+        end = original.tree.resolve(path)
+        content = split.index.files.get(end.inode) if end and end.inode in directories else None
+        if end and content and posixpath.dirname(path) != posixpath.dirname(end.inode):
+            found = find_descriptor(Elf(content))
+            reached = found and tree.resolve(posixpath.join(posixpath.dirname(path), found[1].relative_path))
+            if not reached or reached.path != directories[end.inode]:
+                yield Finding(FindingKind.HOST, path, "under this name the library does not find its loader")
 
 
 def member_findings(original: Package, parts: Sequence[Package], hollowed: set[str], workers: Workers) -> list[Finding]:
@@ -126,6 +143,8 @@ def _stray_findings(original: Package, split: SplitPackage) -> Iterator[Finding]
         own = (*directories, *packaging_of(package).added_paths(package))
         for path, member in split.trees[package].members.items():
             known = path in original.tree.members or path.startswith(own) or is_manifest(path)
+            if member.type is MemberType.SYMLINK and f"{member.link_target}/" in directories:
+                continue
             if not known and member.type is not MemberType.DIRECTORY:
                 yield Finding(FindingKind.STRAY, f"{package.origin}: {path}", "the original has no such file")
     for path in sorted(split.manifest.original.members.keys() ^ original.tree.members.keys()):

@@ -218,7 +218,7 @@ def _verify_code(
     served = [(row.package, library.packs[row.name][0].index.gpus) for row in rows]
     format = format_of_split(split)
     installers = [format.installer(split.common), *([hints.NIX] if format is PREFIX else [])]
-    expected = [hints.encode_hints(format.metapackage(split.name), served, each) for each in installers]
+    expected = [hints.encode_hints(format.metapackage(split.named), served, each) for each in installers]
     if library.record and set(library.record.packs) <= set(library.packs):
         if not table or table.head(max(map(len, expected)) + 1) not in expected:
             findings.append(

@@ -12,6 +12,7 @@ from splitter.formats.deb.read_deb import is_deb, read_control_tar, read_data_ta
 from splitter.formats.deb.repository import is_repository, published_packages
 from splitter.formats.deb.rules import DebianRules
 from splitter.formats.deb.write_deb import write_debs, write_relabelled
+from splitter.gpu.devices import Gpu
 from splitter.package import Identity, Package
 from splitter.tree import FileTree
 
@@ -28,7 +29,12 @@ class DebFormat(DebianRules):
         return listed_packages(path) if path.is_file() and is_changes(Span.of_file(path)) else []
 
     def publish(
-        self, outputs: Mapping[Path, Sequence[Path]], given: Sequence[Path], top: Path, session: Session
+        self,
+        outputs: Mapping[Path, Sequence[Path]],
+        given: Sequence[Path],
+        top: Path,
+        gpus: Sequence[Gpu],
+        session: Session,
     ) -> None:
         for index in (each for each in given if each.is_file() and is_changes(Span.of_file(each))):
             if paths := [path for listed in listed_paths(index) for path in outputs.get(listed, ())]:

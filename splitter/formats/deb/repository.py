@@ -23,8 +23,8 @@ from splitter.formats.deb.control import Fields, format_control, parse_paragraph
 ORIGIN = "archsplit"
 # In every Release: a line for each suite, with its name in sources.list and a pin that matches it.
 SUITES_FIELD = "X-Archsplit-Suites"
-# What sources.list calls the suite at the top, and the component of every other.
-TOP, COMPONENT = "./", "main"
+# What sources.list calls the suite at the top, and the component of every other. That tells it from its source.
+TOP, COMPONENT = "./", "archsplit"
 _BY_HASH = "by-hash/SHA256"
 
 # From the text of Release to the files that vouch for it, by name.

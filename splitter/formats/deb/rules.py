@@ -68,8 +68,8 @@ class DebianRules(Packaging, Publisher):
     def united(self, builds: Sequence[Package]) -> tuple[Package, list[str]]:
         return built_for.widened(builds), list(metadata_checks.disagreements(builds))
 
-    def metapackage(self, common: str) -> str:
-        return relations.metapackage(common)
+    def metapackage(self, common: Package) -> str:
+        return relations.metapackage(common.name)
 
     def loader_package(self, machine: Machine, loader: bytes) -> Package:
         return loader_package(self.name, machine, self.layout.loader_path(machine), loader)

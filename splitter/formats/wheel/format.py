@@ -2,16 +2,19 @@
 
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from splitter.base import zips
+from splitter.base.errors import BadInputError
 from splitter.base.findings import Finding
 from splitter.base.limits import MIB
 from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.formats.protocol import PackagePlan, Packaging, Publisher, SizeLimit, SplitSpec
 from splitter.formats.wheel import names
+from splitter.gpu.devices import Gpu
 from splitter.gpu.families import Family
 from splitter.package import Identity, Package
 from splitter.store.layout import SITE_PACKAGES, dist_info_of
@@ -22,7 +25,7 @@ from splitter.tree import FileTree
 class WheelFormat(Packaging, Publisher):
     name = default_output = names.FORMAT
     layout = SITE_PACKAGES
-    passes_on = True
+    passes_on = holds_families = True
     # Wheels are built on old systems, whose zstd gives other bytes than any that can be installed today.
     keeps_bundles = True
     size_limit = SizeLimit(100 * MIB, "PyPI's 100 MB")
@@ -43,9 +46,9 @@ class WheelFormat(Packaging, Publisher):
         return read_wheel(path, session)
 
     def read_label(self, path: Path, session: Session) -> Package:
-        from splitter.formats.wheel.reading import read_label
+        from splitter.formats.wheel.reading import WheelFile
 
-        return read_label(path)
+        return WheelFile(path).label
 
     def plan(self, source: Sequence[SplitSpec], templates: Path | None) -> list[list[PackagePlan]]:
         from splitter.formats.wheel.planning import plan_wheel
@@ -55,7 +58,9 @@ class WheelFormat(Packaging, Publisher):
     def plan_addition(self, published: SplitSpec, new: Sequence[Family], templates: Path | None) -> list[PackagePlan]:
         from splitter.formats.wheel.planning import family_plan
 
-        return [family_plan(published.package, family) for family in new]
+        common = published.package
+        version = common.version if self.metapackage(common) else names.local_version(common.version)
+        return [family_plan(common, family, version) for family in new]
 
     def file_name(self, identity: Identity, ambiguous: bool) -> str:
         return identity.file_name
@@ -67,18 +72,46 @@ class WheelFormat(Packaging, Publisher):
             write_wheel(package, path, session)
 
     def publish(
-        self, outputs: Mapping[Path, Sequence[Path]], given: Sequence[Path], top: Path, session: Session
+        self,
+        outputs: Mapping[Path, Sequence[Path]],
+        given: Sequence[Path],
+        top: Path,
+        gpus: Sequence[Gpu],
+        session: Session,
     ) -> None:
         from splitter.formats.wheel.places import write_places
 
-        write_places([path for paths in outputs.values() for path in paths], top, session)
+        archives = [path for path in given if path.is_file() and self.accompanies(path)]
+        write_places(outputs.values(), archives, top, gpus, session)
 
-    def places(self, gpus: Iterable[str]) -> list[str]:
-        return [names.place_of(gpu) for gpu in names.processors(gpus)]
+    def place_of(self, gpu: Gpu) -> str:
+        return gpu.name
+
+    def accompanies(self, path: Path) -> bool:
+        return bool(names.SOURCE_ARCHIVE.fullmatch(path.name))
 
     def is_place(self, directory: Path) -> bool:
-        is_named = names.PLACE.fullmatch(directory.name) and (directory / names.PAGE).is_file()
-        return bool(is_named) and all(each.name == names.PAGE or each.suffix == ".whl" for each in directory.iterdir())
+        has_page = directory.name == names.VARIANTS or (directory / names.PAGE).is_file()
+        if not names.PLACE.fullmatch(directory.name) or not has_page:
+            return False
+        files = (each for each in directory.iterdir() if each.name != names.PAGE)
+        return all(each.suffix == ".whl" or self.accompanies(each) for each in files)
+
+    def held_twice(self, paths: Sequence[Path]) -> set[Path]:
+        if not (own := [path for path in paths if path.suffix == ".whl" and "archsplit" in path.name]):
+            return set()
+        from splitter.formats.wheel.label import held_families
+        from splitter.formats.wheel.reading import WheelFile
+
+        held, families = set(), {}
+        for path in own:
+            # Whoever reads it will say what is wrong.
+            with suppress(BadInputError):
+                wheel = WheelFile(path).label
+                held |= {(wheel.name, wheel.version, wheel.architecture, name) for name in held_families(wheel) or ()}
+                if part := wheel.membership:
+                    families[path] = part.common, part.version, wheel.architecture, part.family
+        return {path for path, family in families.items() if family in held}
 
     def installer(self, common: Package) -> str:
         return f"pip {common.name} {common.version}"
@@ -110,8 +143,11 @@ class WheelFormat(Packaging, Publisher):
         model = replace(builds[0], archive=None) if differ(names.RECORD) else builds[0]
         return model, list(filter(differ, (names.METADATA, names.WHEEL)))
 
-    def metapackage(self, common: str) -> str:
-        return names.metapackage(common)
+    def metapackage(self, common: Package) -> str:
+        """Only the common wheels of 0.2.0 have one."""
+        chooser, text = names.chooser(common.name), names.metadata_bytes(common, names.METADATA)
+        is_split = "archsplit" in common.metadata["build"]
+        return chooser if is_split and f"\nRequires-Dist: {chooser}==".encode() in text else ""
 
     def added_paths(self, package: Package) -> tuple[str, ...]:
         note = SITE_PACKAGES.note_path(package.name)

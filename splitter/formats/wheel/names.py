@@ -1,35 +1,39 @@
 """What the parts of a split wheel are called."""
 
 import re
-from collections.abc import Iterable
 
-from splitter.gpu.devices import AmdGpu, Gpu, in_order, parse_gpus
 from splitter.package import Package
+from splitter.tree import Member
 
 FORMAT = "wheel"
 METADATA, WHEEL, RECORD = "METADATA", "WHEEL", "RECORD"
 # They sign the old RECORD, so only `join` gives them back.
 SIGNATURES = ("RECORD.jws", "RECORD.p7s")
 LABEL_PATH = re.compile(r"([^/]+\.dist-info)/WHEEL")
-PLACE, PAGE = re.compile(r"sm_[0-9]+|gfx[0-9a-f]+"), "index.html"
+PAGE = "index.html"
+# The directory that holds the whole wheels, to which the GPUs' own directories link.
+VARIANTS = "variants"
+PLACE = re.compile(rf"sm_[0-9]+|gfx[0-9a-f]+|{VARIANTS}")
+SOURCE_ARCHIVE = re.compile(r".+-[0-9].*\.(?:tar\.gz|tgz|tar\.bz2|tar\.xz|zip)")
 # Many projects have an extra `all` of their own.
 EVERY_GPU = "all-gpus"
 
 
-def metapackage(common: str) -> str:
+def local_version(version: str) -> str:
+    """That of the wheels whose names archsplit invents. PyPI takes no local version, so no stranger's can match."""
+    return f"{version}{'.' if '+' in version else '+'}archsplit1"
+
+
+def chooser(common: str) -> str:
+    """The wheel through which the split wheels of 0.2.0 need their families."""
     return f"{common}-gpus"
 
 
-def processors(gpus: Iterable[str]) -> list[Gpu]:
-    """Each once, and without settings such as xnack."""
-    return in_order({AmdGpu(gpu.processor) if isinstance(gpu, AmdGpu) else gpu for gpu in parse_gpus(list(gpus))})
-
-
-def place_of(gpu: Gpu) -> str:
-    return gpu.name
+def bytes_of(file: Member) -> bytes:
+    assert file.content
+    return file.content.read()
 
 
 def metadata_bytes(wheel: Package, name: str) -> bytes:
-    content = wheel.metadata_files[name].content
-    assert content
-    return content.read()
+    """Empty if it has no such file, as it may have no RECORD."""
+    return bytes_of(wheel.metadata_files[name]) if name in wheel.metadata_files else b""

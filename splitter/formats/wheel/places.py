@@ -1,116 +1,74 @@
-"""For each GPU, a directory to point --find-links at."""
+"""The output directory: whole wheels for every GPU at its top, and for each GPU a directory of its own."""
 
 import html
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
 from splitter.base.checksum import file_digest
-from splitter.base.files import write_file
+from splitter.base.files import concatenate, write_file
 from splitter.base.session import Session
+from splitter.base.span import Span
 from splitter.formats.wheel import names
-from splitter.formats.wheel.label import requirements
-from splitter.formats.wheel.planning import metapackage
-from splitter.formats.wheel.reading import read_label
-from splitter.formats.wheel.writing import write_wheel
-from splitter.gpu.devices import Gpu, parse_gpus
-from splitter.gpu.families import Family
-from splitter.package import Package
-
-# Markers are judged for a usual Linux, and not for this machine, so that the output is the same everywhere.
-_LINUX = {
-    "os_name": "posix",
-    "sys_platform": "linux",
-    "platform_system": "Linux",
-    "platform_release": "6.1",
-    "platform_version": "1",
-    "platform_python_implementation": "CPython",
-    "implementation_name": "cpython",
-    "implementation_version": "3.12.0",
-    "python_version": "3.12",
-    "python_full_version": "3.12.0",
-}
+from splitter.formats.wheel.reading import WheelFile
+from splitter.formats.wheel.stack import Stack
+from splitter.formats.wheel.whole import SplitWheel, WholeWriter
+from splitter.gpu.devices import Gpu, in_order
 
 
-class _Stack:
-    """The wheels that a run has written."""
+def write_places(
+    outputs: Iterable[Sequence[Path]], archives: Sequence[Path], top: Path, gpus: Sequence[Gpu], session: Session
+) -> None:
+    """`outputs` has what each wheel became, the common one first. Source `archives` are passed on."""
+    groups = [list(map(WheelFile, paths)) for paths in outputs]
+    splits = [each for group in groups if (each := split_wheel(group)).families]
+    stack = Stack((group[0].label for group in groups), {each.common.label.name for each in splits})
+    served = in_order([*gpus, *(gpu for each in splits for own in each.gpus.values() for gpu in own)])
+    for archive in (each for each in archives if not (top / each.name).exists()):
+        concatenate(top / archive.name, [Span.of_file(archive)])
 
-    def __init__(self, wheels: Sequence[Package]) -> None:
-        self._by_key = {(wheel.name, wheel.version, wheel.architecture): wheel for wheel in wheels}
-        self._requirements: dict[str, list[Requirement]] = defaultdict(list)
-        self._families: dict[Package, list[Family]] = defaultdict(list)
-        for wheel in wheels:
-            if not wheel.membership:
-                self._requirements[wheel.name] += requirements(wheel)
-            elif wheel.membership.family:
-                family = Family(wheel.membership.family, parse_gpus([wheel.membership.gpus]))
-                self._families[self._by_key[wheel.membership.common, wheel.version, wheel.architecture]].append(family)
-        self._below = {common: self._split_below(common) for common in self._families}
-
-    @property
-    def gpus(self) -> list[Gpu]:
-        return names.processors(gpu.name for own in self._families.values() for each in own for gpu in each.gpus)
-
-    def metapackages(self, only: Gpu | None) -> list[Package]:
-        return [metapackage(common, own, only, self._below[common]) for common, own in self._families.items()]
-
-    def _split_below(self, common: Package) -> dict[str, list[Family]]:
-        """The split projects that it needs, also through wheels that were only passed on."""
-        machine = "aarch64" if "aarch64" in common.architecture else "x86_64"
-        seen, pending = set(), [(common.name, "")]
-        while pending:
-            project, extra = step = pending.pop()
-            if step not in seen:
-                seen.add(step)
-                for each in self._requirements[project]:
-                    if _applies(each, {**_LINUX, "platform_machine": machine, "extra": extra}):
-                        pending += ((canonicalize_name(each.name), wanted) for wanted in ("", *each.extras))
-        needed = {project for project, _ in seen} - {common.name}
-        return {other.name: own for other, own in self._families.items() if other.name in needed}
-
-
-def _applies(requirement: Requirement, environment: dict[str, str]) -> bool:
-    # A comparison that has no meaning holds for no installer.
-    with suppress(ValueError):
-        return not requirement.marker or requirement.marker.evaluate(environment)
-    return False
-
-
-def write_places(paths: Sequence[Path], directory: Path, session: Session) -> None:
-    """Each has a link to every wheel, so that extras work there, and metapackages of its own."""
-    stack = _Stack([read_label(path) for path in sorted(paths)])
-    metapackages = {_file_name(package): package for package in stack.metapackages(None)}
-    shared = [path for path in paths if path.name not in metapackages]
-    found = session.workers.map("Hashing", lambda path: file_digest(path, "sha256"), shared, lambda p: p.stat().st_size)
-    digests = {path.name: digest for path, digest in zip(shared, found, strict=True)}
-    for name in metapackages:
-        (directory / name).unlink()
-    _complete(directory, list(metapackages.values()), digests, session)
-    for gpu in stack.gpus:
-        place = directory / names.place_of(gpu)
+    # For each GPU, what takes the place of each common wheel. It gets all other files too, so that extras work.
+    own: dict[Gpu, dict[Path, Path]] = {gpu: {} for gpu in gpus}
+    for split in splits:
+        writer = WholeWriter(split, served, stack.needs_of(split.common.label))
+        for gpu, path in _write_wholes(split, writer, top, gpus, session).items():
+            own[gpu][split.common.path] = path
+    at_top = [*(wheel.path for group in groups for wheel in group), *(top / each.name for each in archives)]
+    files = list({*at_top, *(path for each in own.values() for path in each.values())})
+    found = session.workers.map("Hashing", lambda path: file_digest(path, "sha256"), files, lambda p: p.stat().st_size)
+    digests = dict(zip(files, found, strict=True))
+    _write_page(top, {path.name: digests[path] for path in at_top})
+    for gpu in gpus:
+        place, linked = top / gpu.name, {own[gpu].get(path, path) for path in at_top}
         place.mkdir()
-        for name in digests:
-            (place / name).symlink_to(f"../{name}")
-        _complete(place, stack.metapackages(gpu), digests, session)
+        for path in linked:
+            (place / path.name).symlink_to(".." / path.relative_to(top))
+        _write_page(place, {path.name: digests[path] for path in linked})
 
 
-def _file_name(package: Package) -> str:
-    assert package.identity
-    return package.identity.file_name
+def split_wheel(wheels: Sequence[WheelFile]) -> SplitWheel:
+    """The common one comes first."""
+    members = ((wheel.label.membership, wheel) for wheel in wheels)
+    return SplitWheel(wheels[0], {member.family: wheel for member, wheel in members if member and member.family})
 
 
-def _complete(directory: Path, metapackages: Sequence[Package], shared: Mapping[str, str], session: Session) -> None:
-    """With a page, because a static host lists no directory."""
-    digests = dict(shared)
-    for package in metapackages:
-        path = directory / _file_name(package)
-        write_wheel(package, path, session)
-        digests[path.name] = file_digest(path, "sha256")
+def _write_wholes(
+    split: SplitWheel, writer: WholeWriter, top: Path, gpus: Sequence[Gpu], session: Session
+) -> dict[Gpu, Path]:
+    """The common wheel becomes the one with every family. GPUs that have the same families share a file."""
+    everything, held = tuple(split.families), {gpu: split.serving(gpu) for gpu in gpus}
+    paths = {own: top / names.VARIANTS / split.file_name(own) for own in held.values()}
+    paths[everything] = session.scratch.new_path()
+    if len(paths) > 1:
+        (top / names.VARIANTS).mkdir(exist_ok=True)
+    step = f"Writing {split.common.label.name}"
+    session.workers.map(step, lambda own: writer.write(own, paths[own], session.workers), list(paths))
+    paths[everything] = paths[everything].replace(split.common.path)
+    return {gpu: paths[own] for gpu, own in held.items()}
+
+
+def _write_page(directory: Path, digests: Mapping[str, str]) -> None:
+    """A static host lists no directory."""
     links = (
         f'<a href="{quote(name)}#sha256={digests[name]}">{html.escape(name)}</a><br>\n' for name in sorted(digests)
     )

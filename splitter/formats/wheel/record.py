@@ -1,49 +1,33 @@
-"""RECORD, which lists the files of a wheel or of an installed project."""
+"""RECORD, which lists the files of a wheel."""
 
 import base64
 import csv
 import hashlib
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 
-from installer.records import Hash, InvalidRecordEntry, RecordEntry, parse_record_file
+from installer.records import parse_record_file
 
-from splitter.base.span import Span
-from splitter.base.text import as_bytes, read_text
-
-# The wheel format forbids weaker ones.
-STRONG_HASHES = ("sha256", "sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s")
+from splitter.base.text import as_bytes
 
 
-class Digest:
-    def __init__(self, algorithm: str = "sha256") -> None:
-        self._algorithm, self._state = algorithm, hashlib.new(algorithm)
-
-    def watch(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        for chunk in chunks:
-            self._state.update(chunk)
-            yield chunk
-
-    @property
-    def text(self) -> str:
-        return f"{self._algorithm}={base64.urlsafe_b64encode(self._state.digest()).decode().rstrip('=')}"
+def digest_of(chunks: Iterable[bytes]) -> str:
+    """As RECORD spells it."""
+    state = hashlib.sha256()
+    for chunk in chunks:
+        state.update(chunk)
+    return f"sha256={base64.urlsafe_b64encode(state.digest()).decode().rstrip('=')}"
 
 
-def new_entry(path: str, digest: str = "", size: int | None = None) -> RecordEntry:
-    return RecordEntry(path, Hash.parse(digest) if digest else None, size)
-
-
-def read_record(record: Span) -> list[RecordEntry]:
-    lines = [line for line in read_text(record, keep_bytes=True).split("\n") if line.strip()]
-    try:
-        return [RecordEntry.from_elements(*row) for row in parse_record_file(lines)]
-    except InvalidRecordEntry as error:
-        raise record.error(f"wrong RECORD: {','.join(error.elements)}: {', '.join(error.issues)}") from error
-    except csv.Error as error:
-        raise record.error(f"wrong RECORD: {error}") from error
-
-
-def encode_record(entries: Iterable[RecordEntry]) -> bytes:
+def encode_record(files: Mapping[str, tuple[str, int]], own_path: str) -> bytes:
+    """`files` gives the digest and the size of each."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(entry.to_row() for entry in entries)
+    csv.writer(text, lineterminator="\n").writerows(
+        [*((path, *row) for path, row in files.items()), (own_path, "", "")]
+    )
     return as_bytes(text.getvalue())
+
+
+def digests_in(record: bytes) -> dict[str, str]:
+    """By path, from a RECORD that archsplit has written."""
+    return {path: digest for path, digest, _ in parse_record_file(record.decode().split("\n")[:-1])}

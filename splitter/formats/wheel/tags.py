@@ -48,7 +48,7 @@ def require_fit(wheel: Package, loader: bytes) -> None:
     if b"GLIBC_ABI_DT_RELR" in versions:
         needed.append(_PACKED_RELOCATIONS_GLIBC)
     newest = max(needed, default=LOADER_GLIBC)
-    for tag in sorted(parse_tag(wheel.architecture), key=str):
+    for tag in sorted(parse_tag(wheel.metadata["tags"]), key=str):
         if (promise := _promise(tag)) and promise[0] < newest:
             raise BadInputError(
                 wheel.origin,

@@ -1,6 +1,5 @@
 """Writing a wheel, with a new RECORD."""
 
-import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,30 +10,27 @@ from splitter.base.session import Session
 from splitter.formats.wheel import zip_file
 from splitter.formats.wheel.label import DATA_FIELD, is_named_for, stem, wheel_fields
 from splitter.formats.wheel.names import METADATA, RECORD, SIGNATURES, WHEEL
-from splitter.formats.wheel.record import Digest, encode_record, new_entry
+from splitter.formats.wheel.record import digest_of, encode_record
 from splitter.package import Package
 from splitter.store.layout import dist_info_of
 from splitter.tree import Member, in_archive_order, new_file
-
-# That of zip, and of the tools that build wheels.
-_USUAL_LEVEL = 6
 
 
 def write_wheel(package: Package, file: Path, session: Session) -> None:
     if package.unopened:
         concatenate(file, [package.unopened])
         return
-    level = 0 if package.compression is Compression.NONE else _USUAL_LEVEL
-    members, rows = _in_order(package), []
+    level = 0 if package.compression is Compression.NONE else zip_file.USUAL_LEVEL
+    members = _in_order(package)
+    files = {member.path: member.content for member in members if member.content}
+    digests = session.workers.map("Hashing", lambda file: digest_of(file.windows()), files.values(), lambda f: f.size)
     with zip_file.writing(file, session.workers) as writer:
         for done, member in enumerate(members):
             session.workers.progress(f"Writing {package.name}", done, len(members))
-            if member.content:
-                rows.append(new_entry(member.path, _add_file(writer, member, level), member.content.size))
-            else:
-                writer.add_directory(member)
+            writer.add(member, level)
+        rows = {path: (digest, files[path].size) for path, digest in zip(files, digests, strict=True)}
         path = f"{dist_info_of(package.tree)}/{RECORD}"
-        _add_file(writer, new_file(path, encode_record([*rows, new_entry(path)]), members[-1].mtime), level)
+        writer.add(new_file(path, encode_record(rows, path), members[-1].mtime), level)
 
 
 def rewriting_warnings(wheel: Package, file_name: str = "") -> Iterator[str]:
@@ -59,16 +55,3 @@ def _in_order(package: Package) -> list[Member]:
 def _moved(member: Member, old_top: str, new_top: str) -> Member:
     top, _, rest = member.path.partition("/")
     return replace(member, path=f"{new_top}/{rest}") if top == old_top else member
-
-
-def _add_file(writer: zip_file.ZipWriter, member: Member, level: int) -> str:
-    """Returns its hash, as RECORD spells it."""
-    assert member.content
-    if member.packing and member.packing.plain == member.content:
-        writer.copy(member, member.packing)
-        return member.packing.digest
-    digest, crc = Digest(), 0
-    for window in digest.watch(member.content.windows()):
-        crc = zlib.crc32(window, crc)
-    writer.compress(member, member.content, crc, level)
-    return digest.text

@@ -1,23 +1,24 @@
 """Writing a zip file from members that may be packed already, which zipfile does not take."""
 
 import calendar
+import copy
 import stat
 import time
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from splitter.base import limits
+from splitter.base.deflate import crc_of, deflate_blocks
 from splitter.base.span import Span
 from splitter.base.workers import Workers
-from splitter.tree import Member, MemberType, Packing
+from splitter.tree import Member, MemberType
 
 _UNIX = 3
 # The times that a zip file can hold: 1980 to 2107.
 EARLIEST, _LATEST = 315532800, 4354819198
-_BLOCK_SIZE, _DEFLATE_WINDOW = 2 * limits.MIB, 32 * limits.KIB
+# That of zip, and of the tools that build wheels.
+USUAL_LEVEL = 6
 
 
 def mode_of(entry: zipfile.ZipInfo) -> int:
@@ -37,23 +38,22 @@ class ZipWriter:
         assert archive.fp
         self._archive, self._file, self._workers = archive, archive.fp, workers
 
-    def add_directory(self, member: Member) -> None:
-        self._put(_entry(member, zipfile.ZIP_STORED, 0, 0), ())
+    def add(self, member: Member, level: int = USUAL_LEVEL) -> None:
+        """A file that is still as an archive held it is not compressed again."""
+        content, packing = member.content, member.packing
+        if not content:
+            self._put(_entry(member, zipfile.ZIP_STORED, 0, 0), ())
+        elif packing and packing.plain == content:
+            self._put(_entry(member, packing.method, content.size, packing.crc), packing.packed.windows())
+        else:
+            with deflate_blocks(content, level, self._workers) as blocks:
+                self._put(_entry(member, zipfile.ZIP_DEFLATED, content.size, crc_of(content)), blocks)
 
-    def copy(self, member: Member, packing: Packing) -> None:
-        self._put(_entry(member, packing.method, packing.plain.size, packing.crc), packing.packed.windows())
-
-    def compress(self, member: Member, content: Span, crc: int, level: int) -> None:
-        """Adds a member, compressed in blocks so that any number of threads gives the same bytes."""
-
-        def block(start: int) -> bytes:
-            before = content.part(max(start - _DEFLATE_WINDOW, 0), min(start, _DEFLATE_WINDOW)).read()
-            encoder = zlib.compressobj(level, wbits=-zlib.MAX_WBITS, zdict=before)
-            ending = zlib.Z_FINISH if start + _BLOCK_SIZE >= content.size else zlib.Z_SYNC_FLUSH
-            return encoder.compress(content.after(start).head(_BLOCK_SIZE)) + encoder.flush(ending)
-
-        with self._workers.ahead(block, range(0, content.size or 1, _BLOCK_SIZE)) as blocks:
-            self._put(_entry(member, zipfile.ZIP_DEFLATED, content.size, crc), blocks)
+    def copy(self, name: str, entry: zipfile.ZipInfo, packed: Span) -> None:
+        """Adds a member of a zip file that was written here, under any name."""
+        renamed = copy.copy(entry)
+        renamed.filename, renamed.extra = name, b""
+        self._put(renamed, packed.windows())
 
     def _put(self, entry: zipfile.ZipInfo, chunks: Iterable[bytes]) -> None:
         file = self._file

@@ -11,6 +11,7 @@ let
 in
 rec {
   inherit withFamilies pieces merge;
+  inherit (pkgs) symlinkJoin buildEnv runCommand;
 
   # Like rocBLAS, it has a data file for each GPU, and the place of those compiled in.
   sample = stdenv.mkDerivation {
@@ -68,6 +69,16 @@ rec {
           gcc -shared -fPIC -xc - -L${middle}/lib -lmiddle -Wl,-rpath,${middle}/lib -o $out/lib/libconsumer.so
       '';
     };
+
+  # As nixpkgs' torch has ROCm, and as withPackages has the modules that a module requires.
+  moduleOn =
+    library:
+    let
+      toolkit = pkgs.symlinkJoin { name = "toolkit"; paths = [ (consumerOf library) library ]; };
+    in
+    pkgs.runCommand "module" { buildInputs = [ toolkit ]; } "mkdir $out; ln -s ${toolkit} $out/toolkit";
+  userOf = module: pkgs.runCommand "user" { passthru.requiredPythonModules = [ module ]; } "mkdir $out";
+  withPackages = module: pkgs.buildEnv { name = "python-env"; paths = [ module ] ++ module.requiredPythonModules; };
 
   prebuilt =
     library: attrs:

@@ -16,7 +16,7 @@ let
         // attrs.env or { }
         // {
           name = attrs.name or "${attrs.pname}-${attrs.version}";
-          outputs = attrs.outputs or [ "out" ];
+          outputs = attrs.outputs or [ "out" ] ++ (if attrs.separateDebugInfo or false then [ "debug" ] else [ ]);
           system = builtins.currentSystem;
           builder = "/bin/bash";
           args = [ "-ec" "[[ ! -e .attrs.sh ]] || source .attrs.sh; source ${setup}; genericBuild" ];
@@ -43,13 +43,16 @@ let
     targetPackages = pkgs;
     callPackage = file: given: import file (builtins.intersectAttrs (builtins.functionArgs (import file)) pkgs // given);
     runCommand = name: attrs: buildCommand: mkDerivation (attrs // { inherit name buildCommand; });
+    # As in nixpkgs, the first keeps only the text of its paths, and the second keeps them in passthru.
+    symlinkJoin = { name, paths }: runCommand name { paths = map (path: "${path}") paths; } (linkAll paths);
+    buildEnv = { name, paths, passthru ? { } }: runCommand name { passthru = passthru // { inherit paths; }; } (linkAll paths);
+    linkAll = paths: "mkdir $out; for path in ${toString paths}; do cp -rsf --no-preserve=mode $path/. $out; done";
     makeSetupHook =
-      { name, propagatedBuildInputs, substitutions }:
+      { name, substitutions }:
       script:
       runCommand name { } ''
         mkdir -p $out/nix-support
-        sed 's,@loader@,${substitutions.loader},' ${script} > $out/nix-support/setup-hook
-        echo ${toString propagatedBuildInputs} > $out/nix-support/propagated-build-inputs
+        sed 's,@loader@,${substitutions.loader},; s,@archsplit@,${substitutions.archsplit},' ${script} > $out/nix-support/setup-hook
       '';
   };
 

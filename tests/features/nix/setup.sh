@@ -30,6 +30,7 @@ configurePhase() { :; }
 buildPhase() { :; }
 fixupPhase() {
     local output
+    [[ -z ${separateDebugInfo-} ]] || mkdir -p "$debug/lib/debug"
     for output in $outputs; do
         [[ ! -d ${!output} ]] || find "${!output}" -type f -name '*.so*' -exec strip -S {} + -exec patchelf --shrink-rpath {} \;
     done

@@ -1,5 +1,6 @@
 """The overlay in nix/, built by real Nix on a stand-in for nixpkgs."""
 
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -95,6 +96,49 @@ def test_a_consumer_of_one_family(nix, library):
     assert data_files_of(consumer, env=NO_GPUS).stdout == "data for gfx1030\n"
 
 
+@pytest.mark.parametrize(
+    "expression",
+    [
+        'withFamilies [ "gfx10" ] (withPackages (userOf (moduleOn sample)))',
+        'withPackages (withFamilies [ "gfx10" ] (userOf (moduleOn sample)))',
+    ],
+)
+def test_it_reaches_through_joined_trees_and_python_s_modules(nix, expression):
+    environment = nix.build(expression)
+    out, gfx10 = nix.outputs("sample", "out", "gfx10")
+    assert nix.closure(environment) & {out, gfx10} == {gfx10}
+    toolkit = environment / "toolkit"
+    assert data_files_of(toolkit, env=NO_GPUS).stdout == "data for gfx1030\n"
+    assert (toolkit / "lib/rocblas/library/TensileLibrary_lazy_gfx1030.dat").is_file()
+    assert len(hip_picks("5.2", toolkit / "lib/libsample.so.1", "gfx1030", with_loader=False).picks) == 2
+
+
+def test_it_never_gives_a_package_that_leads_to_a_library_without_code(nix):
+    hidden = 'runCommand "app" { buildInputs = [ sample ]; } "echo ${middleOn sample} > $out"'
+    said = nix.failure(f'withFamilies [ "gfx10" ] ({hidden})')
+    assert re.search(rf"-app -> \S+-middle -> {nix.build('sample')}\n", said)
+
+    other = f'prebuilt {build.hip_library("gfx900")} {{ outputs = [ "out" "gfx9" ]; }}'
+    both = f'runCommand "app" {{ buildInputs = [ ({other}) sample ]; }} "echo $buildInputs > $out"'
+    assert "-prebuilt has no GPU code" in nix.failure(f'withFamilies [ "gfx10" ] ({both})')
+    assert nix.build(f'withFamilies {{ families = [ "gfx10" ]; allowEmpty = [ "prebuilt" ]; }} ({both})').is_file()
+
+
+def test_a_library_opens_through_a_link_in_another_output(nix):
+    headers = nix.build('withFamilies [ "gfx10" ] sample.dev')
+    assert len(hip_picks("5.2", headers / "lib/libsample.so", "gfx1030", with_loader=False).picks) == 2
+
+
+def test_without_a_list_the_gpus_with_code_are_checked(nix):
+    uneven = build.hip_library("gfx900 gfx1030", "gfx900")
+    assert "gfx1030" in nix.failure(f'prebuilt {uneven} {{ outputs = [ "out" "gfx9" ]; gpuTargets = [ ]; }}')
+
+
+def test_pieces_with_separate_debug_files(nix):
+    package = 'merge (pieces { gpus = [ "gfx1030" ]; } (changed { separateDebugInfo = true; }))'
+    assert (nix.build(f"({package}).debug") / "lib/debug").is_dir()
+
+
 def test_two_families_and_a_chosen_output(nix):
     both = nix.build('withFamilies [ "gfx10" "gfx9" ] sample')
     whole = nix.build(WHOLE)
@@ -167,7 +211,7 @@ def test_outputs_and_families_that_do_not_match(nix):
     log = nix.run(package).stderr
     assert 'the code for gfx9 stays in out; to split it off, add "gfx9" to outputs' in log
     assert "prebuilt has no code for gfx11, so that output is empty" in log
-    assert "coverage is not checked" in log
+    assert "each that has any code must be covered" in log
     assert "\r" not in log
     assert "\x1b[?25" not in log
     out, gfx10 = nix.outputs(package, "out", "gfx10")

@@ -8,7 +8,7 @@ import pytest
 from tests.support import build, mirror, stored
 from tests.support.distribution import Distribution, signing_key
 from tests.support.loading import hip_picks
-from tests.support.machines import CPU, RTX_4090, amd
+from tests.support.machines import CPU, RTX_4090, amd, nvidia
 from tests.support.packages import edit_control, make_deb, make_tree
 from tests.support.roots import System, base_system
 from tests.support.shell import LIBDIR, ROOT, archsplit_json, run
@@ -149,6 +149,10 @@ def test_an_nvidia_stack(machine):
     machine.select()
     machine.apt("install", "cuda-app", "app")
     assert [machine.families(name) for name in ("libcua1", "libcub1", "libsample1")] == [{"sm86"}, {"sm89"}, set()]
+    machine.select("sm_90")
+    machine.plug_in(others=nvidia(1, 0x2684, 0))
+    said = machine.shell("LD_PRELOAD=libcua.so.1 /bin/true").stderr
+    assert "no GPU code for sm_89 is installed; run archsplit-select again, to get libcua1-sm86" in said
     machine.select("sm_120")
     assert [machine.families(name) for name in ("libcua1", "libcub1")] == [set(), {"ptx"}]
     machine.assert_intact("lib")

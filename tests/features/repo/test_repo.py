@@ -312,6 +312,11 @@ def test_a_signed_repository_stays_signed(distribution, tmp_path):
         assert f"[signed-by={tmp_path}/repo/archsplit.gpg]" in report["sources_entry"]
         upload_library(distribution, "blas", "1.0-2")
         repo(distribution, env=env)
+        key = (tmp_path / "repo/archsplit.gpg").read_bytes()
+        fingerprint = re.search(r"fpr:+(\w+)", run("gpg", "--with-colons", "-K", env=env).stdout)[1]
+        run("gpg", "--quick-set-expire", fingerprint, "9y", env=env)
+        repo(distribution, env=env)
+        assert (tmp_path / "repo/archsplit.gpg").read_bytes() != key
         refused = archsplit("repo", "app", "-o", "repo", "--from", distribution.line, env=env, status=2)
     assert "add --sign-key" in refused.stderr
     run("gpgv", "--keyring", tmp_path / "repo/archsplit.gpg", "repo/Release.gpg", "repo/Release")

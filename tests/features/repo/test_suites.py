@@ -106,7 +106,8 @@ def test_selecting_adds_the_suites_that_are_missing_and_repeats_a_pin_by_host(sy
     stable, vendor = debian(system.root, "trixie"), Distribution(system.root / "vendor", Origin="V", Label="V GPU")
     upload(stable, "1-1")
     upload(vendor, "1-1", "libvendor1")
-    top, _ = entries(repo(system.root, [stable, vendor], N, "libvendor1"))
+    sources = [stable, vendor] if style == "list" else [vendor, stable]
+    top, _ = entries(repo(system.root, sources, N, "libvendor1"))
     own = system.root / f"etc/apt/sources.list.d/own.{style}"
     own.parent.mkdir()
     stanzas = "# Ours.\n\nTypes: deb\nURIs: copy:/trixie\nSuites: ./\nEnabled: no\n\n"
@@ -130,6 +131,23 @@ def test_selecting_adds_the_suites_that_are_missing_and_repeats_a_pin_by_host(sy
     assert "libvendor1-gfx900" in planned(system, "install", "libvendor1")
     system.apt("purge", "archsplit-only-gfx900")
     assert not added.exists()
+
+
+def test_selecting_adds_no_suite_whose_source_the_machine_lacks_and_pins_no_source(system, server):
+    stable, proposed = debian(system.root, "trixie"), debian(system.root, "trixie-proposed-updates")
+    security, frozen = debian(system.root, "trixie-security"), debian(system.root / "frozen", "trixie-security")
+    upload(stable, "1-1")
+    upload(proposed, "1-2")
+    frozen.upload("plain", version="1")
+    security.upload("plain", version="2")
+    top = entries(repo(system.root, [stable, proposed, security], f"{N}/trixie"))[0]
+    system.online = True
+    system.use(stable.line, security.line, f"deb [trusted=yes] {server}/system/frozen/trixie-security ./", top)
+    system.pin("origin 127.0.0.1", 900)
+    said = select(system, "gfx900")
+    assert "sources: trixie-security/debian-security\n" in said
+    assert "pinned: trixie-security/debian-security\n" in said
+    assert planned(system, "install", "plain") == {"plain": "1"}
 
 
 def two_suites(root):

@@ -42,7 +42,9 @@ def stack(shared):
 
 
 def families_in(environment):
-    return {name for name in environment.projects if name.partition("-")[2].startswith("gfx")}
+    """By the packs that are there, whichever wheel has brought them."""
+    packs = environment.site.glob("archsplit/*/*.pack")
+    return {f"{(pack.parent / 'packages').read_text().split()[3]}-{pack.stem}" for pack in packs}
 
 
 def opened(library):
@@ -53,6 +55,7 @@ def opened(library):
 @pytest.mark.parametrize("installer", INSTALLERS)
 def test_one_place_installs_one_gpu_of_a_whole_stack(stack, installer):
     environment = Environment("env", installer).install("--find-links", stack / "out/gfx1030", "app")
+    assert environment.projects == {"app", "top", "glue", "base"}
     assert families_in(environment) == {"top-gfx10", "base-gfx10"}
     environment.assert_sound()
     top, base = environment.site / "top/lib/libsample.so.1", environment.site / "base/libsample.so.1"
@@ -66,7 +69,7 @@ def test_one_place_installs_one_gpu_of_a_whole_stack(stack, installer):
     assert families_in(environment) == {"top-gfx10", "base-gfx10", "top-gfx9", "base-gfx9"}
     environment.uninstall("top")
     assert not (environment.site / "top").exists()
-    environment.uninstall("top-gpus", "top-gfx9", "top-gfx10")
+    environment.uninstall("top-gfx9")
     assert opened(base) == only(fat, "gfx900", "gfx1030")
     environment.assert_uninstalls()
 
@@ -104,7 +107,7 @@ def test_a_served_place_wins_over_an_index_with_the_fat_wheels(stack, server, in
     environment = Environment("env", installer).install(*places, "app", index=f"{server}/simple")
     # base has nothing for that GPU.
     assert families_in(environment) == {"top-gfx11"}
-    assert "base-gpus" in environment.projects
+    assert environment.run(OPEN, environment.site / "base/libsample.so.1").stderr == ""
 
 
 @pytest.mark.parametrize("installer", INSTALLERS[:2])
@@ -114,28 +117,15 @@ def test_a_served_place_wins_over_an_index_with_the_fat_wheels(stack, server, in
 def test_spellings_of_extras(installer, extra, families):
     archsplit("split", make_wheel("fat", "made", {"made/lib.so": stored.library()}), "-o", "out", "--no-loader")
     environment = Environment("env", installer).install("--find-links", "out/sm_80", f"made[{extra}]")
-    assert environment.projects == {"made", "made-gpus", "made-sm80", *(f"made-{name}" for name in families)}
-
-
-def test_pip_moves_between_fat_and_split(stack):
-    files = {"base/libsample.so.1": linking.host()}
-    older, newer = (make_wheel(version, "base", files, version) for version in ("1.0", "3.0"))
-    environment = Environment("env").install(older)
-    for arguments in (["--upgrade", "--find-links", stack / "out/gfx1030", "base"], [newer]):
-        environment.install(*arguments).assert_records_true()
-        assert only(opened(environment.site / "base/libsample.so.1"), "gfx1030")[0]
+    assert environment.projects == {"made", *(f"made-{name}" for name in families)} - {"made-sm80"}
 
 
 def test_the_hint_is_a_pip_command_that_works(stack, tmp_path):
-    environment = Environment("env").install("--no-deps", wheel_named(stack / "out", "base"))
-    library = environment.site / "base/libsample.so.1"
-    hint = environment.run(OPEN, library).stderr
-    assert "run pip install 'base[all-gpus]==2.0+rocm7' with the --find-links" in hint
-    assert hint.endswith("your GPU's one of: gfx803 gfx900 gfx1030\n")
-
     place, machine = ["--find-links", stack / "out/gfx900"], {"ARCHSPLIT_SYSFS": fake_sysfs(tmp_path / "sys", 100300)}
-    hint = environment.install(*place, "base").run(OPEN, library, env=machine).stderr
-    assert "no GPU code for gfx1030 is installed; run pip install 'base[gfx1030]==" in hint
+    environment = Environment("env").install(*place, "base")
+    library = environment.site / "base/libsample.so.1"
+    hint = environment.run(OPEN, library, env=machine).stderr
+    assert "no GPU code for gfx1030 is installed; run pip install 'base[gfx1030]==2.0+rocm7' with the" in hint
     assert environment.install(*place, hint.split("'")[1]).run(OPEN, library, env=machine).stderr == ""
 
 
@@ -151,7 +141,6 @@ def test_every_part_of_a_wheel(installer):
         "fat", "x", {**dict.fromkeys(parts, library), "x/tool": program, "x-1.0.data/scripts/tool": program, **data}
     )
     result = archsplit("split", fat, "-o", "out")
-    assert "uninstall an unsplit x first" in result.stderr
     assert "it is among a wheel's scripts" in result.stdout
     archsplit("verify", fat, "out")
     environment = Environment("env", installer).install("--find-links", "out/gfx1030", "x")
@@ -198,11 +187,11 @@ def test_the_run_path_is_added_to(tmp_path, linker, arch, old):
 
 
 def test_the_ecosystem_s_tools_accept_the_output(stack):
-    wheels = sorted({*(stack / "out").glob("*.whl"), wheel_named(stack / "out/gfx1030", "top_gpus")})
+    wheels = sorted({*(stack / "out").glob("*.whl"), wheel_named(stack / "out/gfx1030", "top")})
     run(TOOLS / "twine", "check", "--strict", *wheels)
     for wheel in wheels:
         run(TOOLS / "wheel", "unpack", wheel)
-    assert contents_of(wheel_named(stack / "out", "top_gfx9"))["top_gfx9-1.0.dist-info/LICENSE"] == b"Free."
+    assert contents_of(wheel_named(stack / "out", "top_gfx9"))["top_gfx9-1.0+archsplit1.dist-info/LICENSE"] == b"Free."
 
 
 def test_the_loader_fits_the_tag():

@@ -76,7 +76,7 @@ def assert_joins(originals, output):
 
 @pytest.mark.corpus
 def test_torch(tmp_path):
-    report = archsplit_json("split", torch_stack(), "-o", "out", "--embedded")
+    report = archsplit_json("split", torch_stack(), "-o", "out", "--embedded", "--gpu", "sm_90")
     archsplit("verify", torch_stack(), "out")
     split = [row for row in report["originals"] if row["split_files"]]
     assert_joins([Path(row["input"]) for row in split], "out")
@@ -100,6 +100,25 @@ def test_torch(tmp_path):
         environment = Environment(installer, installer).install("--find-links", "out/sm_90", "torch")
         print(f"{installer}: {environment.size / MIB:,.0f} MiB")
         assert_small_and_sound(environment, fat_size)
+    pinned = Environment("pinned", "uv-hardlink")
+    Path("torch.in").write_text("torch\n")
+    pinned.command("compile", "--no-index", "--find-links", torch_stack(), "torch.in", "-o", "pinned.txt")
+    pinned.command("sync", "--no-index", "--find-links", "out/sm_90", "pinned.txt")
+    assert pinned.size <= 3800 * MIB
+    assert_small_and_sound(pinned, fat_size)
+    shutil.rmtree("out")
+
+
+@pytest.mark.corpus
+def test_flashinfer_s_cubins_leave_the_common_part():
+    fat = downloaded("flashinfer-cubin==0.6.13", "--no-deps")
+    archsplit("split", fat, "-o", "out", "--gpu", "sm_90")
+    archsplit("verify", fat, "out")
+    environment = Environment("env", "uv-hardlink").install(
+        "--no-deps", "--find-links", "out/sm_90", "flashinfer-cubin"
+    )
+    print(f"{environment.size / MIB:,.1f} MiB")
+    assert environment.size <= 65 * MIB
     shutil.rmtree("out")
 
 
@@ -153,7 +172,7 @@ def test_jax_gives_the_same_picks(tmp_path, gpu):
     make_wheel("needs", "jax_rocm7_pjrt", {}, "0.12.1", "py3-none-any")
     for site, place in (("fat", jax()), ("split", f"out/{gpu.partition(':')[0]}")):
         run(*install, "--python", sys.executable, "--target", site, "-f", place, "-f", "needs", "jax-rocm7-plugin")
-    assert len(list(tmp_path.glob("split/jax_rocm7_plugin_gfx*"))) == 1
+    assert len(list(tmp_path.glob("split/jax_rocm7_plugin_gfx*"))) == 0
     assert original["split_files"]
     for path in original["split_files"]:
         libraries = [tmp_path / site / path for site in ("fat", "split")]

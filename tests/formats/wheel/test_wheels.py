@@ -12,8 +12,8 @@ import splitter
 from splitter.base.errors import ArchsplitError
 from tests.support import stored
 from tests.support.packages import digest, snapshot
-from tests.support.shell import archsplit, archsplit_json
-from tests.support.wheels import TAG, contents_of, make_wheel, wheel_files, wheel_named, write_zip
+from tests.support.shell import archsplit, archsplit_json, run
+from tests.support.wheels import TAG, TOOLS, contents_of, make_wheel, wheel_files, wheel_named, write_zip
 
 INFO, NAME = "made-1.0.dist-info", f"made-1.0-{TAG}.whl"
 TEXT = b"".join(b"line %d\n" % (n * n) for n in range(5000))
@@ -49,20 +49,26 @@ def rewrite(wheel, path, old, new):
     contents = {name: each for name, each in contents_of(wheel).items() if not name.endswith("/RECORD")}
     (name,) = [name for name in contents if name.endswith(path)]
     assert old in contents[name]
-    write_zip(wheel, wheel_files(wheel.name.partition("-")[0], {**contents, name: contents[name].replace(old, new)}))
+    write_zip(
+        wheel,
+        wheel_files(
+            wheel.name.partition("-")[0], {**contents, name: contents[name].replace(old, new)}, wheel.name.split("-")[1]
+        ),
+    )
 
 
 def test_every_command_takes_a_wheel_and_a_folder(wheel):
     pure = [make_wheel("fat", "pure", {"pure.py": TEXT}, version, "py2.py3-none-any") for version in ("1.0", "2.0")]
     report = split()
     assert report["find_links"] == sorted(
-        (path.name for path in Path("out").glob("*/")), key=report["find_links"].index
+        (path.name for path in Path("out").glob("[gs]*/")), key=report["find_links"].index
     )
     assert {"gfx900", "gfx1030", "sm_80", "sm_90"} <= set(report["find_links"])
     assert [digest(Path("out", each.name)) for each in pure] == list(map(digest, pure))
     for source in (wheel, "fat", "out", "out/sm_90"):
         assert splitter.inspect(source).targets == ("gfx900", "gfx1030", "sm_80", "sm_90")
         assert splitter.check(source, gpus="gfx900,gfx1100").failing_gpus == ("gfx1100",)
+    assert len({len(splitter.extract(each, f"{each}-all").files) for each in ("out", "out/sm_90")}) == 1
     codes = [{path.read_bytes() for path in splitter.extract(each, f"{each}-code").files} for each in ("fat", "out")]
     assert codes[0] == codes[1] != set()
     archsplit("verify", wheel, "out/sm_90")
@@ -77,7 +83,7 @@ def test_every_command_takes_a_wheel_and_a_folder(wheel):
 def test_one_project_for_several_pythons():
     wheels = [make_wheel("fat", "made", files(), tag=f"{each}-{each}-linux_x86_64") for each in ("cp311", "cp312")]
     split()
-    assert len(list(Path("out/sm_90").glob("made_gpus-*"))) == 2
+    assert len(list(Path("out/sm_90").glob("made-*"))) == 2
     archsplit("verify", "fat", "out")
     assert list(map(unpacked, splitter.join("out", "back").directories)) == list(map(contents_of, wheels))
 
@@ -141,21 +147,43 @@ def with_file(path, content=b"x"):
 BAD = {
     "leads outside the package": lambda: with_file("made/../../evil.py"),
     "/etc/evil leads outside": lambda: with_file("/etc/evil"),
-    "is there twice": lambda: with_file("made/./empty"),
     "not a directory": lambda: with_file("made/empty/below"),
-    "made/more is not listed": lambda: {**wheel_files("made", files()), "made/more": b""},
-    "made/empty is listed, and is not in the wheel": lambda: without("made/empty"),
-    "does not have the hash": lambda: {**wheel_files("made", files()), "made/te,xt é.py": TEXT[::-1]},
-    "has 1 bytes, not 0": lambda: {**wheel_files("made", files()), "made/empty": b"x"},
-    "has no hash of sha256's strength": lambda: with_record(lambda text: text.replace(b"sha256=", b"md5=")),
-    "wrong RECORD: a,b": lambda: with_record(lambda text: text + b"a,b\n"),
-    "it has no made-1.0.dist-info/RECORD": lambda: without(f"{INFO}/RECORD"),
+    "for each byte of the wheel is over the limit of 100": lambda: with_file("bomb", bytes(70 << 20)),
+}
+# pip installs these.
+STALE = {
+    "a file twice": lambda: with_file("made/./empty"),
+    "a file that is not listed": lambda: {**wheel_files("made", files()), "made/more": b""},
+    "a listed file that is absent": lambda: without("made/empty"),
+    "another hash": lambda: {**wheel_files("made", files()), "made/te,xt é.py": TEXT[::-1]},
+    "a weak hash": lambda: with_record(lambda text: text.replace(b"sha256=", b"md5=")),
+    "a broken row": lambda: with_record(lambda text: text + b"a,b\n"),
+    "no RECORD": lambda: without(f"{INFO}/RECORD"),
+}
+# No installer takes these.
+MISLABELLED = {
     "one .dist-info directory": lambda: with_file("other-1.dist-info/WHEEL"),
     "unknown Wheel-Version 2.0": lambda: with_file(f"{INFO}/WHEEL", b"Wheel-Version: 2.0\n"),
     "is that of other 1.0": lambda: with_file(f"{INFO}/METADATA", b"Name: other\nVersion: 1.0\n"),
     "wrong METADATA": lambda: with_file(f"{INFO}/METADATA", b"Name: ../made\nVersion: 1.0\n"),
-    "for each byte of the wheel is over the limit of 100": lambda: with_file("bomb", bytes(70 << 20)),
 }
+
+
+@pytest.mark.parametrize("way", STALE)
+def test_a_stale_record_is_no_obstacle(way):
+    wheel = write_zip(Path("fat", NAME), STALE[way]())
+    split()
+    archsplit("verify", wheel, "out")
+    run(TOOLS / "wheel", "unpack", wheel_named("out/gfx900", "made"))
+
+
+@pytest.mark.parametrize("cause", MISLABELLED)
+def test_a_mislabelled_wheel_is_read_but_not_split(cause):
+    wheel = write_zip(Path(NAME), MISLABELLED[cause]())
+    assert splitter.inspect(wheel).targets == ("gfx900", "gfx1030", "sm_80", "sm_90")
+    assert splitter.check(wheel, gpus="gfx900,gfx1100").failing_gpus == ("gfx1100",)
+    assert f"{NAME}: " in (said := archsplit("split", wheel, "--dry-run", status=2).stderr)
+    assert cause in said
 
 
 def assert_refused(wheel, cause):
@@ -215,18 +243,19 @@ def test_metadata_as_tools_really_write_it(way):
         Path("fat", f"Made-1.0-7b-{TAG}.whl"), {"made/": b"", "hollow/": b"", **contents, f"{INFO}/RECORD.jws": b"{}"}
     )
     assert "made loses the signature of its RECORD, which has changed" in split()["warnings"]
-    assert Path(f"out/made-1.0-7barchsplit-{TAG}.whl").exists()
+    assert Path(f"out/Made-1.0-7barchsplit-{TAG}.whl").exists()
     archsplit("verify", wheel, "out")
     archsplit("join", "out", "-o", "back")
     assert unpacked("back") == contents_of(wheel)
 
 
 TAMPERED = {
-    "brings no GPU code": ("made", "METADATA", b"Requires-Dist: made-gpus==1.0\n", b""),
+    "more only for an extra": ("made", "METADATA", b"Provides-Extra: sm90\n", b"Requires-Dist: other\n"),
     "its description differs": ("made", "METADATA", b"in the text", b"otherwise"),
-    "it must need made-sm90==1.0": ("made_gpus", "METADATA", b"made-sm90==1.0\n", b"made-sm90\n"),
-    "Root-Is-Purelib differs": ("made_gfx9", "WHEEL", b"false", b"true"),
-    "unknown Archsplit-Version 2": ("made_gfx9", "WHEEL", b"Archsplit-Version: 1", b"Archsplit-Version: 2"),
+    "it must need made==1.0": ("made_sm90", "METADATA", b"made==1.0\n", b"made\n"),
+    "it differs from that in": ("made_data_gfx900", "gfx900.dat", b"gfx900", b"gfx901"),
+    "Root-Is-Purelib does not follow": ("made_gfx9", "WHEEL", b"false", b"true"),
+    "unknown Archsplit-Version 3": ("made_gfx9", "WHEEL", b"Archsplit-Version: 2", b"Archsplit-Version: 3"),
     "its run path must be": ("made", "lib.so", b"$ORIGIN/../", b"$ORIGIN/./."),
     "not a copy of the original": ("pure", "METADATA", b"in the text", b"otherwise"),
 }
@@ -243,8 +272,14 @@ def test_verify_sees_wrong_metadata(wheel, finding):
 
 def test_verify_judges_a_place(wheel):
     split()
-    rewrite(wheel_named("out/sm_90", "made_gpus"), "METADATA", b'extra == "sm80"', b'extra == "other"')
-    assert "its extra sm80 does not bring made-sm80" in archsplit("verify", wheel, "out/sm_90", status=1).stdout
+    rewrite(wheel_named("out/sm_90", "made"), "METADATA", b'extra == "sm80"', b'extra == "other"')
+    for given in ("out", "out/sm_90"):
+        assert "its extra sm80 does not bring made-sm80" in archsplit("verify", wheel, given, status=1).stdout
+    own = wheel_named("out/gfx900", "made")
+    own.unlink()
+    assert "out/gfx900: it has no wheel of made" in archsplit("verify", wheel, "out", status=1).stdout
+    own.symlink_to(wheel_named("out/gfx1030", "made").resolve())
+    assert "gfx9.pack is missing" in archsplit("verify", wheel, "out", status=1).stdout
 
 
 def test_a_wheel_is_written_only_as_wheels(wheel):
