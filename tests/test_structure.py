@@ -111,7 +111,9 @@ def test_only_the_debian_parts_know_debian():
         # In these reports "Package" heads a column.
         allowed = {"Package"} if module in ("features.split.report", "features.check.page") else set()
         # A wheel's METADATA has these too.
-        allowed |= {"Version", "Provides-Extra"} if module == "formats.wheel.planning" else set()
+        allowed |= (
+            {"Version", "Provides-Extra"} if module in ("formats.wheel.planning", "formats.wheel.whole") else set()
+        )
         assert set(filter(CONTROL_FIELD.match, texts)) <= allowed, module
 
 

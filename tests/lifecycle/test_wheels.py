@@ -56,12 +56,15 @@ class Wheels(Driver):
             self._install(self._library(release))
 
     def _move_to(self, release):
+        # Installers do not replace a version by another build of it.
+        if self.installed() == (release, release not in self.split):
+            self._reinstall(release)
         relative = [f"plugin=={VERSIONS[release]}"] * self.has("relative")
         self._install(self._library(release), *relative)
         complaint = self.environment.command("check", status=None)
         left = set(re.findall(r"sample-[a-z0-9-]+", complaint.stdout + complaint.stderr))
-        # Installers do not replace a version by another build of it. And an unsplit one has the old wheels' files.
-        if self.installed() != (release, release in self.split) or (left and release not in self.split):
+        # An unsplit version has the data files of the wheels that are left.
+        if left and release not in self.split:
             self._reinstall(release)
         elif left:
             self.environment.uninstall(*left)

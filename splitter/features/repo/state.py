@@ -82,7 +82,7 @@ class Suite:
 
 
 @dataclass(frozen=True)
-class Step:
+class JournalEntry:
     """What a run has learned or made since the state was last written: one line of the journal."""
 
     examined: Mapping[str, Examination] = field(default_factory=dict)
@@ -113,12 +113,12 @@ class State:
         plain = " ".join(source)
         return plain if plain in self.generations else f"{plain} 2"
 
-    def apply(self, step: Step) -> None:
+    def apply(self, step: JournalEntry) -> None:
         self.examined |= step.examined
         self.builds += step.builds
         self.generations |= step.generations
 
-    def record(self, step: Step, directory: Path) -> None:
+    def record(self, step: JournalEntry, directory: Path) -> None:
         """Applies a step and makes it durable, at a cost that does not grow with the state."""
         with (directory / _PRIVATE / "journal").open("a") as journal:
             journal.write(json.dumps(asdict(step)) + "\n")
@@ -145,7 +145,7 @@ def load_state(directory: Path) -> State:
         with suppress(FileNotFoundError):
             # A last line without its end was cut off by a kill.
             for line in path.with_name("journal").read_bytes().split(b"\n")[:-1]:
-                state.apply(_typed(json.loads(line), Step))
+                state.apply(_typed(json.loads(line), JournalEntry))
         _require_usable(state, directory)
         return state
     except FileNotFoundError:

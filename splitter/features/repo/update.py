@@ -17,7 +17,7 @@ from splitter.features.repo.builder import SourceBuilder
 from splitter.features.repo.catalog import AptCandidate
 from splitter.features.repo.outcome import RepoOutcome, SourceStatus, row_of
 from splitter.features.repo.signing import SigningKey
-from splitter.features.repo.state import SourceBuild, Step
+from splitter.features.repo.state import JournalEntry, SourceBuild
 from splitter.features.repo.suites import indexes_of, place
 from splitter.features.repo.tools import make_tools, tools_order
 from splitter.formats.deb.repository import is_published, outdated_indexes, publish
@@ -122,7 +122,7 @@ class Update:
         except ArchsplitError as error:
             self._outcome.failures[candidate.name] = str(error)
             return False
-        self._state.record(Step(examined={self._planner.key_of(candidate): found}), self._directory)
+        self._state.record(JournalEntry(examined={self._planner.key_of(candidate): found}), self._directory)
         return True
 
     def _follow(self, order: BuildPlan, builder: SourceBuilder) -> None:
@@ -141,7 +141,7 @@ class Update:
 
     def _store(self, build: SourceBuild, stage: Path, generations: dict[str, int]) -> None:
         # First the record, so that no file is ever there that a later run would not know to remove.
-        self._state.record(Step(builds=[build], generations=generations), self._directory)
+        self._state.record(JournalEntry(builds=[build], generations=generations), self._directory)
         for path in build.files(self._directory):
             move_durably(stage / path.name, path)
         self._take(build, SourceStatus.BUILT)

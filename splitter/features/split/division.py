@@ -288,6 +288,8 @@ class _Divider:
     def _plan_library(self, path: str, host: Host, blobs: Sequence[Blob]) -> LibraryPlan:
         united = self._united.get(path)
         library = plan_library(path, host, self._format.layout, united, blobs, self._origins[path])
+        if self._format.holds_families:
+            library = replace(library, release=f" {self._package.version}")
         if self._session and not united:
             library = with_recipes(library, self._session, prove_all=self._format.keeps_bundles)
         if self._session and library.irreproducible and not self._format.keeps_bundles:

@@ -45,6 +45,8 @@ class LibraryPlan:
     unproved: frozenset[int] = frozenset()
     # The directories of its names, if it finds its loader by a run path and they are several.
     origins: tuple[str, ...] = ()
+    # Its package's version, if an installer may leave another version's packs in place. Their paths must then differ.
+    release: str = ""
 
     @property
     def containers(self) -> list[Container]:

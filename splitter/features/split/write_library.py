@@ -68,7 +68,7 @@ def split_library(
         else [checksum_of(plan.survey.elf.span.windows())]
     )
     # The path tells apart two copies of one file, whose pack directories would otherwise collide.
-    parts = [plan.path, *host, *(checksum for row in packs.checksums for checksum in row)]
+    parts = [plan.path + plan.release, *host, *(checksum for row in packs.checksums for checksum in row)]
     identity = hashlib.sha256(os.fsencode("\0".join(parts))).digest()[:16]
 
     editor, segments = plan.hollowed(identity)

@@ -68,7 +68,9 @@ def test_every_command_takes_a_wheel_and_a_folder(wheel):
     for source in (wheel, "fat", "out", "out/sm_90"):
         assert splitter.inspect(source).targets == ("gfx900", "gfx1030", "sm_80", "sm_90")
         assert splitter.check(source, gpus="gfx900,gfx1100").failing_gpus == ("gfx1100",)
-    assert len({len(splitter.extract(each, f"{each}-all").files) for each in ("out", "out/sm_90")}) == 1
+    assert (
+        len({len(splitter.extract(each, each.replace("/", "-") + "-all").files) for each in ("out", "out/sm_90")}) == 1
+    )
     codes = [{path.read_bytes() for path in splitter.extract(each, f"{each}-code").files} for each in ("fat", "out")]
     assert codes[0] == codes[1] != set()
     archsplit("verify", wheel, "out/sm_90")
