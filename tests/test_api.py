@@ -24,7 +24,7 @@ PACKAGING = (
 FUNCTIONS = {
     "inspect": ("paths", "kernels html config"),
     "extract": ("paths output", "targets"),
-    "split": ("inputs output", f"{PACKAGING} dry_run min_saving embedded"),
+    "split": ("inputs output", f"{PACKAGING} dry_run min_saving embedded gpus"),
     "join": ("paths output", ""),
     "verify": ("original split", "gpus config"),
     "check": ("paths", "gpus allow exact profile config baseline only_regressions write_baseline junit markdown html"),
