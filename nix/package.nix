@@ -36,6 +36,7 @@ python3Packages.buildPythonApplication {
     rich
     typer
     xxhash
+    msgpack
     zlib-ng
     zstandard
   ];

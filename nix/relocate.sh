@@ -45,9 +45,11 @@ markComplete() {
     [[ $(realpath -m "$1/${_archsplitMark%/*}") != "$(realpath "$1")"/* ]] || rm -f "$1/$_archsplitMark"
 }
 
-# linkJoined PATH FAMILY/OUTPUT TREE MEMBER: the same for a tree of links, if any leads into the output MEMBER.
+# linkJoined PATH FAMILY/OUTPUT TREE MEMBER: the same for a tree of links, if any ends in the output MEMBER.
 linkJoined() {
-    [[ -z $(find "$3" -type l -lname "$4/*" -print -quit) ]] || linkFamily "$1" "$2" "$3" joined
+    local ends
+    ends=$(find "$3" -type l -printf '%l\n' -exec realpath -m {} +)
+    [[ $ends != *"$4/"* ]] || linkFamily "$1" "$2" "$3" joined
 }
 
 # requireCode TREE GRAPH...: fails if TREE leads to a library without GPU code. Each GRAPH is of exportReferencesGraph.

@@ -23,6 +23,7 @@ class FindingKind(StrEnum):
     # Of coverage.
     NO_CODE = "no-code"
     UNREAD = "unread"
+    REQUEST = "request"
     NO_GPUS = "no-gpus"
     EXACT = "exact"
     HEADROOM = "headroom"

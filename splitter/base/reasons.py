@@ -26,6 +26,7 @@ class Reason(Enum):
     # What kind of file it is.
     NOT_READ = auto()
     PACKED = auto()
+    KPACK = auto()
     LINKED_OUTSIDE = auto()
     STATIC_ARCHIVE = auto()
     DEBUG_FILE = auto()

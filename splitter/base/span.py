@@ -20,7 +20,13 @@ Stamp = tuple[int, int, int, int, int]
 
 
 def _stamp_of(status: os.stat_result) -> Stamp:
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    changed = status.st_ctime_ns if status.st_nlink == 1 else 0
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, changed
+
+
+def _is_same_file(first: Stamp, now: Stamp) -> bool:
+    """Each new hard link changes the last field, and uv makes those whenever it installs the file elsewhere."""
+    return first == now or (first[:-1] == now[:-1] and not (first[-1] and now[-1]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +114,7 @@ class Span:
 
     def require_unchanged(self, descriptor: int) -> None:
         """Raises if the file is no longer as it was first seen. It follows every read."""
-        if self.stamp and _stamp_of(os.fstat(descriptor)) != self.stamp:
+        if self.stamp and not _is_same_file(self.stamp, _stamp_of(os.fstat(descriptor))):
             raise ChangedError(str(self.source))
 
     def rows(self, layout: struct.Struct) -> Iterator[tuple[Any, ...]]:

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -69,6 +69,17 @@ class DataRule:
         """The directories that its patterns name after a GPU."""
         parts = (pattern.partition("{gpu}/") for pattern in self.patterns)
         return self._placed(dict.fromkeys(f"{start}{{gpu}}" for start, found, _ in parts if found))
+
+    @cached_property
+    def essentials(self) -> dict[str, Callable[[str], bool]]:
+        """Whether a path is that file, for each essential one. `|` parts names of which any will do."""
+
+        def matcher(names: list[str]) -> Callable[[str], bool]:
+            patterns = list(map(compile_data_glob, names))
+            return lambda path: any(pattern.fullmatch(path) for pattern in patterns)
+
+        choices = ([name.strip() for name in text.split("|")] for text in self.essential)
+        return {" or ".join(names): matcher(names) for names in choices}
 
     def _placed(self, patterns: Iterable[str]) -> list[re.Pattern[str]]:
         if not self.directories:

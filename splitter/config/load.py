@@ -93,7 +93,7 @@ def _data_rule(table: Table) -> DataRule:
         if count > 1 or not (count or gpus or shared):
             raise table.error("patterns", f"'{pattern}' needs one {{gpu}}, or the rule needs `gpus` or `shared = true`")
     optional, essential = bool(table.get("optional", bool)), table.strings("essential")
-    if any(pattern.count("{gpu}") != 1 for pattern in essential):
+    if any(pattern.count("{gpu}") != 1 for names in essential for pattern in names.split("|")):
         raise table.error("essential", "each pattern needs one {gpu}")
     directories = table.strings("directories")
     if any("{gpu}" in directory for directory in directories):

@@ -13,7 +13,7 @@ _ELF_MAGIC = b"\x7fELF\x02\x01"
 _ELF_FIELDS = struct.Struct("<8xB9xH28xI12x")
 _MACHINES = {224: Kind.AMD_ELF, 190: Kind.CUBIN}
 _MAGICS = {b"\x03\x02\x23\x07": Kind.SPIRV, b"BC\xc0\xde": Kind.BITCODE}
-_CUBIN_ARCH_SPECIFIC = 0x800
+_CUBIN_ARCH_SPECIFIC, _BLACKWELL_ARCH_SPECIFIC = 0x800, 0x8
 
 
 def describe(head: bytes) -> tuple[Kind, str | None]:
@@ -56,6 +56,7 @@ def _amd_target(head: bytes) -> str:
 def cubin_target(head: bytes) -> str:
     abi_version, _, flags = _ELF_FIELDS.unpack_from(head)
     if abi_version >= 8:
-        return f"sm_{flags >> 8 & 0xFF}"
+        # CUDA 12.8 and 12.9 have the suffix here, and later ones in a section.
+        return f"sm_{flags >> 8 & 0xFF}{'a' if flags & _BLACKWELL_ARCH_SPECIFIC else ''}"
     # Before sm_90 the bit meant something else.
     return f"sm_{flags & 0xFF}{'a' if flags & _CUBIN_ARCH_SPECIFIC and flags & 0xFF >= 90 else ''}"

@@ -19,6 +19,8 @@ class Format(Enum):
     FATBIN = "fatbin"
     OFFLOAD_BINARY = "offload-binary"
     BUNDLE_SECTIONS = "bundle-sections"
+    # What one of ROCm's kpack archives has of a bundle. Its span is the whole archive.
+    KPACK = "kpack"
     LOOSE = "code-object"
     COMPRESSED_OBJECT = "compressed-code-object"
     # Any of the above as a blob in a split: one entry, which goes back to its address as it is.

@@ -10,11 +10,13 @@ from splitter.containers.model import Container, Entry, FatbinHeader, Format, Ki
 from splitter.gpu.targets import parse_target
 
 MAGIC = b"\x10\xff\x10\xad"
-# The last field is the size of the one entry in version 1, and the number of entries in version 2.
+# The last field is the size of the one entry in version 1, and the number of entries in later ones.
 _HEADER = struct.Struct("<4xIQQQ")
 _ENTRY = struct.Struct("<H2xIQQQQ")
 # By version: the offsets of a key and of its value, and then the value's size.
-_STRING_ROWS = {1: struct.Struct("<QQ"), 2: struct.Struct("<QQ8x")}
+_STRING_ROWS = {1: struct.Struct("<QQ"), 2: struct.Struct("<QQ8x"), 3: struct.Struct("<QQ8x")}
+# Version 3 adds the size before compression, which is 0 if there was none.
+_PLAIN_SIZE = struct.Struct("<32xQ")
 _PTX_IMAGE = 5
 _METADATA_ONLY = 1
 
@@ -23,7 +25,9 @@ def read_offload_binary(span: Span) -> Container:
     """Reads the binary at the start of `span`."""
     version, size, start, count = span.unpack(_HEADER, 0, "the offload binary's header")
     if version not in _STRING_ROWS:
-        raise span.unread(f"unknown offload binary version {version}", "archsplit reads versions 1 and 2")
+        raise span.unread(f"unknown offload binary version {version}", "archsplit reads versions 1 to 3")
+    if version == 3 and span.unpack(_PLAIN_SIZE, 0, "the offload binary's header")[0]:
+        raise span.unread("it has a compressed offload binary", "build it without --offload-compress")
     span = span.part(0, size, "the offload binary")
     count = 1 if version == 1 else count
     limits.CONTAINER_ENTRIES.check(count, span.name)

@@ -19,6 +19,9 @@ class Shortfall(Enum):
     UNCERTAIN = auto()
     SOME_CONTAINERS = auto()
     SOME_CONTAINERS_AND_EMPTY_ONES = auto()
+    SOME_CONTAINERS_AND_OTHERS = auto()
+    NO_KPACK = auto()
+    SOME_KPACKS = auto()
     SOME_KERNELS = auto()
     SOME_KERNELS_PERHAPS = auto()
     UNLINKED = auto()
@@ -42,6 +45,11 @@ SHORTFALLS = {
     Shortfall.SOME_CONTAINERS_AND_EMPTY_ONES: (
         "partial: it has code in {covered} of {containers} containers; pruning has emptied {empty}"
     ),
+    Shortfall.SOME_CONTAINERS_AND_OTHERS: (
+        "partial: it has code in {covered} of {containers} containers; {empty} had only other GPUs' code before pruning"
+    ),
+    Shortfall.NO_KPACK: "not covered: no kpack archive has its code, at {paths}",
+    Shortfall.SOME_KPACKS: "partial: its kpack archives have code for {covered} of {containers} containers",
     Shortfall.SOME_KERNELS: "partial: its code lacks {kernels} that the host registers",
     Shortfall.SOME_KERNELS_PERHAPS: "uncertain: one of the targets that a runtime may take lacks {kernels}",
     Shortfall.UNLINKED: "{verdict}: its relocatable code was not linked for this GPU, so the driver would have to",
@@ -62,6 +70,7 @@ class Remedy(Enum):
     """What a user can do about a shortfall."""
 
     INSTALL = auto()
+    INSTALL_KPACK = auto()
     BUILD_CODE = auto()
     BUILD_KERNELS = auto()
     LINK = auto()

@@ -3,9 +3,15 @@
 import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
+from splitter.base.errors import BadInputError
+from splitter.base.messagepack import is_whole
 from splitter.base.scratch import Scratch
+from splitter.base.span import Span
+from splitter.base.stream import decompress
 from splitter.config.data_rules import gpu_in, series_of
+from splitter.coverage.names import names_chip
 from splitter.coverage.unit import Unit
 from splitter.elf.host import data_spans
 from splitter.elf.reader import Elf
@@ -39,6 +45,8 @@ class DataEntry:
     flaw: str | None = None
     # The archive that it is in.
     holder: str | None = None
+    # Its bytes, if it is an index of Tensile's.
+    index: Span | None = None
 
     def why_unusable(self) -> str | None:
         """Why no program could use the file, for which its code is read. None if one could."""
@@ -47,13 +55,27 @@ class DataEntry:
                 return "it holds no code"
             self.unit.kernels_of(self.unit.targets)
             return self.unit.damage.cause if self.unit.damage else None
-        return self.flaw
+        return self.flaw or self._flaw_of_index
+
+    @cached_property
+    def _flaw_of_index(self) -> str | None:
+        if not self.index:
+            return None
+        chunks = decompress(self.index, "zlib") if self.path.endswith(".zlib") else self.index.windows()
+        try:
+            return None if is_whole(chunks, self.path) else "it is cut short, or is not MessagePack"
+        except BadInputError as error:
+            return error.cause
 
 
 def data_entry(file: ClassifiedFile, data: DataFile, leads_elsewhere: bool, scratch: Scratch) -> DataEntry:
     inventory = file.code
     unit = Unit(0, inventory.containers, scratch) if inventory and inventory.containers else None
-    return DataEntry(file.path, data, inventory, unit, None, None if leads_elsewhere else _flaw(file), file.holder)
+    is_index = data.rule.name == "Tensile" and file.path.endswith((".dat", ".dat.zlib"))
+    # Of a file within an archive, only the start is at hand.
+    index = (file.leads_to or file.reading).content if is_index and file.holder in (None, file.path) else None
+    flaw = None if leads_elsewhere else _flaw(file)
+    return DataEntry(file.path, data, inventory, unit, None, flaw, file.holder, index)
 
 
 def _flaw(file: ClassifiedFile) -> str | None:
@@ -82,7 +104,8 @@ def is_judged_as_data(file: ClassifiedFile) -> bool:
     if not rule.code_only or file.evidence.ground is Ground.CONFIGURATION:
         return bool(file.data) or not rule.optional
     is_loose_code = (file.leads_to or file.reading).kind is FileKind.LOOSE_CODE
-    return bool(rule.gpus or gpu_in(file.path)) and (is_loose_code or is_named_like_code(file.path))
+    names_gpu = rule.gpus or gpu_in(file.path) or names_chip(file.path, [gpu.name for gpu in file.evidence.gpus])
+    return bool(names_gpu) and (is_loose_code or is_named_like_code(file.path))
 
 
 def without_strangers(entries: list[DataEntry]) -> list[DataEntry]:

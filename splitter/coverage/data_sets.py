@@ -1,20 +1,24 @@
 """The verdict on a set of data files, for one GPU."""
 
 import posixpath
+import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from splitter.base.choices import Profile, Verdict
-from splitter.config.data_rules import DataRule, compile_data_glob, series_of
+from splitter.config.data_rules import DataRule, directory_of_series, gpu_in, series_of
 from splitter.coverage.cells import Cell, Remedy, Shortfall, Suggestion
 from splitter.coverage.data_entries import DataEntry, DataNeed
 from splitter.coverage.judge import BY_BASELINE, DOUBTS, Judge, poses
+from splitter.coverage.names import stand_in_series
+from splitter.coverage.shipped_gaps import excuses_of_directory
 from splitter.coverage.subjects import Subject
 from splitter.gpu import tables
 from splitter.gpu.devices import AmdGpu, Gpu
 from splitter.gpu.targets import Target, Vendor, target_ids
 from splitter.gpu.verdicts import judge as judge_targets
+from splitter.scan.evidence import KPACK, LOOSE_CODE
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,10 @@ class DataSet:
     def vendors(self) -> set[Vendor]:
         return {gpu.vendor for entry in self.entries for gpu in entry.data.gpus} or {Vendor.AMD}
 
+    @cached_property
+    def targets(self) -> frozenset[Target]:
+        return frozenset().union(*(entry.unit.targets for entry in self.entries if entry.unit))
+
     def owned_by(self, gpu: Gpu) -> list[DataEntry]:
         """The GPU's files, with those that it borrows."""
         return self._by_tag.get(gpu.tag, [])
@@ -37,7 +45,7 @@ class DataSet:
     @cached_property
     def series(self) -> dict[str, str]:
         """By path."""
-        return {entry.path: series_of(entry.path) for entry in self.entries}
+        return {entry.path: stand_in_series(entry.path) for entry in self.entries}
 
     @cached_property
     def _by_tag(self) -> dict[str, list[DataEntry]]:
@@ -50,9 +58,38 @@ class DataSet:
 
 def data_sets(subject: Subject) -> list[DataSet]:
     grouped: dict[tuple[str, str], list[DataEntry]] = defaultdict(list)
+    plain = _plain_directories(subject.data)
     for entry in subject.data:
-        grouped[f"{entry.data.directory}/", entry.data.rule.name].append(entry)
+        grouped[_set_path(entry, plain), entry.data.rule.name].append(entry)
     return [DataSet(path, entries[0].data.rule, entries) for (path, _), entries in sorted(grouped.items())]
+
+
+def _plain_directories(entries: list[DataEntry]) -> set[str]:
+    """Those that name a GPU and are not that GPU's own, since they hold files that are named for others."""
+    plain = set()
+    for entry in entries:
+        word, directory = _gpu_word(entry.path), posixpath.dirname(entry.path)
+        while gpu_in(directory):
+            if _gpu_word(directory) != word:
+                plain.add(directory)
+            directory = posixpath.dirname(directory)
+    return plain
+
+
+def _gpu_word(path: str) -> str:
+    """The GPU that the path names last, however it is spelt."""
+    return re.sub(r"^(?:sm[_-]?|compute_)([0-9]+)[af]?$", r"\1", gpu_in(path) or "")
+
+
+def _set_path(entry: DataEntry, plain: set[str]) -> str:
+    if entry.data.rule is KPACK:
+        return series_of(entry.path)
+    top = posixpath.dirname(entry.path)
+    while top and top not in plain and plain:
+        top = posixpath.dirname(top)
+    if entry.data.rule is not LOOSE_CODE or not plain or not top:
+        return f"{entry.data.directory}/"
+    return posixpath.join(top, directory_of_series(entry.path.removeprefix(f"{top}/")), "")
 
 
 def absent_set(need: DataNeed) -> DataSet:
@@ -68,6 +105,8 @@ def judge_data(judge: Judge, data: DataSet, gpu: Gpu, code_present: bool = False
         return replace(passing, dispensable=True)
     if excuses := judge.known_gaps.excusing(data.path, gpu)[0]:
         return replace(passing, excuses=frozenset(excuses))
+    if shipped := excuses_of_directory(data.path, gpu, data.targets):
+        return replace(passing, excuses=frozenset(shipped))
     if judge.recorded and judge.recorded.covers(data.path, gpu, cell.verdict, frozenset([data_gap_name(cell)]), 0):
         return replace(passing, excuses=frozenset([BY_BASELINE]))
     others = poses(gpu, lambda other: _bare_cell(data, other, judge.profile).passed)
@@ -95,8 +134,7 @@ def _bare_cell(data: DataSet, gpu: Gpu, profile: Profile) -> Cell:
         return missing(Shortfall.DATA_FILE_ABSENT, Suggestion(Remedy.INSTALL, str(entry.absent)), name=_name(entry))
     if unusable := {_name(entry): why for entry in own if (why := entry.why_unusable())}:
         return missing(Shortfall.DATA_UNUSABLE, name=" and ".join(sorted(unusable)[:3]), why=unusable[min(unusable)])
-    for pattern in data.rule.essential:
-        matches = compile_data_glob(pattern).fullmatch
+    for pattern, matches in data.rule.essentials.items():
         if not any(matches(entry.path) for entry in own) and any(matches(entry.path) for entry in data.entries):
             return missing(Shortfall.NO_ESSENTIAL_FILE, name=pattern.replace("{gpu}", gpu.tag))
     # The files for a GPU's modes stand in for each other, and one of them must really run on it.

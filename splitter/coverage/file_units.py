@@ -28,15 +28,31 @@ class SplitView:
 def units_of(inventory: Inventory, split: SplitView | None, scratch: Scratch) -> list[Unit]:
     """Those that a GPU needs. The numbers count every container: first the GPU sections', then the pools."""
     numbers = itertools.count()
-    pool_numbers = itertools.count(len(inventory.containers) + (len(split.library.descriptor.slots) if split else 0))
+    pool_numbers = itertools.count(inventory.container_count + (len(split.library.descriptor.slots) if split else 0))
     units = []
     for member in inventory.parts():
         if member.host:
             units += _HostUnits(member.host, split, scratch).needed(numbers, pool_numbers)
+            units += _kpack_units(member, member.host, scratch)
         else:
             own = (Unit(next(numbers), [each], scratch, _vendor_of(each.format)) for each in member.containers)
             units += (unit for unit in own if not unit.is_stub)
     return units
+
+
+def _kpack_units(library: Inventory, host: Host, scratch: Scratch) -> list[Unit]:
+    """One for each container that a wrapper asks the archives for, whether or not any has it."""
+    if not host.kpack:
+        return []
+    first, units = library.container_count - len(host.kpack.numbers), {}
+    registered = read_registrations(host.elf, host.kpack.wrappers).by_container
+    for number in host.kpack.numbers:
+        own = registered.get(number, frozenset())
+        units[first + number] = Unit(first + number, [], scratch, Vendor.AMD, registered=own, is_wrapped=True)
+    for number, piece in zip(library.numbers or (), library.containers, strict=False):
+        if piece.format is Format.KPACK:
+            units[number].parts.append(piece)
+    return list(units.values())
 
 
 def _vendor_of(format: Format) -> Vendor | None:

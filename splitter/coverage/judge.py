@@ -9,8 +9,10 @@ from splitter.base.text import plural
 from splitter.config.settings import KnownGap, Settings
 from splitter.coverage.cells import Cell, Gap, Remedy, Shortfall, Suggestion
 from splitter.coverage.known_gaps import KnownGaps, RecordedGaps, kernel_patterns
+from splitter.coverage.shipped_gaps import ShippedGaps
 from splitter.coverage.subjects import CodeFile
 from splitter.coverage.unit import Kernels, Unit
+from splitter.elf.kpack import KpackReference
 from splitter.gpu.devices import Gpu
 from splitter.gpu.targets import Target, target_ids
 from splitter.gpu.verdicts import build_flag, judge, loadable, workarounds
@@ -58,16 +60,20 @@ class Judge:
             ]
         verdict = max((o.verdict for o in outcomes), key=lambda each: each.badness, default=Verdict.NOT_COVERED)
         failing = [outcome for outcome in outcomes if outcome.verdict not in self.allowed(by_jit)]
-        gaps = tuple(self._gaps(file.path, gpu, failing))
+        shipped = ShippedGaps(file, gpu, [o.unit for o in outcomes if o.verdict.badness < Verdict.PARTIAL.badness])
+        gaps = tuple(self._gaps(file.path, gpu, failing, shipped))
         still_open = [outcome for outcome, gap in zip(failing, gaps, strict=True) if not gap.excuses]
 
-        shortfall, details = _shortfall(outcomes, verdict, covered)
+        shortfall, details = _shortfall(outcomes, verdict, covered, file.inventory.kpack)
         excuses = frozenset(excuse for gap in gaps for excuse in gap.excuses)
         cell = Cell(gpu, verdict, bool(units) and not still_open, shortfall, details, gaps=gaps, excuses=excuses)
         if cell.passed:
             return cell
         patterns = _patterns(cell, outcomes) if verdict is Verdict.PARTIAL else ()
-        return replace(cell, ways_out=tuple(self._ways_out(units, gpu, verdict, still_open)), patterns=patterns)
+        ways_out = tuple(self._ways_out(units, gpu, verdict, still_open))
+        if shortfall is Shortfall.NO_KPACK:
+            ways_out = (Suggestion(Remedy.INSTALL_KPACK, gpu.name), *ways_out)
+        return replace(cell, ways_out=ways_out, patterns=patterns)
 
     def _by_targets(self, unit: Unit, gpu: Gpu) -> Verdict:
         return judge(unit.targets, gpu, self.profile, unit.compressed)
@@ -99,13 +105,16 @@ class Judge:
             return _Outcome(unit, Verdict.PARTIAL, Shortfall.SOME_KERNELS, everywhere)
         return _Outcome(unit, Verdict.UNCERTAIN, Shortfall.SOME_KERNELS_PERHAPS, frozenset().union(*lacking))
 
-    def _gaps(self, path: str, gpu: Gpu, failing: Sequence[_Outcome]) -> Iterator[Gap]:
+    def _gaps(self, path: str, gpu: Gpu, failing: Sequence[_Outcome], shipped: ShippedGaps) -> Iterator[Gap]:
         # Those that the baseline knows by their kernels come first, and the others share what is left of its count.
         counted: Counter[Verdict] = Counter()
         gaps = {}
         for position, outcome in sorted(enumerate(failing), key=lambda pair: not pair[1].kernels):
             unit, kernels, verdict = outcome.unit, outcome.kernels, outcome.verdict
             excuses, left = self.known_gaps.excusing(path, gpu, unit, kernels)
+            if (left or not excuses) and verdict not in DOUBTS:
+                more, left = shipped.excusing(unit, left)
+                excuses += more
             if left or not excuses:
                 is_recorded = self.recorded and self.recorded.covers(path, gpu, verdict, left, counted[verdict] + 1)
                 counted[verdict] += bool(is_recorded)
@@ -148,15 +157,21 @@ def _patterns(cell: Cell, outcomes: Sequence[_Outcome]) -> tuple[str, ...]:
 
 
 def _shortfall(
-    outcomes: Sequence[_Outcome], verdict: Verdict, covered: int
+    outcomes: Sequence[_Outcome], verdict: Verdict, covered: int, kpack: KpackReference | None
 ) -> tuple[Shortfall | None, Mapping[str, object]]:
     empty = sum(not outcome.unit.all_targets for outcome in outcomes)
+    if kpack and covered < len(outcomes):
+        counts = {"covered": covered, "containers": len(outcomes), "paths": " or ".join(kpack.search_paths)}
+        return Shortfall.SOME_KPACKS if covered else Shortfall.NO_KPACK, counts
     if verdict is Verdict.NOT_COVERED:
         if present := frozenset().union(*(outcome.unit.targets for outcome in outcomes)):
             return Shortfall.OTHER_TARGETS, {"targets": " ".join(target_ids(present))}
         return Shortfall.EMPTIED if outcomes and empty == len(outcomes) else Shortfall.NO_PACKS, {}
     if covered < len(outcomes):
-        shortfall = Shortfall.SOME_CONTAINERS_AND_EMPTY_ONES if empty else Shortfall.SOME_CONTAINERS
+        # A pruning that has kept the GPU's own code has taken nothing that it could use.
+        was_kept = any(outcome.verdict is Verdict.NATIVE for outcome in outcomes)
+        with_empty = Shortfall.SOME_CONTAINERS_AND_OTHERS if was_kept else Shortfall.SOME_CONTAINERS_AND_EMPTY_ONES
+        shortfall = with_empty if empty else Shortfall.SOME_CONTAINERS
         return shortfall, {"covered": covered, "containers": len(outcomes), "empty": empty}
     worst = [outcome for outcome in outcomes if outcome.verdict is verdict]
     cause = next((outcome.cause for outcome in worst if outcome.cause), DOUBTS.get(verdict))

@@ -2,7 +2,11 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 from functools import lru_cache
+
+from splitter.config.data_rules import series_of
+from splitter.gpu import tables
 
 # Compilers put a hash of the build into the names of kernels that are local to a file.
 _BUILD_HASH = re.compile(
@@ -13,6 +17,8 @@ _BUILD_HASH = re.compile(
 _SIGNS_OF_HASH = (".", "__", "_INTERNAL_", "_cu_")
 # Each name comes up once for each GPU, and PyTorch's stack has 100,000.
 _REMEMBERED = 1 << 18
+_CHIP = re.compile(rf"(?i)(?<![a-z0-9])(?:{'|'.join(tables.CHIPS)})(?![a-z0-9])")
+_CUDA_EXTENSION = re.compile(r"\.(?:ptx|fatbin)(?=$|\.)")
 _MANGLED_START = re.compile(r"_Z(N)?L?")
 _LENGTH = re.compile(r"L?([0-9]{1,4})")
 # auditwheel's hash and Python's tag come before the extension, and a library's version before or after it.
@@ -54,3 +60,17 @@ def file_key(path: str) -> str:
         return "/".join([*names[-2:], ""])
     found = _VERSIONED.fullmatch(posixpath.basename(path))
     return f"{found[1]}.so" if found else posixpath.basename(path)
+
+
+def names_chip(path: str, processors: Iterable[str]) -> bool:
+    """Whether the file is named after the chip of one of those processors, as ellesmere.bin is for gfx803."""
+    found = _CHIP.search(posixpath.basename(path))
+    return bool(found and tables.CHIPS[found[0].lower()] in processors)
+
+
+def stand_in_series(path: str) -> str:
+    """The same for loose code files that stand in for each other: PTX for a cubin, and a chip's name for a GPU's."""
+    directory, name = posixpath.split(series_of(path))
+    return posixpath.join(
+        directory, _CUDA_EXTENSION.sub(".cubin", name if "{gpu}" in name else _CHIP.sub("{gpu}", name))
+    )

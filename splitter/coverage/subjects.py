@@ -1,6 +1,7 @@
 """What `check` judges: each package's containers and data files, seen alike whether it is split or not."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -23,17 +24,18 @@ from splitter.coverage.data_entries import (
 from splitter.coverage.file_units import SplitView, units_of
 from splitter.coverage.unit import Unit
 from splitter.gpu.devices import parse_gpus
-from splitter.gpu.lists import GpuList
-from splitter.gpu.picks import ptx_for
 from splitter.gpu.targets import Target, Vendor, target_ids
 from splitter.package import Package
 from splitter.scan.classify import ClassifiedFile, classify, require_readable
 from splitter.scan.evidence import LOOSE_CODE, DataFile, Ground
 from splitter.scan.inventory import Inventory
+from splitter.scan.kpacks import Kpacks
 from splitter.store.layout import is_pack
 from splitter.store.library import SplitLibrary, read_split_library
 from splitter.store.split_set import SplitPackage, SplitSet
 from splitter.tree import FileTree
+
+_INTEL_TARGET = re.compile(r"\bspirv?(?:32|64)|\bintel_gpu")
 
 
 @dataclass
@@ -80,6 +82,10 @@ class Subject:
     data_needs: list[DataNeed] = field(default_factory=list)
     # Those of its files that hold GPU code, or that something ties to a GPU.
     classified: list[ClassifiedFile] = field(default_factory=list)
+    # The paths of the files with code for Intel's GPUs, which is not judged.
+    for_intel: list[str] = field(default_factory=list)
+    # It has kpack archives that are judged with their libraries, which may be another subject's.
+    has_reached_kpacks: bool = False
 
     @property
     def has_code(self) -> bool:
@@ -98,8 +104,15 @@ def read_subjects(given: SplitSet, config: Config, scratch: Scratch, findings: l
             name = package.name or package.origin
             subjects.append(Subject(name, package, config.for_package(name)))
     paths = {path for package in given.packages for path in package.tree.members}
+    kpacks = Kpacks(given.packages)
     for subject in subjects:
-        _Reader(subject, given, paths, scratch, findings).read()
+        _Reader(subject, given, paths, kpacks, scratch, findings).read()
+    for subject in subjects:
+        # An archive is judged with its libraries, if any of them is there.
+        reached = {id(e) for e in subject.data if e.inventory and kpacks.is_reached(e.inventory.span)}
+        subject.has_reached_kpacks = bool(reached) or any(kpacks.is_reached(f.inventory.span) for f in subject.files)
+        subject.data = [entry for entry in subject.data if id(entry) not in reached]
+        subject.files = [file for file in subject.files if not kpacks.is_reached(file.inventory.span)]
     findings += _orphan_packs(given.packages, subjects)
     return subjects
 
@@ -130,10 +143,16 @@ def _as_recorded(file: ClassifiedFile, gpus: Sequence[str]) -> DataFile:
 
 class _Reader:
     def __init__(
-        self, subject: Subject, given: SplitSet, all_paths: set[str], scratch: Scratch, findings: list[Finding]
+        self,
+        subject: Subject,
+        given: SplitSet,
+        all_paths: set[str],
+        kpacks: Kpacks,
+        scratch: Scratch,
+        findings: list[Finding],
     ) -> None:
         self._subject, self._given, self._all_paths = subject, given, all_paths
-        self._scratch, self._findings = scratch, findings
+        self._kpacks, self._scratch, self._findings = kpacks, scratch, findings
 
     def read(self) -> None:
         subject, split = self._subject, self._subject.split
@@ -178,7 +197,7 @@ class _Reader:
         try:
             yield
         except BadInputError as error:
-            if package.bare or file.has_code or file.reading.problem:
+            if package.bare or file.has_code or file.reading.problem or (file.code and file.code.kpack):
                 error.hint = error.hint or (None if package.bare else f"to pass over it, exclude /{file.path}")
                 raise
             self._subject.unread.append(Unread(file.path, error.cause))
@@ -193,7 +212,12 @@ class _Reader:
             inventory.readable()
         if inventory.host and (need := data_need(path, inventory.host.elf)):
             subject.data_needs.append(need)
-        if not inventory.all_containers and not inventory.descriptor:
+        if inventory.kpack:
+            if file.holder and file.holder != file.path:
+                subject.unread.append(Unread(path, "kpack has split it, and its archives are found only in an input"))
+                return
+            inventory = self._kpacks.followed(self._subject.package, file.path, inventory)
+        elif not inventory.all_containers and not inventory.descriptor:
             return
         library = view = None
         if descriptor := inventory.descriptor:
@@ -210,15 +234,14 @@ class _Reader:
             library = read_split_library(inventory.span, descriptor, directory, self._findings, look_inside=True)
             view = SplitView(library, f"{subject.name}-" if subject.split else "the family ")
         code = CodeFile(path, units_of(inventory, view, self._scratch), inventory, library, file.holder)
+        if any(map(_is_intel_s, code.units)):
+            subject.for_intel.append(path)
+            code.units = [unit for unit in code.units if not _is_intel_s(unit)]
         if code.units or code.split:
             subject.files.append(code)
         if unplaced := [target for unit in code.units if not unit.vendors for target in unit.all_targets]:
             subject.unread.append(Unread(path, f"no GPU is known to run its {' '.join(target_ids(set(unplaced)))}"))
 
 
-def absent_ptx(subject: Subject, listed: GpuList) -> Iterator[str]:
-    """A warning for each file that lacks PTX which the list asks for."""
-    for gpu in listed.with_ptx:
-        for file in subject.files:
-            if gpu.vendor in file.vendors and not ptx_for(file.targets, gpu):
-                yield f"{file.path} has no PTX for {gpu.name}, which the list asks for"
+def _is_intel_s(unit: Unit) -> bool:
+    return not unit.vendors and bool(unit.all_targets) and all(_INTEL_TARGET.search(t.id) for t in unit.all_targets)

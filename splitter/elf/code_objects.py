@@ -8,12 +8,14 @@ from dataclasses import replace
 
 from splitter.base import limits
 from splitter.base.span import Span
+from splitter.containers.contents import stored_entries
 from splitter.containers.model import Container, Entry, Format, Kind
 from splitter.elf.reader import MAGIC, SYMBOL, Elf, string_at
-from splitter.gpu.targets import parse_target
+from splitter.gpu.targets import NvidiaTarget, parse_target
 
 _CUDA_ENTRY_POINT = 0x10
 _ARCH_SPECIFIC_ATTRIBUTE = b"\x02\x09\x01\x00"
+_LARGEST_UNPACKED = 128 * limits.MIB
 _CUDA_NOTE = struct.Struct("<28xH")
 _PTX_KERNEL = re.compile(rb"\n[ \t]*(?:\.(?:visible|weak)\s+)?\.entry\s+([^\s(]+)")
 _PTX_PREAMBLE = re.compile(rb"\n\.address_size")
@@ -56,15 +58,29 @@ def defines_nothing(kind: Kind, code: Span) -> bool:
 def with_cubin_suffix(container: Container) -> Container:
     """Each cubin on its own gets the `a` that a fatbin would have stated."""
 
-    def suffixed(entry: Entry) -> Entry:
-        is_open = entry.kind is Kind.CUBIN and not entry.id.endswith("a")
-        if is_open and is_arch_specific(container.span.part(entry.offset, entry.size)):
-            return replace(entry, id=f"{entry.id}a", target=parse_target(f"{entry.id}a"))
-        return entry
-
-    if container.format is not Format.LOOSE:
+    if container.format not in (Format.LOOSE, Format.COMPRESSED_OBJECT):
         return container
-    return replace(container, entries=tuple(map(suffixed, container.entries)))
+    specific = set(_arch_specific_in(container, [entry for entry in container.entries if _may_be_specific(entry)]))
+    entries = (
+        replace(e, id=f"{e.id}a", target=parse_target(f"{e.id}a")) if e in specific else e for e in container.entries
+    )
+    return replace(container, entries=tuple(entries)) if specific else container
+
+
+def _may_be_specific(entry: Entry) -> bool:
+    target = entry.target
+    return (
+        entry.kind is Kind.CUBIN and isinstance(target, NvidiaTarget) and target.capability >= 90 and not target.suffix
+    )
+
+
+def _arch_specific_in(container: Container, entries: list[Entry]) -> Iterator[Entry]:
+    if not container.compression:
+        yield from (entry for entry in entries if is_arch_specific(container.span.part(entry.offset, entry.size)))
+    elif entries := [entry for entry in entries if entry.size <= _LARGEST_UNPACKED]:
+        for entry, chunks in stored_entries(container, entries):
+            if is_arch_specific(Span.of_bytes(b"".join(chunks), container.span.name)):
+                yield entry
 
 
 def is_arch_specific(cubin: Span) -> bool:

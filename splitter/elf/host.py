@@ -10,6 +10,7 @@ from splitter.containers.model import Container, Format
 from splitter.elf.code_objects import with_cubin_suffix
 from splitter.elf.descriptor import Descriptor, find_descriptor
 from splitter.elf.images import ImageTable, find_images, table_at
+from splitter.elf.kpack import KpackReference, read_reference
 from splitter.elf.reader import Elf, Section
 from splitter.elf.reshape import original_name
 from splitter.elf.wrappers import ALL_WRAPPER_SECTIONS, WRAPPER_SECTIONS, Wrapper, read_wrappers
@@ -46,6 +47,7 @@ class Host:
     wrappers: list[Wrapper]
     descriptor: Descriptor | None
     image_table: ImageTable | None = None
+    kpack: KpackReference | None = None
 
     def gpu_section_at(self, address: int) -> str | None:
         """The name of the one that has a container at that address, or had one before a split."""
@@ -80,7 +82,9 @@ def read_host(span: Span) -> Host:
     offload, table = _read_images(elf, descriptor, descriptor_address)
     gpu_sections += [offload] if offload else []
     wrappers += [Wrapper(table.rows, address) for address in offload.containers] if offload and table else []
-    host = Host(elf, gpu_sections, list(_embedded(elf, bool(offload))), wrappers, descriptor, table)
+    host = Host(
+        elf, gpu_sections, list(_embedded(elf, bool(offload))), wrappers, descriptor, table, read_reference(elf)
+    )
     _check_wrappers(host)
     return host
 

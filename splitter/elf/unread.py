@@ -1,17 +1,11 @@
 """The signs that a host file has GPU code which archsplit does not read."""
 
-import re
 from collections.abc import Iterator
 
 from splitter.containers import find
 from splitter.elf.host import OFFLOAD_SECTION, Host
 from splitter.elf.reader import Elf, Section, string_at
 
-_KPACK_SECTION = ".rocm_kpack_ref"
-_KPACK_PATHS_KEY = b"kpack_search_paths"
-# MessagePack's string of up to 31 bytes, or of a length that follows in one byte or two.
-_MESSAGEPACK_STRING = re.compile(rb"([\xa0-\xbf])|\xd9(.)|\xda(..)", re.DOTALL)
-_KPACK_MAGIC = b"HIPK"
 _KERNEL_LISTS = (".hipFatBinSegment", "hip_offloading_entries", "cuda_offloading_entries", "llvm_offload_entries")
 _GCC_REGISTER = "GOMP_offload_register"
 # What hands code to a runtime. A file that calls one has GPU code, whether or not it was found.
@@ -23,8 +17,10 @@ def unread_code(host: Host) -> Iterator[str]:
     elf = host.elf
     if host.is_debug_file:
         return
-    if _is_kpacked(elf):
-        yield f"ROCm's kpack has moved its GPU code to {' or '.join(_kpack_paths(elf)) or '.kpack files'}"
+    if what := _how_packed(elf):
+        yield f"it is {what}, which archsplit does not open"
+    if not host.gpu_sections and any(_registers_through_lto(elf, section) for section in elf.sections):
+        yield "GCC's -flto has put its GPU code among its intermediate code, which archsplit does not read"
     imported = _imported_registers(elf)
     is_gcc_object = any(section.name.startswith(".gnu.offload_lto_") for section in elf.sections)
     if is_gcc_object or any(name.startswith(_GCC_REGISTER) for name in imported):
@@ -32,7 +28,7 @@ def unread_code(host: Host) -> Iterator[str]:
     if not host.embedded and not host.gpu_sections:
         for name in sorted(imported & _OTHER_REGISTERS.keys()):
             yield f"it registers {_OTHER_REGISTERS[name]} offload code in a format that archsplit does not read"
-        if elf.is_linked and not _is_kpacked(elf) and any(map(_lists_kernels, elf.sections)):
+        if elf.is_linked and not host.kpack and any(map(_lists_kernels, elf.sections)):
             yield "it registers kernels, and their code is elsewhere or its device link was left out"
     for gpu in host.gpu_sections:
         if gpu.unknown_bytes and not gpu.containers and not host.descriptor:
@@ -48,27 +44,20 @@ def _lists_kernels(section: Section) -> bool:
     return section.name in _KERNEL_LISTS and section.in_file and section.sh_size > 0
 
 
-def _is_kpacked(elf: Elf) -> bool:
-    reference, wrappers = elf.section(_KPACK_SECTION), elf.section(".hipFatBinSegment")
-    if wrappers and elf.content(wrappers).head(len(_KPACK_MAGIC)) == _KPACK_MAGIC:
-        return True
-    return bool(reference and reference.in_file)
+def _how_packed(elf: Elf) -> str | None:
+    """What kind of program it is, if it unpacks other files from itself."""
+    if elf.span.head(11)[8:] in (b"AI\1", b"AI\2"):
+        return "an AppImage"
+    if not elf.sections and b"UPX!" in elf.span.head(1024):
+        return "packed with UPX"
+    return None
 
 
-def _kpack_paths(elf: Elf) -> Iterator[str]:
-    """The list that follows its key, in a map that has nothing else but the library's name."""
-    section = elf.section(_KPACK_SECTION)
-    rest = elf.content(section).head(1 << 16).partition(_KPACK_PATHS_KEY)[2] if section else b""
-    if not rest or rest[0] >> 4 != 0x9:
-        return
-    position = 1
-    for _ in range(rest[0] & 0xF):
-        found = _MESSAGEPACK_STRING.match(rest, position)
-        if not found:
-            return
-        size = found[1][0] & 0x1F if found[1] else int.from_bytes(found[2] or found[3])
-        position = found.end() + size
-        yield rest[found.end() : position].decode(errors="replace")
+def _registers_through_lto(elf: Elf, section: Section) -> bool:
+    is_symbols = section.name.startswith(".gnu.lto_.symtab") and section.in_file
+    return is_symbols and any(
+        True for _ in elf.content(section).find_all([b"RegisterFatBinary", b"RegisterLinkedBinary"])
+    )
 
 
 def _imported_registers(elf: Elf) -> set[str]:

@@ -21,7 +21,7 @@ from splitter.gpu.targets import (
     parse_features,
 )
 
-_AMD_SPELLING = re.compile(rf"({PROCESSOR_PATTERN})((?::(?:sramecc|xnack)[+-])*)")
+_AMD_SPELLING = re.compile(rf"({PROCESSOR_PATTERN})(?:-strict)?((?::(?:sramecc|xnack)[+-])*)")
 # `+PTX` and `-real` say how to build for a GPU, in PyTorch's and CMake's lists. The GPU is the same.
 _NVIDIA_SPELLING = re.compile(r"(?:sm[_-]?|compute_)?([1-9][0-9]?)\.?([0-9])[af]?(?:\+ptx|-real|-virtual)?")
 

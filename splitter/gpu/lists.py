@@ -17,6 +17,7 @@ _SEPARATORS = re.compile(r"""[,;\s\[\](){}"'\ufeff]+""")
 _PREFIX = re.compile(r"^(?:[\w:-]*=)*(?:amdgcn-amd-amdhsa--)?")
 # rocm_agent_enumerator's name for the CPU, and nvcc's words for what code is compiled through.
 _FILLER = re.compile(r"gfx000|name:|-gencode|(?:-gencode=)?arch=compute_\w+")
+_SUFFIXED = re.compile(r"(?:sm[_-]?|compute_)?[0-9.]+([af])(?:\+ptx|-real|-virtual)?")
 _ASKS_THE_TOOLKIT = ("all", "all-major")
 NATIVE = "native"
 # A list of only such words has no product's name, and is spared the search for one.
@@ -63,6 +64,12 @@ class GpuRequest:
     with_ptx: tuple[Gpu, ...] = ()
     # It asks for no compiled code: compute_86 or 86-virtual.
     ptx_only: bool = False
+
+    @property
+    def suffix(self) -> str:
+        """NVIDIA's `a` or `f`, if the word has one."""
+        found = _SUFFIXED.fullmatch(self.word)
+        return found[1] if found else ""
 
     @property
     def is_generic(self) -> bool:

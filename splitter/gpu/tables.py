@@ -9,7 +9,10 @@ _NVIDIA = shipped_table("gpu/nvidia.toml")
 AMD_FEATURES: dict[str, tuple[str, ...]] = {
     name: tuple(row.get("features", ())) for name, row in _AMD["processors"].items()
 }
-AMD_MACHINES: dict[int, str] = {row["machine"]: name for name, row in (_AMD["processors"] | _AMD["generic"]).items()}
+AMD_VARIANTS: list[str] = list(_AMD["variants"])
+AMD_MACHINES: dict[int, str] = {
+    row["machine"]: name for name, row in (_AMD["processors"] | _AMD["generic"] | _AMD["variants"]).items()
+}
 GENERIC_MEMBERS: dict[str, list[str]] = {name: row["members"] for name, row in _AMD["generic"].items()}
 UNCERTAIN_MEMBERS: set[str] = {gpu for row in _AMD["generic"].values() for gpu in row.get("uncertain", ())}
 # Pairs of the processor that code was built for and another GPU that loads it.
@@ -21,6 +24,10 @@ UNVERIFIED_OVERRIDES: set[str] = {gpu for row in _AMD["override"] if row.get("un
 AMD_INTEGRATED: set[str] = set(_AMD["integrated"])
 AMD_DATA_CENTRE: set[str] = set(_AMD["data-centre"])
 AMD_WITHDRAWN: set[str] = set(_AMD["withdrawn"])
+# By the name of a chip, in lower case: its GPU.
+CHIPS: dict[str, str] = {
+    chip: gpu for table in (_AMD, _NVIDIA) for gpu, chips in table["chips"].items() for chip in chips
+}
 AMD_GROUPS: dict[str, list[str]] = _AMD["groups"]
 
 CAPABILITIES: list[int] = _NVIDIA["capabilities"]

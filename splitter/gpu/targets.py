@@ -66,7 +66,7 @@ class AmdTarget(Target):
 
     @property
     def known(self) -> bool:
-        return self.processor in (*tables.AMD_FEATURES, *tables.GENERIC_MEMBERS, SPIRV)
+        return self.processor in (*tables.AMD_FEATURES, *tables.GENERIC_MEMBERS, *tables.AMD_VARIANTS, SPIRV)
 
     @property
     def order(self) -> tuple[int, int, str]:

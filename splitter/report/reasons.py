@@ -20,6 +20,7 @@ SENTENCES = {
     Reason.STORED_TOGETHER: "it is stored in one piece with these GPUs' code, as by nvcc --concat",
     Reason.NOT_READ: "not read: {cause}",
     Reason.PACKED: "its GPU code is inside an archive, which must be unpacked first",
+    Reason.KPACK: "it is already split, by ROCm's kpack; `archsplit prune` removes the other GPUs' archives",
     Reason.LINKED_OUTSIDE: "it is a link to GPU code outside the input",
     Reason.STATIC_ARCHIVE: "it is a static archive",
     Reason.DEBUG_FILE: "it is a debug file, which holds no GPU code",

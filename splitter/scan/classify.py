@@ -13,7 +13,7 @@ from splitter.base.scratch import Scratch
 from splitter.base.span import Span
 from splitter.config.data_rules import gpu_in
 from splitter.config.settings import Settings
-from splitter.containers import bundle, find, loose
+from splitter.containers import bundle, find, kpack, loose
 from splitter.elf.host import Host
 from splitter.package import Package
 from splitter.scan import foreign, packed
@@ -242,7 +242,7 @@ def classify_bytes(span: Span) -> Reading:
     try:
         inventory = take_inventory(span)
     except BadInputError as error:
-        is_code = bool(loose.read_loose(span)) or span.head(len(bundle.MAGIC)).startswith(find.MAGICS)
+        is_code = bool(loose.read_loose(span)) or span.head(len(bundle.MAGIC)).startswith((*find.MAGICS, kpack.MAGIC))
         # Most broken ELF files are test data and have nothing to do with GPUs, so they stop no command.
         if isinstance(error, UnreadError) or not (is_code or foreign.shows_gpu_code(span)):
             return Reading(FileKind.UNREAD, problem=error)
@@ -251,7 +251,7 @@ def classify_bytes(span: Span) -> Reading:
         return Reading(FileKind.PLAIN, content=span)
     if inventory.is_split_output:
         return Reading(FileKind.SPLIT, inventory)
-    is_loose = inventory.carrier in (CodeFileKind.CONTAINER, CodeFileKind.CODE_OBJECT)
+    is_loose = inventory.carrier in (CodeFileKind.CONTAINER, CodeFileKind.CODE_OBJECT, CodeFileKind.KPACK)
     return Reading(FileKind.LOOSE_CODE if is_loose else FileKind.HOST, inventory)
 
 

@@ -20,6 +20,8 @@ from splitter.tree import Member, paths_under
 
 # Stands for a rule where no other applies.
 LOOSE_CODE = DataRule("code object", (), code_only=True)
+KPACK = DataRule("kpack", (), is_built_in=True)
+_ONLY_CODE = (CodeFileKind.CONTAINER, CodeFileKind.CODE_OBJECT, CodeFileKind.KPACK)
 _CODE_NAME = re.compile(r"\.(?:co|hsaco|cubin|fatbin|ptx)(?:\.(?:gz|xz|bz2|zst))?$")
 
 
@@ -63,6 +65,9 @@ def evidence_for(path: str, code: Inventory | None, rules: Sequence[DataRule], r
     """
     targets, word = proven_targets(code), gpu_in(path)
     suspected, directory = LOOSE_CODE, directory_of_series(path) if word or targets else ""
+    if targets and code and code.carrier is CodeFileKind.KPACK:
+        is_shared = any(rule.shared and _match(rule.in_place, path) for rule in rules)
+        return None if is_shared else _by_content(KPACK, directory, targets)
     for rule in (rule for rule in rules if word or not rule.needs_gpu):
         found = _match(rule.in_place, path, root if rule.directories or (rule.shared and rule.is_built_in) else "")
         if found and (targets or not rule.code_only):
@@ -86,7 +91,7 @@ def evidence_for_directory(path: str, rules: Sequence[DataRule], root: str = "")
 
 def proven_targets(code: Inventory | None) -> frozenset[Target]:
     """Those of a file that is nothing but GPU code, all of it for GPUs that the tables know. Empty for any other."""
-    if not code or code.carrier not in (CodeFileKind.CONTAINER, CodeFileKind.CODE_OBJECT) or code.unknown_bytes:
+    if not code or code.carrier not in _ONLY_CODE or code.unknown_bytes:
         return frozenset()
     targets = frozenset[Target]().union(*(container.targets for container in code.containers))
     is_proven = all(container.is_exact for container in code.containers) and all(map(_is_known, targets))

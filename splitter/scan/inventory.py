@@ -7,11 +7,12 @@ from enum import StrEnum
 from splitter.base import archive, limits
 from splitter.base.errors import UnreadError
 from splitter.base.span import Span
-from splitter.containers import find
+from splitter.containers import find, kpack
 from splitter.containers.model import Container, Format
 from splitter.elf import code_objects, reader
 from splitter.elf.descriptor import Descriptor
 from splitter.elf.host import Host, read_host
+from splitter.elf.kpack import KpackReference
 from splitter.elf.unread import unread_code
 from splitter.scan import foreign
 from splitter.store import pack_format
@@ -28,6 +29,7 @@ class CodeFileKind(StrEnum):
     CONTAINER = "container"
     CODE_OBJECT = "code-object"
     PACK = "pack"
+    KPACK = "kpack"
 
 
 @dataclass
@@ -50,10 +52,27 @@ class Inventory:
     members: list[Span] = field(default_factory=list)
     # A sentence for any GPU code that it has and that could not be read.
     unread: list[str] = field(default_factory=list)
+    # Of a kpack archive: the key of each of `containers`.
+    keys: list[str] = field(default_factory=list)
+    # Of a file that kpack has split, once scan/kpacks.py has followed it: `containers` are then the archives' pieces,
+    # and this has the number of the container that each is a piece of.
+    numbers: list[int] | None = None
 
     @property
     def all_containers(self) -> list[Container]:
         return [*self.containers, *(container for _, container in self.embedded)]
+
+    def number_of(self, index: int) -> int:
+        """The number that reports give to that one of `all_containers`, as they would before kpack's split."""
+        if self.numbers is None:
+            return index
+        return self.numbers[index] if index < len(self.numbers) else index - len(self.numbers) + self.container_count
+
+    @property
+    def container_count(self) -> int:
+        if self.host and self.host.kpack:
+            return len(self.host.kpack.numbers) + sum(len(gpu.containers) for gpu in self.host.gpu_sections)
+        return len(self.containers)
 
     def readable(self) -> "Inventory":
         """Itself. Raises if one of its compressed bundles is damaged before its last code object."""
@@ -69,6 +88,11 @@ class Inventory:
     def descriptor(self) -> Descriptor | None:
         """Only a split library or program has one."""
         return self.host.descriptor if self.host else None
+
+    @property
+    def kpack(self) -> KpackReference | None:
+        """Only a library or a program that ROCm's kpack has split has one."""
+        return self.host.kpack if self.host else None
 
     @property
     def is_split_output(self) -> bool:
@@ -94,6 +118,9 @@ def take_inventory(span: Span, depth: int = 0) -> Inventory | None:
         pack = Pack(span)
         containers = [each.inner or each for each in map(pack.container, pack.index.pieces)]
         return Inventory(span, CodeFileKind.PACK, containers, gpu_bytes=span.size, pack=pack).readable()
+    if head.startswith(kpack.MAGIC):
+        by_key = kpack.read_kpack(span)
+        return Inventory(span, CodeFileKind.KPACK, list(by_key.values()), gpu_bytes=span.size, keys=list(by_key))
     if cause := foreign.why_unread(span):
         raise span.unread(cause)
     return None

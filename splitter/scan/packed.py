@@ -1,10 +1,11 @@
-"""Wheels, zip and tar files and compressed files, opened for reading only."""
+"""Wheels, zip and tar files, PyInstaller's programs and compressed files, opened for reading only."""
 
 import itertools
 import os
 import posixpath
 import stat
 import tarfile
+import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -13,15 +14,15 @@ from typing import IO
 from splitter.base import archive, limits, tar, zips
 from splitter.base.errors import BadInputError
 from splitter.base.scratch import Scratch
-from splitter.base.span import WINDOW, Span
+from splitter.base.span import WINDOW, Span, SpanFile
 from splitter.base.stream import CODECS, Stream, codec_of, decompress
-from splitter.containers import find, loose
-from splitter.scan import foreign
+from splitter.containers import find, kpack, loose
+from splitter.scan import foreign, pyinstaller
 from splitter.tree import FIXED_TIME, FileTree, Member, MemberType, new_file
 
 _DEB = archive.MAGIC + b"debian-binary"
 # archsplit's own formats share the last.
-_WORTH_READING = (*find.MAGICS, *foreign.MAGICS, *CODECS, archive.MAGIC, zips.MAGIC, b"ASPL")
+_WORTH_READING = (*find.MAGICS, *foreign.MAGICS, *CODECS, archive.MAGIC, zips.MAGIC, kpack.MAGIC, b"ASPL")
 _HEAD_SIZE, _KEPT_OF_OTHERS = 8192, 64
 
 
@@ -32,7 +33,7 @@ _Item = tuple[str, IO[bytes] | Stream | Member]
 def is_packed(span: Span) -> bool:
     """A compressed file counts only if what it starts with could be or hold GPU code."""
     head = span.head(tarfile.BLOCKSIZE)
-    if head.startswith((zips.MAGIC, _DEB)) or _is_tar(head):
+    if head.startswith(_DEB) or _is_zip(span, head) or _is_tar(head) or pyinstaller.archive_in(span):
         return True
     if codec_of(head):
         with suppress(BadInputError):
@@ -89,6 +90,11 @@ def _link(member: Member, tree: FileTree) -> Member:
     return replace(first, path=member.path, link=first.inode) if first.content else replace(first, path=member.path)
 
 
+def _is_zip(span: Span, head: bytes) -> bool:
+    """It may follow a script, as in Python's zipapp and pex, and in Java's executable jars."""
+    return head.startswith(zips.MAGIC) or (head.startswith(b"#!") and zipfile.is_zipfile(SpanFile(span)))
+
+
 def _is_tar(head: bytes) -> bool:
     return head[257:262] == b"ustar"
 
@@ -105,8 +111,10 @@ def _plain(span: Span) -> Stream:
 def _items(span: Span) -> Iterator[_Item]:
     """Each file is to be read before the next is taken."""
     head = span.head(len(_DEB))
-    if head.startswith(zips.MAGIC):
+    if _is_zip(span, head):
         yield from _zip_items(span)
+    elif frozen := pyinstaller.archive_in(span):
+        yield from pyinstaller.files_in(frozen)
     elif head == _DEB:
         yield from ((name, Stream(content.windows(), content.name)) for name, content in archive.members(span))
     elif _is_tar(_plain(span).read(tarfile.BLOCKSIZE)):

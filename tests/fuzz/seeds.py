@@ -7,7 +7,7 @@ import sys
 import zstandard
 
 from splitter.store.pack_format import PackEntry, PackIndex, Piece
-from tests.support import build, embedded, formats
+from tests.support import build, embedded, formats, kpack
 from tests.support.hosts import library_around
 from tests.support.loading import split_trees
 from tests.support.packages import make_deb, make_tree
@@ -78,6 +78,13 @@ def unsplittable(directory):
     return [*rdc, *(directory / name for name in ("a.tar", "a.zip", "content/k_sm80.fatbin"))]
 
 
+def kpacked(directory):
+    """A library that ROCm's kpack has split, and an archive of each scheme."""
+    library = kpack.split(build.hip_library("gfx900"), directory / "plain")
+    kpack.split(build.hip_library("gfx900"), directory / "zstd", compressed=True)
+    return [library, *sorted(directory.glob("*/.kpack/*"))]
+
+
 def for_parsers(directory):
     run("ar", "rc", directory / "archive.a", build.hip_object("offset", "gfx900", "-fgpu-rdc", "--offload-new-driver"))
     files = [
@@ -89,6 +96,7 @@ def for_parsers(directory):
         directory / "archive.a",
         *packs(directory),
         *unsplittable(directory),
+        *kpacked(directory),
     ]
     files += [*directory.rglob("record"), *directory.rglob("*.manifest"), *directory.glob("*.bin")]
     files += [build.nvcc("k", option, build.SAMPLES / "cuda/offset.cu") for option in ("-ptx", "-cubin", "-fatbin")]
@@ -99,7 +107,7 @@ def for_parsers(directory):
 def mutations(data, count):
     """Most changes land in headers and tables, where they matter."""
     magics = rb"\x7fELF|__CLANG|CCOB|\x50\xed\x55\xba|ustar|debian-binary|Package:|FPIH|\xb1\x43\x62\x46|\.tar"
-    magics += rb"|PK[\x01-\x05]|BC\xc0\xde|\x10\xff\x10\xad|\x28\xb5\x2f\xfd"
+    magics += rb"|PK[\x01-\x05]|BC\xc0\xde|\x10\xff\x10\xad|\x28\xb5\x2f\xfd|KPAK|HIPK|gfx_arches|kpack_search"
     tables = [found.start() for found in re.finditer(magics, data)] + [len(data) - 2000]
     values = [b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", b"\x01", b"\x80", b"/../", b"\n"]
     for seed in range(count):

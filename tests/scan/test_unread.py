@@ -6,12 +6,14 @@ import lzma
 import struct
 import tarfile
 import zipfile
+import zlib
+from pathlib import Path
 
 import pytest
 import zstandard
 
 import splitter
-from tests.support import build, formats, stored
+from tests.support import build, formats, kpack, stored
 from tests.support.checking import findings
 from tests.support.packages import digest, make_deb, make_tree
 from tests.support.shell import archsplit, archsplit_json, run
@@ -54,6 +56,8 @@ UNREAD = {
     "a later version": FROM_THE_FUTURE,
     "in an archive": b"!<arch>\n" + f"{'a.o/':<48}{len(FROM_THE_FUTURE):<10}`\n".encode() + FROM_THE_FUTURE,
     "kpack": b"KPAK" + bytes(60),
+    "an installer": b"#!/bin/sh\nexit\n" + gzip.compress(tarred({"a.co": BUNDLE})),
+    "an AppImage": Path("/bin/true").read_bytes().replace(b"\0\0\0\0", b"\0AI\2", 1),
     "thin archive": b"!<thin>\n",
     "rpm": b"\xed\xab\xee\xdb" + bytes(60),
     "windows": b"MZ" + bytes(400) + b".nv_fatb",
@@ -148,22 +152,34 @@ def test_links_that_leave_the_input(tmp_path):
     assert "outside the input" in archsplit("prune", farm, "--gpu", "gfx900", "-o", "out", status=2).stderr
 
 
-def test_kpack_is_seen_through(tmp_path):
-    path = b"../.kpack/blas_lib_@GFXARCH@.kpack"
-    reference = (
-        b"\x82\xabkernel_name\xa8lib/k.so\xb2kpack_search_paths\x92\xd9" + bytes([len(path)]) + path + b"\xa7b.kpack"
-    )
-    (tmp_path / "reference").write_bytes(reference)
-    run("objcopy", "--add-section", ".rocm_kpack_ref=reference", build.two(), "k.so")
-    library = tmp_path / "k.so"
-    formats.patched(
-        library, library, formats.section_place(library, ".hipFatBinSegment")[1], b"HIPK" + bytes(20) + b"HIPK"
-    )
-    _, offset, size = formats.section_place(library, ".hip_fatbin")
-    header = library.read_bytes().rindex(struct.pack("<QQ", offset, size)) - 24
-    formats.patched(library, library, header + 4, struct.pack("<I", 8))
-    words = f"kpack has moved its GPU code to {path.decode()} or b.kpack"
-    assert not all_say(stored.package(tmp_path / "in", {"usr/k.so": library}), words).passed
+def test_a_kpack_library_without_its_archives_is_named(tmp_path):
+    library = kpack.split(build.two(), tmp_path / "root")
+    tree = stored.package(tmp_path / "in", {"usr/k.so": library})
+    assert "kpack has moved its GPU code to" in splitter.inspect(tree).to_text()
+    assert not splitter.check(tree, gpus="gfx900").passed
+
+
+def test_lto_members_are_named():
+    archive = build.archive(build.hip_object("offset", "gfx900", "-flto"), build.hip_object("scale", "gfx900 gfx906"))
+    assert "-flto" in findings(archive, "--gpu", "gfx906")
+
+
+def frozen(directory, library):
+    """A program with the section that PyInstaller 6 adds."""
+    packed = zlib.compress(library)
+    table = struct.pack("!IIIIBc14s", 32, 0, len(packed), len(library), 1, b"b", b"libk.so")
+    closing = struct.pack("!8sIIII64s", b"MEI\x0c\x0b\x0a\x0b\x0e", len(packed) + 120, len(packed), 32, 311, b"")
+    (directory / "pydata").write_bytes(packed + table + closing)
+    run("objcopy", "--add-section", "pydata=pydata", "/bin/true", "app")
+    return (directory / "app").read_bytes()
+
+
+@pytest.mark.parametrize("wrap", [frozen, lambda _, library: b"#!/bin/python3\n" + zipped({"libk.so": library})])
+def test_programs_that_unpack_themselves_are_read(tmp_path, wrap):
+    tree = make_tree(tmp_path / "in", {"app": wrap(tmp_path, stored.library())}, name=None)
+    assert splitter.check(tree, gpus="gfx900").passed
+    assert "app/libk.so lacks" in splitter.check(tree, gpus="gfx1100").to_text()
+    assert "gfx900" in splitter.inspect(tree / "app").targets
 
 
 @pytest.mark.parametrize("register", ["GOMP_offload_register_ver", "__tgt_register_lib"])

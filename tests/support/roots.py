@@ -116,6 +116,7 @@ BUILD_TOOLS = (
             "debian",
             "installer",
             "lz4",
+            "msgpack",
             "packaging",
             "pyelftools",
             "rich",

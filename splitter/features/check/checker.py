@@ -8,12 +8,13 @@ from pathlib import Path
 from splitter.base.choices import Verdict
 from splitter.base.findings import Finding, FindingKind, damage_from
 from splitter.base.scratch import Scratch
-from splitter.base.text import plural
+from splitter.base.text import plural, some
 from splitter.config.settings import Budget, Config
 from splitter.coverage.judge import Judge
 from splitter.coverage.known_gaps import KnownGaps, RecordedGaps
 from splitter.coverage.names import file_key
-from splitter.coverage.subjects import Subject, absent_ptx, read_subjects
+from splitter.coverage.requests import unmet_requests
+from splitter.coverage.subjects import Subject, read_subjects
 from splitter.features.check import remarks
 from splitter.features.check.baseline import kernels_by_gpu, losses, recorded_gaps
 from splitter.features.check.baseline_file import Baseline, read_baseline
@@ -65,7 +66,9 @@ class _Checker:
             if subject.split:
                 self._findings += _split_findings(subject, subject.split)
             self._note_unread(subject)
-            if not subject.has_code:
+            if subject.for_intel:
+                self._warnings.append(f"the code for Intel's GPUs is not checked: {some(subject.for_intel, 3)}")
+            if not subject.has_code and not subject.has_reached_kpacks:
                 self._note_lack_of_code(subject)
         for subject in self._subjects:
             self._check_gpus(subject)
@@ -96,9 +99,9 @@ class _Checker:
         if subject.unread and (self._subjects or not all(each.is_link for each in subject.unread)):
             return
         if not self._subjects:
-            message = "no GPU code was read" if subject.unread else "no GPU code found"
+            message = "no GPU code was read" if subject.unread or subject.for_intel else "no GPU code found"
             self._findings.append(Finding(FindingKind.NO_CODE, subject.package.origin, message))
-        elif not is_loader(subject.package):
+        elif not is_loader(subject.package) and not subject.for_intel:
             self._warnings.append(f"{subject.name} has no GPU code")
 
     def _note_unread(self, subject: Subject) -> None:
@@ -122,7 +125,7 @@ class _Checker:
         rows = list(self._matrix.rows(subject, expected, Judge(subject.settings, self._recorded)))
         self._rows += rows
         # Pruning for one vendor empties the other's files, and that is no fault while some GPU is left.
-        emptied = {file.path for file in subject.files if not file.targets and expected.gpus}
+        emptied = {f.path for f in subject.files if not f.targets and expected.gpus and not f.inventory.kpack}
         for row in (row for row in rows if not row.cells and not expected.source and row.count):
             if row.path not in emptied:
                 message = "its targets name no GPU; give a list with --gpu"
@@ -131,7 +134,11 @@ class _Checker:
             self._findings += unasked_findings(subject, expected.gpus)
         listed, _ = self._matrix.listed(subject) or (None, "")
         self._warnings += remarks.unchecked_members(subject, listed, expected)
-        self._warnings += absent_ptx(subject, listed) if listed else ()
+        for unmet in unmet_requests(subject, listed) if listed else ():
+            if unmet.is_everywhere or subject.settings.exact:
+                self._findings.append(Finding(FindingKind.REQUEST, unmet.path, f"it {unmet.message}"))
+            else:
+                self._warnings.append(f"{unmet.path} {unmet.message}")
         self._warnings += remarks.uneven_code_files(subject, expected)
 
     def _note_absent_data(self, subject: Subject) -> None:

@@ -28,6 +28,8 @@ class Row:
     # The number of containers, or of data files.
     count: int
     cells: tuple[Cell, ...]
+    # It is a file of GPU code, and no library or program.
+    is_loose: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,14 @@ from splitter.coverage.cells import Cell, Remedy, Shortfall, reason_text
 from splitter.features.check.coverage import Coverage, Expectation, Row, RowKind
 from splitter.features.check.sizes import Headroom
 from splitter.features.check.suggestions import excuse_lines
-from splitter.gpu.targets import target_ids
+from splitter.gpu.targets import Vendor, target_ids
 from splitter.report.table import format_table
 
 WORDS = {verdict: verdict.replace("-", " ") for verdict in Verdict} | {Verdict.JIT: "by JIT only"}
 _ABOUT_KERNELS = (Shortfall.SOME_KERNELS, Shortfall.SOME_KERNELS_PERHAPS)
 REMEDIES = {
     Remedy.INSTALL: "install {}",
+    Remedy.INSTALL_KPACK: "install the package that has the archives for {}, and give it to `check` too",
     Remedy.BUILD_CODE: "build with {}",
     Remedy.BUILD_KERNELS: "look for a guard that drops them on {}, or a source that was linked but not compiled for it",
     Remedy.LINK: "give the device link {}",
@@ -26,13 +27,25 @@ REMEDIES = {
     Remedy.POSE_AS_ANOTHER: "{}",
     Remedy.ALLOW: "accept it with --allow {}",
 }
+_SYMPTOMS = {
+    Verdict.JIT: "its first start waits while the driver compiles it, and fails if the driver is too old for that",
+    Verdict.UNCERTAIN: "it may run, or fail with {}",
+    Verdict.PARTIAL: "a call that needs a missing kernel fails with {}",
+    Verdict.DATA_MISSING: "the program fails when it looks for this GPU's files",
+    Verdict.NOT_COVERED: "its first kernel fails with {}",
+}
+_ERRORS = {
+    Vendor.AMD: '"no kernel image is available" or "invalid device function"',
+    Vendor.NVIDIA: '"no kernel image is available for execution on the device"',
+}
+_KERNEL_ERRORS = {Vendor.AMD: '"Cannot find Symbol"', Vendor.NVIDIA: '"named symbol not found"'}
 ACCEPT_MANY = (
     "If these gaps are on purpose, record them with --write-baseline FILE and check with --baseline FILE "
     "--only-regressions. --all prints known gaps for archsplit.toml instead."
 )
 _MOST_KERNELS, _MOST_GAPS, _FILES_ACROSS = 3, 3, 4
 # A report that would be longer is shortened, and so is each part of it that would still be long.
-_MOST_LINES, _MOST_FILES, _MOST_NOTES, _MOST_SUGGESTED = 120, 40, 20, 4000
+_MOST_LINES, _MOST_FILES, _MOST_NOTES, _MOST_SUGGESTED = 70, 30, 10, 4000
 
 
 def row_name(row: Row) -> str:
@@ -95,26 +108,59 @@ def headroom_text(headroom: Headroom) -> str:
 
 
 def check_lines(coverage: Coverage, every_file: bool = False) -> Iterator[str]:
+    yield summary(coverage)
     for (gpus, source), names in _by_expectation(coverage).items():
         yield f"Expected of {some(names, 3)}, from {source}: {gpus}"
-    full = [*_matrix(coverage), *(line for row in coverage.rows for line in _failure_lines(row))]
+    failures = [line for rows in failing_rows(coverage, not every_file) for line in _failure_lines(rows)]
+    full = [*failures, *_matrix(coverage)]
     is_short = every_file or len(full) <= _MOST_LINES
-    yield from full if is_short else ["", *overview(coverage), "", "--all shows each file, and what it lacks."]
+    if is_short:
+        yield from full
+    else:
+        yield from [*failures, "", _passing(coverage)] if len(failures) <= _MOST_LINES else ["", *overview(coverage)]
+        yield "--all shows each file, and what it lacks."
+    notes = [f"{finding.file}: {finding.message}" for finding in coverage.findings]
+    notes = notes if every_file else capped(notes, _MOST_NOTES)
+    notes += [f"{headroom.path}: {headroom_text(headroom)}" for headroom in shown_headroom(coverage, is_short)]
+    yield from ["", *notes] if notes else []
     excuses = list(excuse_lines(coverage))
     if excuses and (every_file or fits_a_report(excuses)):
         yield from ("", "If these gaps are on purpose, add this to archsplit.toml, with your own reasons:", "")
         yield from excuses
     elif excuses:
         yield from ("", ACCEPT_MANY)
-    notes = [f"{headroom.path}: {headroom_text(headroom)}" for headroom in shown_headroom(coverage, is_short)]
-    findings = [f"{finding.file}: {finding.message}" for finding in coverage.findings]
-    notes += findings if every_file else capped(findings, _MOST_NOTES)
-    yield from ["", *notes] if notes and coverage.rows else notes
-    yield from ("", summary(coverage))
+
+
+def failing_rows(coverage: Coverage, group_loose: bool = True) -> list[list[Row]]:
+    """Libraries come first, the worst at the top. A directory's loose files that fail alike are one group."""
+    groups: dict[object, list[Row]] = defaultdict(list)
+    for row in coverage.rows:
+        if failed := tuple((cell.gpu, cell.verdict) for cell in row.cells if not cell.passed):
+            is_grouped = row.is_loose and group_loose
+            groups[row.package, posixpath.dirname(row.path) if is_grouped else id(row), failed].append(row)
+
+    def rank(rows: list[Row]) -> tuple[bool, bool, int]:
+        worst = max(cell.verdict.badness for cell in rows[0].cells if not cell.passed)
+        return rows[0].is_loose, rows[0].kind is RowKind.DATA, -worst
+
+    return sorted(groups.values(), key=rank)
+
+
+def _group_name(rows: list[Row]) -> str:
+    directory, name = posixpath.split(rows[0].path)
+    return f"{directory or '.'}/ ({len(rows):,} files like {name})" if rows[1:] else row_name(rows[0])
+
+
+def _symptom(cell: Cell) -> str:
+    """What a user of the GPU would see."""
+    error = _ERRORS[cell.gpu.vendor]
+    if cell.shortfall in _ABOUT_KERNELS:
+        return _SYMPTOMS[Verdict.PARTIAL].format(_KERNEL_ERRORS[cell.gpu.vendor])
+    return _SYMPTOMS[cell.verdict].format(error)
 
 
 def fits_a_report(excuses: list[str]) -> bool:
-    return sum(map(len, excuses)) <= _MOST_SUGGESTED
+    return sum(map(len, excuses)) <= _MOST_SUGGESTED and len(excuses) <= _MOST_FILES
 
 
 def shown_headroom(coverage: Coverage, every_file: bool) -> list[Headroom]:
@@ -129,23 +175,32 @@ def capped(lines: list[str], most: int) -> list[str]:
 
 def overview(coverage: Coverage) -> list[str]:
     """A line for each failing file, the worst first, and one for all the others."""
-    failing = [(row, cells) for row in coverage.rows if (cells := [cell for cell in row.cells if not cell.passed])]
-    failing.sort(key=lambda pair: -max(cell.verdict.badness for cell in pair[1]))
     lines = []
-    for row, cells in failing:
+    for rows in failing_rows(coverage):
+        cells = [cell for cell in rows[0].cells if not cell.passed]
         verdicts = sorted({cell.verdict for cell in cells}, key=lambda verdict: -verdict.badness)
         parts = (f"{WORDS[v]} on {' '.join(cell.gpu.name for cell in cells if cell.verdict is v)}" for v in verdicts)
-        lines.append(f"{row_name(row)}: {'; '.join(parts)}")
-    passing = len(coverage.rows) - len(failing)
-    excused = sum(any(c.excuses for c in row.cells) and all(c.passed for c in row.cells) for row in coverage.rows)
-    return [*capped(lines, _MOST_FILES), f"Files that pass: {passing:,}, of them {excused:,} with excused gaps."]
+        lines.append(f"{_group_name(rows)}: {'; '.join(parts)}")
+    kinds = {(cell.gpu.vendor, cell.verdict): cell for row in coverage.rows for cell in row.cells if not cell.passed}
+    advice = (
+        f"Where it is {WORDS[cell.verdict]}, {_symptom(cell)}. For {cell.gpu.name}: {'; or '.join(_ways_out(cell))}."
+        for cell in kinds.values()
+    )
+    return [*capped(lines, _MOST_FILES), *advice, _passing(coverage)]
 
 
-def _failure_lines(row: Row) -> Iterator[str]:
-    if groups := failure_groups(row):
-        yield from ("", f"{row_name(row)} lacks {sum(map(len, groups))} of {plural(len(row.cells), 'GPU')}:")
+def _passing(coverage: Coverage) -> str:
+    passing = [row for row in coverage.rows if all(cell.passed for cell in row.cells)]
+    excused = sum(any(cell.excuses for cell in row.cells) for row in passing)
+    return f"Files that pass: {len(passing):,}, of them {excused:,} with excused gaps."
+
+
+def _failure_lines(rows: list[Row]) -> Iterator[str]:
+    groups = failure_groups(rows[0])
+    yield from ("", f"{_group_name(rows)} lacks {sum(map(len, groups))} of {plural(len(rows[0].cells), 'GPU')}:")
     for cells in groups:
         yield f"  {' '.join(cell.gpu.name for cell in cells)}: {reason_text(cells[0])}"
+        yield f"    {_symptom(cells[0])}"
         yield from (f"    {line}" for line in failure_details(cells))
 
 

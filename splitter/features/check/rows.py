@@ -9,6 +9,7 @@ from splitter.config.settings import Config
 from splitter.coverage.data_entries import DataNeed
 from splitter.coverage.data_sets import DataSet, absent_set, data_sets, judge_data
 from splitter.coverage.judge import Judge
+from splitter.coverage.stand_ins import stand_in_groups
 from splitter.coverage.subjects import Subject
 from splitter.features.check.coverage import Expectation, Row, RowKind
 from splitter.features.check.expectation import from_list, from_targets
@@ -52,14 +53,14 @@ class Matrix:
     def rows(self, subject: Subject, expected: Expectation, judge: Judge) -> Iterator[Row]:
         package = subject.name if subject.split or subject.package.name else None
         with_code = set()
-        for file in subject.files:
-            gpus = self._held_against(expected, set(file.vendors), file.targets)
-            cells = tuple(judge.file(file, gpu, gpu in expected.by_jit) for gpu in gpus)
+        for group in stand_in_groups(subject.files):
+            gpus = self._held_against(expected, group.vendors, group.targets)
+            cells = tuple(judge.file(group.file_for(gpu), gpu, gpu in expected.by_jit) for gpu in gpus)
             with_code |= {cell.gpu for cell in cells if cell.verdict is not Verdict.NOT_COVERED}
-            yield Row(package, file.path, RowKind.FILE, len(file.units), cells)
+            count, first = max(len(file.units) for file in group.files), group.files[0].inventory
+            yield Row(package, group.path, RowKind.FILE, count, cells, is_loose=not first.host and not first.members)
         for data in self.data_sets(subject):
-            targets = frozenset().union(*(entry.unit.targets for entry in data.entries if entry.unit))
-            gpus = self._held_against(expected, data.vendors, targets)
+            gpus = self._held_against(expected, data.vendors, data.targets)
             cells = tuple(judge_data(judge, data, gpu, gpu in with_code, gpu in expected.by_jit) for gpu in gpus)
             yield Row(package, data.path, RowKind.DATA, len(data.entries), cells)
 

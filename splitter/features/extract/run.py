@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +14,7 @@ from splitter.base.session import Session
 from splitter.containers.contents import code_objects
 from splitter.containers.model import Container, Entry
 from splitter.features.extract.report import MANIFEST_NAME, ExtractedObject, extract_json
-from splitter.features.inspect.run import Inspection, carriers
-from splitter.formats.inputs import find_readable, one_at_a_time, read_opened
+from splitter.features.inspect.run import Inspection, carrier_batches
 from splitter.gpu.devices import parse_gpu
 from splitter.gpu.lists import list_words, members_of
 from splitter.gpu.targets import AmdTarget, NvidiaTarget, Target, parse_target, target_ids
@@ -43,18 +43,13 @@ def extract(inputs: Sequence[Path], output: Path, targets: Sequence[str], sessio
     present: set[Target] = set()
     objects: list[ExtractedObject] = []
     notes = Inspection()
-    with session.staging(output, inputs) as stage:
-        for batch in one_at_a_time(find_readable(inputs)):
-            with session.scratch_space():
-                files = [
-                    file for file in carriers(read_opened(batch, session), session.scratch, notes) if file[2].has_code
-                ]
-                present.update(*(container.targets for _, _, each in files for container in each.all_containers))
-                jobs = [job for file in files for job in jobs_for(*file)]
-                done = session.workers.map(
-                    "Extracting", lambda j: _write(j, stage), jobs, lambda j: j.container.span.size
-                )
-                objects += (each for written in done for each in written)
+    with session.staging(output, inputs) as stage, closing(carrier_batches(inputs, session, notes)) as batches:
+        for batch in batches:
+            files = [file for file in batch if file[2].has_code]
+            present.update(*(container.targets for _, _, each in files for container in each.all_containers))
+            jobs = [job for file in files for job in jobs_for(*file)]
+            done = session.workers.map("Extracting", lambda j: _write(j, stage), jobs, lambda j: j.container.span.size)
+            objects += (each for written in done for each in written)
         session.warnings += (file.warning for file in notes.unread)
         if not present:
             raise BadInputError(
@@ -105,7 +100,7 @@ class _Namer:
         directory = self._unique(_safe(path.rpartition("/")[2], 240))
         for index, container in enumerate(inventory.all_containers):
             stored = (inventory.pack, inventory.pack.index.pieces[index]) if inventory.pack else None
-            number = stored[1].container if stored else index
+            number = stored[1].container if stored else inventory.number_of(index)
             stems = {e: self._unique(f"{directory}/{number:04}.{_safe(e.target.id, 100)}") for e in container.code}
             if names := {e: f"{stem}.{e.kind.value}" for e, stem in stems.items() if self._is_wanted(e.target)}:
                 yield _Job(package, path, number, container, names, stored)

@@ -124,7 +124,10 @@ def _data_lines(files: Sequence[PerGpuFile]) -> Iterator[str]:
 
 
 def _is_small(summary: FileSummary) -> bool:
-    return summary.carrier in (CodeFileKind.CODE_OBJECT, CodeFileKind.CONTAINER) and len(summary.targets) == 1
+    return (
+        summary.carrier in (CodeFileKind.CODE_OBJECT, CodeFileKind.CONTAINER, CodeFileKind.KPACK)
+        and len(summary.targets) == 1
+    )
 
 
 def _file_lines(summary: FileSummary) -> Iterator[str]:
@@ -143,6 +146,8 @@ def _file_lines(summary: FileSummary) -> Iterator[str]:
         yield f"  Embedded: {plural(len(sections), 'container')} in {', '.join(sorted(set(sections)))}"
     if descriptor := summary.descriptor:
         yield f"  Split: the code of {plural(len(descriptor.shapes), 'container')} is in {descriptor.installed_path}"
+    if summary.kpack_paths:
+        yield f"  Split by kpack: its code is in {' or '.join(summary.kpack_paths)}"
     if summary.pack:
         yield f"  Serves: {' '.join(summary.pack.gpus)}"
     yield from map(_requirement_line, summary.requirements)

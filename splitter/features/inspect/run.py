@@ -1,7 +1,8 @@
 """The whole job of `inspect`."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from splitter.base.scratch import Scratch
@@ -12,6 +13,7 @@ from splitter.formats.inputs import find_readable, one_at_a_time, read_opened
 from splitter.package import Package
 from splitter.scan.classify import classify, require_readable
 from splitter.scan.inventory import Inventory
+from splitter.scan.kpacks import Kpacks
 from splitter.store.split_set import SplitSet
 from splitter.tree import FileTree, new_file
 
@@ -26,18 +28,57 @@ class Inspection:
     per_gpu: list[PerGpuFile] = field(default_factory=list)
 
     def add(self, packages: Sequence[Package], config: Config, with_kernels: bool, scratch: Scratch) -> None:
-        for package, path, inventory in carriers(packages, scratch, self, config):
-            each = summarise(package, path, inventory, scratch if with_kernels else None)
+        files = _with_kpacks(carriers(packages, scratch, self, config), packages, self)
+        self.summarise(files, scratch if with_kernels else None)
+
+    def summarise(self, files: Sequence[CarrierFile], kernel_scratch: Scratch | None) -> None:
+        for package, path, inventory in files:
+            each = summarise(package, path, inventory, kernel_scratch)
             if each.has_code or (each.needs and (each.needs.linked or each.needs.likely)):
                 self.summaries.append(each)
 
 
 def inspect(inputs: Sequence[Path], config: Config, with_kernels: bool, session: Session) -> Inspection:
     inspection = Inspection()
-    for batch in one_at_a_time(find_readable(inputs)):
-        with session.scratch_space():
-            inspection.add(read_opened(batch, session), config, with_kernels, session.scratch)
+    with closing(carrier_batches(inputs, session, inspection, config)) as batches:
+        for files in batches:
+            inspection.summarise(files, session.scratch if with_kernels else None)
     return inspection
+
+
+def carrier_batches(
+    inputs: Sequence[Path], session: Session, notes: Inspection, config: Config | None = None
+) -> Generator[list[CarrierFile], None, None]:
+    """`carriers` of one input after the other, each good until the next is taken.
+
+    Those that kpack has split come last and together, because a library and its archives are in different packages.
+    """
+    waiting, their_packages = list[CarrierFile](), list[Package]()
+    with ExitStack() as scratch_of_waiting:
+        for batch in one_at_a_time(find_readable(inputs)):
+            with ExitStack() as own:
+                own.enter_context(session.scratch_space())
+                packages = read_opened(batch, session)
+                files = carriers(packages, session.scratch, notes, config)
+                if any(each.kpack or each.keys for _, _, each in files):
+                    waiting += files
+                    their_packages += packages
+                    scratch_of_waiting.push(own.pop_all())
+                else:
+                    yield files
+        if waiting:
+            yield _with_kpacks(waiting, their_packages, notes)
+
+
+def _with_kpacks(files: Sequence[CarrierFile], packages: Sequence[Package], notes: Inspection) -> list[CarrierFile]:
+    """Each library gets its code, and each archive keeps only that of libraries which are not among the inputs."""
+    kpacks = Kpacks(packages)
+    files = [(package, path, kpacks.followed(package, path, e) if e.kpack else e) for package, path, e in files]
+    for package, path, each in files:
+        if each.kpack and not each.has_code:
+            cause = f"kpack has moved its GPU code to {' or '.join(each.kpack.search_paths)}, where there is none"
+            notes.unread.append(UnreadFile(package.label(path), package.origin, package.name or None, cause))
+    return [(package, path, replace(e, containers=kpacks.untaken(e)) if e.keys else e) for package, path, e in files]
 
 
 def carriers(

@@ -91,6 +91,8 @@ class FileSummary:
     needs: Needs | None
     descriptor: Descriptor | None
     pack: PackSummary | None
+    # Where its code is, if kpack has split it.
+    kpack_paths: Sequence[str] = ()
 
     @property
     def all_targets(self) -> list[TargetSummary]:
@@ -111,10 +113,10 @@ def summarise(package: Package, path: str, inventory: Inventory, kernel_scratch:
         label=package.label(path),
         origin=package.origin,
         package=package.name or None,
-        size=inventory.span.size,
+        size=inventory.span.size + _size_in_kpacks(inventory),
         carrier=inventory.carrier,
         architecture=elf.machine.debian_name if elf and elf.machine else None,
-        containers=len(inventory.containers),
+        containers=inventory.container_count,
         formats=frozenset(container.format for container in inventory.all_containers),
         targets=targets,
         embedded_sections=[section for section, _ in inventory.embedded],
@@ -124,7 +126,14 @@ def summarise(package: Package, path: str, inventory: Inventory, kernel_scratch:
         needs=gpu_needs(elf) if elf and elf.is_linked else None,
         descriptor=inventory.descriptor,
         pack=PackSummary(pack.index.identity, pack.index.gpus) if pack else None,
+        kpack_paths=inventory.kpack.search_paths if inventory.kpack else (),
     )
+
+
+def _size_in_kpacks(inventory: Inventory) -> int:
+    """A library's code counts as part of it, wherever kpack has put that."""
+    pieces = (each for each in inventory.containers if inventory.kpack and each.format is Format.KPACK)
+    return sum(entry.size for piece in pieces for entry in piece.entries)
 
 
 def _by_target(containers: Sequence[Container], kernel_scratch: Scratch | None) -> list[TargetSummary]:
@@ -154,6 +163,6 @@ def _shares(inventory: Inventory, targets: list[TargetSummary], embedded: list[T
         ByteClass.HOST: inventory.span.size - set_aside,
         ByteClass.CODE: code,
         ByteClass.EMBEDDED: embedded_code,
-        ByteClass.OVERHEAD: set_aside - code - embedded_code - inventory.unknown_bytes,
+        ByteClass.OVERHEAD: set_aside + _size_in_kpacks(inventory) - code - embedded_code - inventory.unknown_bytes,
         ByteClass.UNKNOWN: inventory.unknown_bytes,
     }

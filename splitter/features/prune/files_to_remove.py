@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from splitter.base.reasons import Reason
-from splitter.config.data_rules import compile_data_glob
+from splitter.config.data_rules import series_of
 from splitter.config.settings import Settings
 from splitter.coverage.cells import Shortfall
 from splitter.coverage.data_sets import DataSet, data_sets, judge_data
@@ -15,7 +15,7 @@ from splitter.features.prune.embedded import usable_targets
 from splitter.gpu.devices import Gpu
 from splitter.package import Package
 from splitter.scan.classify import ClassifiedFile
-from splitter.scan.evidence import proven_targets, reached_through, spans_processors
+from splitter.scan.evidence import KPACK, proven_targets, reached_through, spans_processors
 from splitter.tree import Member, MemberType
 
 
@@ -43,12 +43,14 @@ def is_fat(file: ClassifiedFile) -> bool:
 def file_sets(files: Sequence[ClassifiedFile], gpus: Sequence[Gpu]) -> list[FileSet]:
     sets: dict[tuple[str, str], FileSet] = {}
     for file, data in ((file, file.data) for file in files if file.data):
-        path = file.path if is_fat(file) else f"{data.directory or '.'}/"
+        path = (
+            file.path if is_fat(file) else series_of(file.path) if data.rule is KPACK else f"{data.directory or '.'}/"
+        )
         found = sets.setdefault((path, data.rule.name), FileSet(path, is_fat(file) or data.rule.is_built_in))
         found.files.append(file)
         # A name can be wrong, so code that would run stays.
         runs = file.code and any(usable_targets(container, gpus) for container in file.code.containers)
-        if not runs and not any(map(data.serves, gpus)):
+        if not runs and (data.rule is KPACK or not any(map(data.serves, gpus))):
             found.unwanted.append(file)
     return list(sets.values())
 
@@ -88,7 +90,7 @@ def _witnesses(members: Mapping[str, Member], data: DataSet, gpus: Sequence[Gpu]
         if cell.passed or cell.shortfall not in (Shortfall.NO_DATA_FILE, Shortfall.NO_ESSENTIAL_FILE):
             continue
         own = data.owned_by(gpu)
-        essentials = (compile_data_glob(pattern).fullmatch for pattern in data.rule.essential)
+        essentials = data.rule.essentials.values()
         lacking = [matches for matches in essentials if not any(matches(entry.path) for entry in own)]
         telling = [entry for entry in data.entries if any(matches(entry.path) for matches in lacking)]
         paths = (entry.path for entry in (telling if own else data.entries))

@@ -14,7 +14,9 @@ from splitter.config.settings import Settings
 from splitter.coverage.cells import reason_text
 from splitter.coverage.data_sets import data_sets, judge_data
 from splitter.coverage.judge import Judge
-from splitter.coverage.subjects import Subject, absent_ptx
+from splitter.coverage.requests import unmet_requests
+from splitter.coverage.stand_ins import stand_in_groups
+from splitter.coverage.subjects import Subject
 from splitter.features.prune.file import Pruner
 from splitter.features.prune.files_to_remove import FileSet, ends_of, exceptions, file_sets, is_fat
 from splitter.features.prune.options import PruneOptions
@@ -186,10 +188,10 @@ class Planner:
                 continue
             why = (
                 why_not_data(inventory)
-                if inventory.carrier in (CodeFileKind.CONTAINER, CodeFileKind.CODE_OBJECT)
+                if inventory.carrier in (CodeFileKind.CONTAINER, CodeFileKind.CODE_OBJECT, CodeFileKind.KPACK)
                 else None
             )
-            if why and (why is Reason.OTHER_DATA or inventory.carrier is CodeFileKind.CODE_OBJECT):
+            if why and (why is Reason.OTHER_DATA or inventory.carrier is not CodeFileKind.CONTAINER):
                 if size := pruner.others_size(inventory):
                     self._leave(file.path, size, why, holder="it")
                 continue
@@ -227,11 +229,15 @@ class Planner:
         named.update(file.path for file in self._files if file.data and not is_fat(file))
         files = [file for file in subject.files if not file.holder and not file.split and file.path not in named]
         served = self.served_gpus
-        cells = [(f.path, judge.file(f, gpu)) for f in files for gpu in served if gpu.vendor in f.vendors]
+        groups = stand_in_groups(files)
+        cells = [
+            (g.path, judge.file(g.file_for(gpu), gpu)) for g in groups for gpu in served if gpu.vendor in g.vendors
+        ]
         for data in (data for data in data_sets(subject) if any(map(data.owned_by, served))):
             cells += [(data.path, judge_data(judge, data, gpu)) for gpu in served if gpu.vendor in data.vendors]
         yield from (f"{path} on {cell.gpu.name}: {reason_text(cell)}" for path, cell in cells if not cell.passed)
-        yield from absent_ptx(replace(subject, files=files), self._options.listed)
+        unmet = unmet_requests(replace(subject, files=files), self._options.listed)
+        yield from (f"{each.path} {each.message}" for each in unmet)
 
 
 def _size_of(file: ClassifiedFile) -> int:

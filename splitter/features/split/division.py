@@ -223,6 +223,9 @@ class _Divider:
         if file.excluded:
             if file.data or file.has_code:
                 self._leave(file.path, Reason.EXCLUDED)
+        elif file.code and (file.code.kpack or file.code.keys):
+            if file.member.content and file.is_first_name:
+                self._leave(file.path, Reason.KPACK, 0 if file.code.kpack else None)
         elif file.data and pinned:
             self._leave(file.path, Reason.PINNED)
         elif (

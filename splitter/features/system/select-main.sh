@@ -89,7 +89,8 @@ listed() {
     from_rocminfo=$(printf '%s\n' "$text" | sed -nE '/-generic/d; s/^\s*name:\s+(\S*gfx\S+).*/\1/p')
     printf '%s\n' "${from_rocminfo:-$text}" | sed -E -e "$PRODUCTS" -e 's/\(([0-9]+), *([0-9])\)/\1.\2/g' |
         tr -s "][(){}\"',;[:space:]" '\n' |
-        sed -E '/^(gfx000|name:|-gencode|(-gencode=)?arch=compute_\w+)$/d; s/^([a-z0-9_:-]*=)*(amdgcn-amd-amdhsa--)?//'
+        sed -E '/^(gfx000|name:|-gencode|(-gencode=)?arch=compute_\w+)$/d; s/^([a-z0-9_:-]*=)*(amdgcn-amd-amdhsa--)?//' |
+        sed -E 's/^(gfx[0-9a-f]+)-strict/\1/'
 }
 
 choose_named() {

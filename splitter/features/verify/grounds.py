@@ -15,6 +15,7 @@ from splitter.base.scratch import Scratch
 from splitter.base.span import Span
 from splitter.base.stream import Stream, codec_of, decompress
 from splitter.containers.find import read_container
+from splitter.containers.kpack import read_kpack
 from splitter.gpu import tables
 from splitter.gpu.targets import Target, parse_target
 
@@ -37,6 +38,8 @@ _Found = tuple[int, frozenset[Target]]
 def targets_if_only_code(span: Span, scratch: Scratch) -> frozenset[Target] | None:
     """Its targets, if all its bytes once decompressed are code objects, containers or zeros between those."""
     with suppress(BadInputError, IndexError):
+        if span.head(8) == b"KPAK\1\0\0\0":
+            return frozenset().union(*(each.targets for each in read_kpack(span).values())) or None
         if not (codec := codec_of(span.head(8))):
             return _targets_of_sequence(span)
         plain = Stream(decompress(span, codec), span.name)
@@ -76,7 +79,7 @@ def _elf(span: Span) -> _Found | None:
     attributes = (
         code.part(at, size) for name, _, at, size in sections if strings.after(name).head(11) == b".nv.compat\0"
     )
-    is_specific = abi < 8 and number >= 90 and flags & 0x800
+    is_specific = flags & 8 if abi >= 8 else number >= 90 and flags & 0x800
     suffix = "a" if is_specific or (number >= 90 and any(each.head(4) == b"\2\x09\1\0" for each in attributes)) else ""
     return code.size, frozenset([parse_target(f"sm_{number}{suffix}")])
 

@@ -5,11 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
+from packaging.utils import canonicalize_name
+
 from splitter.base.checksum import file_digest
+from splitter.base.errors import ArchsplitError
 from splitter.base.files import concatenate, write_file
 from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.formats.wheel import names
+from splitter.formats.wheel.label import requirements
 from splitter.formats.wheel.reading import WheelFile
 from splitter.formats.wheel.stack import Stack
 from splitter.formats.wheel.whole import SplitWheel, WholeWriter
@@ -22,6 +26,7 @@ def write_places(
     """`outputs` has what each wheel became, the common one first. Source `archives` are passed on."""
     groups = [list(map(WheelFile, paths)) for paths in outputs]
     splits = [each for group in groups if (each := split_wheel(group)).families]
+    _require_free_names(groups)
     stack = Stack((group[0].label for group in groups), {each.common.label.name for each in splits})
     served = in_order([*gpus, *(gpu for each in splits for own in each.gpus.values() for gpu in own)])
     for archive in (each for each in archives if not (top / each.name).exists()):
@@ -44,6 +49,18 @@ def write_places(
         for path in linked:
             (place / path.name).symlink_to(".." / path.relative_to(top))
         _write_page(place, {path.name: digests[path] for path in linked})
+
+
+def _require_free_names(groups: Sequence[Sequence[WheelFile]]) -> None:
+    """An installer would take a family's wheel for a real project of its name."""
+    invented = {wheel.label.name: group[0].label.name for group in groups for wheel in group[1:]}
+    for original in (group[0].label for group in groups):
+        for name in (original.name, *(canonicalize_name(each.name) for each in requirements(original))):
+            if name in invented:
+                raise ArchsplitError(
+                    f"a family of {invented[name]} would have the name of the project {name}",
+                    "give that family another name, under [families] in archsplit.toml",
+                )
 
 
 def split_wheel(wheels: Sequence[WheelFile]) -> SplitWheel:

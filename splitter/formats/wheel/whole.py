@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -118,11 +119,19 @@ class WholeWriter:
         }
         for wheel in (wheel.label for name, wheel in families.items() if name in wanted and name not in held):
             yield f'{wheel.name}=={wheel.version}; extra == "{extra}"'
-        # With no version, because the installer may have chosen another.
+        # With no more of a version than the wheel itself asks for, because the installer may have chosen another.
         passed_on = extra if is_all else ",".join(gpu.tag for gpu in gpus)
         for project, condition in self._below if passed_on else ():
             markers = "".join(f"({marker}) and " for marker in sorted(condition))
-            yield f'{project}[{passed_on}]; {markers}extra == "{extra}"'
+            yield f'{project}[{passed_on}]{self._bounds.get(project, "")}; {markers}extra == "{extra}"'
+
+    @cached_property
+    def _bounds(self) -> dict[str, str]:
+        """Those that all the wheel's requirements of a project agree on. Without its own extra, none would hold."""
+        stated: dict[str, list[set[str]]] = defaultdict(list)
+        for need in label.requirements(self._label):
+            stated[canonicalize_name(need.name)].append(set(map(str, need.specifier)))
+        return {project: ",".join(sorted(set.intersection(*own))) for project, own in stated.items()}
 
 
 def moved_files(family: WheelFile) -> dict[str, str]:
