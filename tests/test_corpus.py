@@ -128,3 +128,8 @@ def test_rocm_7(tmp_path, package):
         split = install(tmp_path / "out", tmp_path / "root", [family])
         picks = [hip_picks("7.2", library, gpu, needs=[package]).picks for library in (split, fat)]
         assert picks[0] == picks[1]
+
+
+def test_debian_s_rocm_7_passes_for_the_gpus_that_it_is_built_for():
+    packages = ["librocrand1", "librocblas5", "libhipblaslt1", "librccl1", "librocfft0", "libmiopen1"]
+    archsplit("check", *(mirror.deb("experimental", package) for package in packages))

@@ -34,8 +34,10 @@ def numbered(path, output):
 def test_the_answers_are_the_fat_library_s(compressed, given):
     kpack.split(fat(), "root", compressed)
     run("tar", "cf", "root.tar", "root")
-    assert inspected(given) == inspected(fat())
-    assert [row["containers"] for row in archsplit_json("inspect", given)["files"]] == [2]
+    (row,) = archsplit_json("inspect", given)["files"]
+    assert {each["id"]: each["objects"] for each in row["targets"]} == inspected(fat())
+    assert (row["containers"], sum(row["layout"].values())) == (2, row["size"])
+    assert {each["platform"] for each in row["requires"]} == {"ROCm"}
     assert numbered(given, "one") == numbered(fat(), "other")
     assert verdicts(given, *GPUS) == verdicts(fat(), *GPUS)
     assert cells(given, *GPUS)["gfx1030"][0]["missing_kernels"] == ["offset"]

@@ -113,7 +113,7 @@ def check_lines(coverage: Coverage, every_file: bool = False) -> Iterator[str]:
         yield f"Expected of {some(names, 3)}, from {source}: {gpus}"
     failures = [line for rows in failing_rows(coverage, not every_file) for line in _failure_lines(rows)]
     full = [*failures, *_matrix(coverage)]
-    is_short = every_file or len(full) <= _MOST_LINES
+    is_short = every_file or len(full) + len(coverage.headroom) <= _MOST_LINES
     if is_short:
         yield from full
     else:

@@ -80,7 +80,7 @@ def _all(containers: Sequence[Container]) -> Iterator[Requirement]:
             yield Requirement("ROCm", rocm["generic-target"], "generic targets")
         if isinstance(target, AmdTarget) and target.processor == SPIRV:
             yield Requirement("ROCm", rocm["spirv"], "SPIR-V")
-        if codec == "zstd":
+        if codec == "zstd" and not isinstance(target, AmdTarget):
             yield Requirement("CUDA", cuda["zstd"], "zstd compression")
         if kind is Kind.PTX and version:
             yield from _listed("CUDA", cuda["ptx"], "PTX ISA", version)

@@ -1,6 +1,7 @@
 """Baselines, and the gaps that they excuse."""
 
 import json
+import shutil
 
 import pytest
 
@@ -92,12 +93,13 @@ def test_a_baseline_of_version_1_still_works(tmp_path):
 
 
 def test_cublas_s_baseline_is_small_and_still_names_what_is_lost(tmp_path):
-    fat = mirror.unpacked("trixie", "libcublas12")
+    # Under its own name, archsplit's list excuses its gaps.
+    fat = shutil.copy(next(mirror.unpacked("trixie", "libcublas12").rglob("libcublas.so.12")), "libblas.so.12")
     report = archsplit("check", fat, "--write-baseline", "base.json", status=1).stdout
     assert len(report) < 8000
     assert "packed_kernels" in validated((tmp_path / "base.json").read_text(), "baseline")
     assert (tmp_path / "base.json").stat().st_size < 50_000
-    archsplit("prune", fat, "--gpu", "sm_90", "-o", "pruned")
+    archsplit("prune", fat, "--gpu", "sm_90", "-o", "pruned/")
     assert "sm_80 is lost" in findings("pruned", *ONLY_REGRESSIONS)
 
 

@@ -43,11 +43,13 @@ def test_partial_coverage_and_its_excuse(tmp_path):
 
 
 def test_cublas_s_gaps_can_be_excused_with_the_printed_lines(cublas_trees, tmp_path):
-    fat = mirror.unpacked("trixie", "libcublas12")
+    archsplit("check", cublas_trees)
+    # Under its own name, archsplit's list excuses them.
+    fat = shutil.copy(next(mirror.unpacked("trixie", "libcublas12").rglob("libcublas.so.12")), "libblas.so.12")
     document = archsplit_json("check", fat, status=1)
     assert {len(cell["gaps"]) for cell in document["files"][0]["gpus"]} == {4, 5, 6}
     (tmp_path / "archsplit.toml").write_text(document["known_gaps_toml"])
-    assert archsplit("check", fat).stderr == archsplit("check", cublas_trees).stderr == ""
+    assert archsplit("check", fat).stderr == ""
 
 
 @pytest.mark.parametrize(

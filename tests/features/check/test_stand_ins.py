@@ -8,7 +8,7 @@ import msgpack
 import pytest
 import zstandard
 
-from tests.support import build, code_files, embedded
+from tests.support import build, embedded
 from tests.support.checking import cells, findings, verdicts
 from tests.support.code_files import cubin, hsaco, ptx
 from tests.support.judges import inspected
@@ -83,7 +83,7 @@ def test_cuda_12_s_cubin_keeps_its_suffix():
 
 def test_a_compressed_cubin_keeps_its_suffix():
     code = build.nvcc("k.cubin", "-cubin", "-arch=sm_100a", build.SAMPLES / "cuda/offset.cu").read_bytes()
-    library = embedded.reaching([[zstandard.compress(code)], [code_files.fatbin(80)], [code_files.fatbin(80)]])
+    library = embedded.reaching([[zstandard.compress(code)] * 3] * 3)
     assert verdicts(library, "--gpu", "100,103") == {"sm_100": "native", "sm_103": "not-covered"}
 
 
