@@ -70,6 +70,8 @@ class Package:
     root: Path | None = None
     # It is an installed system, among whose files some may be unreadable, or in use by other programs.
     is_live: bool = False
+    # It is an image or an archive, which may hold installers' lists, and whose links never lead to this machine.
+    is_system: bool = False
     # The input had no identity, so archsplit made that up, and these of the metadata files.
     adopted: bool = False
     made_up: frozenset[str] = frozenset()

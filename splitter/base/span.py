@@ -216,4 +216,6 @@ def align_up(value: int, alignment: int) -> int:
 
 
 def same_bytes(first: Span, second: Span) -> bool:
+    if first == second:
+        return True
     return first.size == second.size and all(a == b for a, b in zip(first.windows(), second.windows(), strict=True))

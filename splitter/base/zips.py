@@ -13,7 +13,8 @@ MAGIC = b"PK\x03\x04"
 DAMAGE = (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, OSError)
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _CODECS = {zipfile.ZIP_DEFLATED: "deflate", zipfile.ZIP_BZIP2: "bzip2"}
-_ENCRYPTED = 1
+_EXTRA = struct.Struct("<HH")
+_ENCRYPTED = _ZIP64 = 1
 
 
 def entries(archive: Span) -> list[zipfile.ZipInfo]:
@@ -50,3 +51,13 @@ def plain_chunks(packed: Span, entry: zipfile.ZipInfo) -> Iterator[bytes]:
         yield chunk
     if crc != entry.CRC:
         raise packed.error("damaged archive: the file does not match its CRC")
+
+
+def without_zip64(extra: bytes) -> bytes:
+    """A member's extra fields, less the one with its sizes, which a writer makes anew."""
+    kept, position = b"", 0
+    while position + _EXTRA.size <= len(extra):
+        kind, size = _EXTRA.unpack_from(extra, position)
+        kept += b"" if kind == _ZIP64 else extra[position : position + _EXTRA.size + size]
+        position += _EXTRA.size + size
+    return kept

@@ -11,7 +11,7 @@ def prune(
     inputs: Annotated[
         list[str],
         typer.Argument(
-            metavar="INPUT...", help="Files, directories, wheels, .deb files or folders of those.", show_default=False
+            metavar="INPUT...", help="Files, directories, packages, archives, or an image.", show_default=False
         ),
     ],
     gpu: Gpus,

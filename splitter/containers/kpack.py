@@ -20,10 +20,12 @@ _T = TypeVar("_T")
 
 def read_kpack(span: Span) -> dict[str, Container]:
     """What the archive has of each container, by the key that its library asks for."""
+    if span.head(len(MAGIC)) != MAGIC:
+        raise span.error("a library looks for its code here, and it is no kpack archive")
     version, start = span.unpack(_HEADER, 0, "the kpack archive's header")
     if version != 1:
         raise span.unread(f"unknown kpack version {version}", "archsplit reads version 1")
-    return _Reader(span, first_value(span.after(start), "the kpack archive's table")).containers()
+    return _Reader(span, first_value(span.after(min(start, span.size)), "the kpack archive's table")).containers()
 
 
 class _Reader:

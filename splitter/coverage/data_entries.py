@@ -15,8 +15,9 @@ from splitter.coverage.names import names_chip
 from splitter.coverage.unit import Unit
 from splitter.elf.host import data_spans
 from splitter.elf.reader import Elf
+from splitter.gpu.devices import parse_gpus
 from splitter.scan.classify import ClassifiedFile, FileKind
-from splitter.scan.evidence import DataFile, Ground, is_named_like_code
+from splitter.scan.evidence import KPACK, DataFile, Ground, is_named_like_code
 from splitter.scan.inventory import Inventory
 
 _LFS_POINTER = b"version https://git-lfs"
@@ -84,6 +85,9 @@ def _flaw(file: ClassifiedFile) -> str | None:
         return f"it is a link to {file.member.link}, which is not there"
     if reading.problem and reading.kind is FileKind.DAMAGED:
         return reading.problem.cause
+    if file.data and file.data.rule is KPACK and (word := gpu_in(posixpath.basename(file.path))):
+        is_opened = "generic" in word or any(map(file.data.serves, parse_gpus([word])))
+        return None if is_opened else f"the runtime opens that name for {word} only"
     if reading.kind is not FileKind.PLAIN or not reading.content:
         return None
     if not reading.content.size:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from splitter.config.data_rules import gpu_in, series_of
+from splitter.coverage.names import stand_in_series
 from splitter.coverage.subjects import CodeFile
 from splitter.gpu.devices import Gpu, parse_gpus
 from splitter.gpu.targets import Target, Vendor
@@ -13,7 +14,7 @@ from splitter.gpu.verdicts import judge
 
 @dataclass(frozen=True)
 class StandIns:
-    """Libraries whose paths differ only in the GPU that they name, or else one file."""
+    """Libraries whose paths differ only in the GPU that they name, a cubin and PTX of one name, or else one file."""
 
     path: str
     files: Sequence[CodeFile]
@@ -36,7 +37,8 @@ class StandIns:
 def stand_in_groups(files: Iterable[CodeFile]) -> list[StandIns]:
     groups: dict[str, list[CodeFile]] = defaultdict(list)
     for file in files:
-        groups[series_of(file.path)].append(file)
+        is_loose = not file.inventory.host and not file.inventory.members
+        groups[stand_in_series(file.path) if is_loose else series_of(file.path)].append(file)
     return [StandIns(series if own[1:] else own[0].path, own) for series, own in groups.items()]
 
 

@@ -11,7 +11,7 @@ from splitter.base.errors import BadInputError
 from splitter.base.findings import Finding, FindingKind, damage_from, noting_damage
 from splitter.base.scratch import Scratch
 from splitter.base.span import Span
-from splitter.config.data_rules import directory_of_series
+from splitter.config.data_rules import directory_of_series, series_of
 from splitter.config.settings import Config, Settings
 from splitter.coverage.data_entries import (
     DataEntry,
@@ -27,7 +27,7 @@ from splitter.gpu.devices import parse_gpus
 from splitter.gpu.targets import Target, Vendor, target_ids
 from splitter.package import Package
 from splitter.scan.classify import ClassifiedFile, classify, require_readable
-from splitter.scan.evidence import LOOSE_CODE, DataFile, Ground
+from splitter.scan.evidence import KPACK, LOOSE_CODE, DataFile, Ground
 from splitter.scan.inventory import Inventory
 from splitter.scan.kpacks import Kpacks
 from splitter.store.layout import is_pack
@@ -84,7 +84,7 @@ class Subject:
     classified: list[ClassifiedFile] = field(default_factory=list)
     # The paths of the files with code for Intel's GPUs, which is not judged.
     for_intel: list[str] = field(default_factory=list)
-    # It has kpack archives that are judged with their libraries, which may be another subject's.
+    # It has kpack archives that are judged with their libraries or their like, which may be another subject's.
     has_reached_kpacks: bool = False
 
     @property
@@ -113,8 +113,20 @@ def read_subjects(given: SplitSet, config: Config, scratch: Scratch, findings: l
         subject.has_reached_kpacks = bool(reached) or any(kpacks.is_reached(f.inventory.span) for f in subject.files)
         subject.data = [entry for entry in subject.data if id(entry) not in reached]
         subject.files = [file for file in subject.files if not kpacks.is_reached(file.inventory.span)]
+    _gather_kpacks([subject for subject in subjects if subject.package.identity])
     findings += _orphan_packs(given.packages, subjects)
     return subjects
+
+
+def _gather_kpacks(packages: list[Subject]) -> None:
+    """Each GPU's archives are a package of their own, so those without their library are judged in the first."""
+    homes: dict[str, Subject] = {}
+    for subject in packages:
+        for entry in [entry for entry in subject.data if entry.data.rule is KPACK]:
+            if (home := homes.setdefault(series_of(entry.path), subject)) is not subject:
+                home.data.append(entry)
+                subject.data = [each for each in subject.data if each is not entry]
+                subject.has_reached_kpacks = True
 
 
 def _orphan_packs(packages: Sequence[Package], subjects: list[Subject]) -> Iterator[Finding]:
@@ -168,7 +180,7 @@ class _Reader:
             present = not split or any((file.holder or path) in part.members for part in split.trees.values())
             if split and path in split.manifest.data_files and not file.data:
                 file = replace(file, evidence=_as_recorded(file, split.manifest.data_files[path]))
-            subject.classified += [file] if file.evidence or file.has_code else []
+            subject.classified += [file] if file.evidence or file.has_code or (file.code and file.code.kpack) else []
             # Another package among the inputs may hold what a link leads to.
             target = file.member.link_target
             leads_elsewhere = target in self._all_paths and target not in tree.members

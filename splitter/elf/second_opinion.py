@@ -7,12 +7,15 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from splitter.base.errors import ArchsplitError
+from splitter.base.scratch import scratch_space
 from splitter.base.span import Span
 from splitter.elf.reader import Elf, string_at
 
@@ -41,9 +44,17 @@ def reader_name() -> str:
 
 def second_views(files: Sequence[Span]) -> dict[Span, View | None]:
     """Each file as a second ELF reader sees it. None for one that the reader refuses."""
-    paths = [str(file.source.absolute()) for file in files if isinstance(file.source, Path)]
-    views = _by_lief(paths) if reader_name() == "LIEF" else map(_by_readelf, paths)
-    return dict(zip(files, views, strict=True))
+    with ExitStack() as stack:
+        scratch = cache(lambda: stack.enter_context(scratch_space()))
+        # The readers take whole files, and one of these may lie within a layer or an archive.
+        wholes = (file if _is_whole_file(file) else scratch().concatenate([file], file.name) for file in files)
+        paths = [str(Path(str(file.source)).absolute()) for file in wholes]
+        views = _by_lief(paths) if reader_name() == "LIEF" else map(_by_readelf, paths)
+        return dict(zip(files, views, strict=True))
+
+
+def _is_whole_file(file: Span) -> bool:
+    return isinstance(file.source, Path) and file.source.stat().st_size == file.size
 
 
 def own_view(elf: Elf) -> View:

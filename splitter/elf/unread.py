@@ -1,5 +1,6 @@
 """The signs that a host file has GPU code which archsplit does not read."""
 
+import re
 from collections.abc import Iterator
 
 from splitter.containers import find
@@ -7,6 +8,9 @@ from splitter.elf.host import OFFLOAD_SECTION, Host
 from splitter.elf.reader import Elf, Section, string_at
 
 _KERNEL_LISTS = (".hipFatBinSegment", "hip_offloading_entries", "cuda_offloading_entries", "llvm_offload_entries")
+# A row of a zip file's directory, which lies at the end.
+_LIBRARY_IN_ZIP = re.compile(rb"PK\x01\x02.{42}[ -~]{1,255}?\.(?:so|co|hsaco|cubin|fatbin|ptx)(?![a-z])", re.DOTALL)
+_ZIP_DIRECTORY = 1 << 20
 _GCC_REGISTER = "GOMP_offload_register"
 # What hands code to a runtime. A file that calls one has GPU code, whether or not it was found.
 _OTHER_REGISTERS = {"__tgt_register_lib": "OpenMP", "__sycl_register_lib": "SYCL"}
@@ -50,6 +54,8 @@ def _how_packed(elf: Elf) -> str | None:
         return "an AppImage"
     if not elf.sections and b"UPX!" in elf.span.head(1024):
         return "packed with UPX"
+    if elf.has_appended_data and _LIBRARY_IN_ZIP.search(elf.span.after(max(elf.span.size - _ZIP_DIRECTORY, 0)).read()):
+        return "a program with a zip file of libraries appended"
     return None
 
 

@@ -3,7 +3,8 @@
 import json
 import os
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from typing import Any, ClassVar
 
 from splitter.base.errors import BadInputError
 from splitter.formats.installed import Changes, InstalledList
@@ -17,7 +18,7 @@ def is_extracted_package(directory: str) -> bool:
 
 
 class CondaRecord(InstalledList):
-    patterns = (f"{META_DIRECTORY}/*.json",)
+    patterns: ClassVar[tuple[str, ...]] = (f"{META_DIRECTORY}/*.json",)
     follows_links = True
 
     @property
@@ -50,3 +51,33 @@ class CondaRecord(InstalledList):
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             pass
         raise BadInputError(str(self.path), "it is not a record of a conda package")
+
+
+class CondaPaths(CondaRecord):
+    """A conda package's own list, from which an installer makes the record."""
+
+    patterns = ("info/paths.json",)
+
+    def _parsed(self) -> tuple[Any, list[str], list[Any]]:
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            record = json.loads(self.content)
+            if all(isinstance(row["_path"], str) for row in record["paths"]):
+                return record, [], record["paths"]
+        raise BadInputError(str(self.path), "it is not the list of a conda package")
+
+
+class CondaFiles(InstalledList):
+    """The older form of that list, which packages have beside it."""
+
+    patterns = ("info/files",)
+
+    @property
+    def package(self) -> str:
+        return ""
+
+    def paths(self) -> Iterator[str]:
+        return filter(None, map(os.fsdecode, self.content.splitlines()))
+
+    def rewritten(self, changes: Changes) -> bytes:
+        lines = self.content.splitlines(keepends=True)
+        return b"".join(line for line in lines if changes.get(os.fsdecode(line.rstrip(b"\r\n")), True))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from splitter.base.errors import BadInputError
@@ -10,6 +11,8 @@ from splitter.base.scratch import PREFIX
 from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.elf import reader
+from splitter.formats.image.reading import is_image, read_images
+from splitter.formats.image.unpacking import OpenImage, open_image, plain_layer
 from splitter.formats.protocol import Archive, LabelError, Naming
 from splitter.formats.registry import DIRECTORY, FORMATS, packaging_of, publishers
 from splitter.package import Package
@@ -109,8 +112,20 @@ def find_readable(paths: Sequence[Path]) -> list[Path]:
     return [*(path for path in packages if path not in copies), *strays_in(paths)]
 
 
-def read_opened(paths: Sequence[Path], session: Session) -> list[Package]:
-    """Like `read_inputs`, but a zip or a tar file is taken for the directory that it would unpack to."""
+def read_opened(paths: Sequence[Path], session: Session, images: list[OpenImage] | None = None) -> list[Package]:
+    """Like `read_inputs`, but a zip or a tar file is taken for the directory that it would unpack to.
+
+    So is each image of a layout, which is also added to `images`.
+    """
+    plain_of = cache(lambda layer: plain_layer(layer, session))
+
+    def read_all(path: Path) -> list[Package]:
+        if not is_image(path):
+            return [read(path)]
+        opened = [open_image(image, label, plain_of) for image, label in read_images(path, session).labels.items()]
+        if images is not None:
+            images.extend(opened)
+        return [each.package for each in opened]
 
     def read(path: Path) -> Package:
         with suppress(LabelError):
@@ -120,7 +135,7 @@ def read_opened(paths: Sequence[Path], session: Session) -> list[Package]:
         span = Span.of_file(path)
         return Package(DIRECTORY.name, packed.unpack(span, session.scratch), download_size=span.size)
 
-    return session.workers.map("Reading", read, paths)
+    return [package for own in session.workers.map("Reading", read_all, paths) for package in own]
 
 
 def identified(package: Package, naming: Naming, templates: Path | None) -> Package:

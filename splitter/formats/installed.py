@@ -39,6 +39,8 @@ class InstalledList(ABC):
     patterns: ClassVar[tuple[str, ...]]
     # Below a directory above an input: the places that such paths may start from, and still lead into the input.
     bases: ClassVar[tuple[str, ...]] = (".",)
+    # Other files that it reads, by their paths from `base`.
+    also_reads: ClassVar[tuple[str, ...]] = ()
     # Where it lists a symlink, it vouches for the file behind that.
     follows_links: ClassVar[bool] = False
     # It lists files only, so a symlink in the place of one is the installer's way of installing it.

@@ -16,7 +16,7 @@ from splitter.formats import bare
 from splitter.formats.disk import read_directory, write_directories
 from splitter.formats.protocol import Naming, PackagePlan, Packaging, SplitSpec
 from splitter.package import ANY_ARCHITECTURE, Identity, Membership, Package
-from splitter.store.layout import PREFIX
+from splitter.store.layout import IMAGE, PREFIX
 from splitter.store.manifest import PACKAGE_NAME, read_manifest
 from splitter.tree import FileTree
 
@@ -107,3 +107,13 @@ def _common_beside(path: Path) -> Path | None:
     words = path.name.split("-") if PACKAGE_NAME.fullmatch(path.name) and path.is_dir() else []
     candidates = (path.with_name("-".join(words[:count])) for count in range(len(words), 0, -1))
     return next((each for each in candidates if os.path.isfile(_manifest_in(each))), None)
+
+
+class ImageFormat(PrefixFormat):
+    """The files of an image that concern GPUs. Its parts become layers, and are never directories."""
+
+    name = default_output = "image"
+    layout = IMAGE
+
+    def recognises(self, path: Path) -> bool:
+        return False

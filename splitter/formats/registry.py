@@ -9,7 +9,7 @@ from splitter.formats.deb.format import DebFormat
 from splitter.formats.deb.installed import DpkgChecksums, DpkgConffiles, DpkgFiles
 from splitter.formats.directory import DirectoryFormat
 from splitter.formats.installed import InstalledList
-from splitter.formats.prefix import PrefixFormat
+from splitter.formats.prefix import ImageFormat, PrefixFormat
 from splitter.formats.protocol import Archive, Packaging, Publisher
 from splitter.formats.wheel.format import WheelFormat
 from splitter.formats.wheel.installed import InstalledRecord
@@ -18,7 +18,7 @@ from splitter.store.split_set import SplitPackage
 
 # It also reads whatever no format recognises: a plain directory, or a lone file.
 DIRECTORY = DirectoryFormat()
-PREFIX = PrefixFormat()
+PREFIX, IMAGE = PrefixFormat(), ImageFormat()
 FORMATS: list[Archive] = [DebFormat(), DIRECTORY, WheelFormat(), PREFIX]
 # A list may vouch for those of the kinds before it.
 INSTALLED_LISTS: list[type[InstalledList]] = [InstalledRecord, CondaRecord, DpkgFiles, DpkgChecksums, DpkgConffiles]
@@ -32,7 +32,7 @@ def format_named(name: str) -> Archive:
 
 
 def format_of(package: Package) -> Archive:
-    return format_named(package.format)
+    return IMAGE if package.format == IMAGE.name else format_named(package.format)
 
 
 def packaging_of(package: Package) -> Packaging:
@@ -49,7 +49,9 @@ def publishers() -> list[Publisher]:
 def format_of_split(split: SplitPackage) -> Packaging:
     """The format that made it. A prefix that has been moved is read as a plain directory."""
     is_plain = format_of(split.common) is DIRECTORY
-    return PREFIX if is_plain and split.layout is PREFIX.layout else packaging_of(split.common)
+    return next((each for each in (PREFIX, IMAGE) if is_plain and split.layout is each.layout), None) or packaging_of(
+        split.common
+    )
 
 
 def in_layout(package: Package, layout: LayoutName | None, format: str | None) -> Package:
@@ -67,8 +69,8 @@ def in_layout(package: Package, layout: LayoutName | None, format: str | None) -
 
 def output_format(package: Package, asked: str | None) -> Packaging:
     """What the package is split into. Metadata is not translated, so that must be a form of the same thing."""
-    if format_of(package) is PREFIX:
-        return PREFIX
+    if isinstance(own := format_of(package), PrefixFormat):
+        return own
     default = packaging_of(package).default_output
     chosen = format_named(asked or default)
     if not isinstance(chosen, Packaging) or chosen.default_output != default:

@@ -99,6 +99,11 @@ class Inventory:
         return bool(self.descriptor or self.pack)
 
     @property
+    def code_size(self) -> int:
+        """The bytes that its code objects take in it."""
+        return sum(container.stored_size(entry) for container in self.all_containers for entry in container.code)
+
+    @property
     def has_code(self) -> bool:
         return any(container.code for container in self.all_containers)
 

@@ -6,10 +6,11 @@ from splitter.base.errors import BadInputError
 from splitter.base.limits import MIB
 from splitter.base.scratch import Scratch
 from splitter.base.span import Span
-from splitter.containers import bitcode
+from splitter.containers import bitcode, loose
 from splitter.containers.contents import code_objects
 from splitter.containers.model import Container, Entry, Kind
 from splitter.elf.code_objects import defines_nothing, is_elf, kernel_names
+from splitter.gpu.targets import SPIRV, AmdTarget
 
 _LARGEST_IN_MEMORY = 16 * MIB
 _LARGEST_STUB = MIB // 16
@@ -31,9 +32,22 @@ def proven_kernels(
             # Its symbols do not say which functions are kernels.
             functions = bitcode.defined_functions(code) if registered else None
             yield entry, None if functions is None else registered & functions
+        elif _is_not_as_labelled(entry, code):
+            yield entry, frozenset()
         else:
             shows_them = entry.kind in (Kind.PTX, Kind.SPIRV) or is_elf(entry.kind, code)
             yield entry, frozenset(kernel_names(entry.kind, code)) if shows_them else None
+
+
+def _is_not_as_labelled(entry: Entry, code: Span) -> bool:
+    """Whether an AMD GPU's entry holds nothing, or another processor's code."""
+    if not isinstance(label := entry.target, AmdTarget) or label.processor == SPIRV:
+        return False
+    found = loose.read_loose(code)
+    own = found.entries[0].target if found else None
+    if isinstance(own, AmdTarget):
+        return own.known and not own.generic and own.processor != label.processor
+    return code.skip_zeros(0) == code.size
 
 
 def is_stub(containers: Sequence[Container], scratch: Scratch) -> bool:

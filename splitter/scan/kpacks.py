@@ -41,8 +41,13 @@ class Kpacks:
         """The library with the code that its archives have of it. Raises if one of those is damaged."""
         assert library.kpack
         reference, pieces, numbers = library.kpack, list(library.containers), list(range(len(library.containers)))
-        directory = posixpath.dirname(path)
-        archives = [each for pattern in reference.search_paths for each in self._find(package, directory, pattern)]
+        directory, source = posixpath.dirname(path), library.span.source
+        # The input may be only the library, only its directory, or have only a link to it.
+        is_on_disk = isinstance(source, Path) and (package.bare or package.root) and not library.span.offset
+        real = Path(os.path.realpath(str(source))).parent if is_on_disk else None
+        archives = [
+            each for pattern in reference.search_paths for each in self._find(package, directory, real, pattern)
+        ]
         for number in reference.numbers:
             key, seen = reference.key(number), set[Target]()
             for archive in archives:
@@ -68,12 +73,12 @@ class Kpacks:
         packaged = (package for package in self._packages if package.identity)
         return FileTree("", {path: member for each in packaged for path, member in each.tree.members.items()})
 
-    def _archives(self, package: Package, directory: str, pattern: str) -> list[_Archive]:
+    def _archives(self, package: Package, directory: str, real: Path | None, pattern: str) -> list[_Archive]:
         start, has_target, end = pattern.partition(_ANY_TARGET)
         above, prefix = posixpath.split(start)
         suffix, _, below = end.partition("/")
         found: dict[str, Span] = {}
-        for place in self._places(package, directory, above):
+        for place in self._places(package, directory, real, above):
             for name in place.names() if has_target else [prefix]:
                 is_wanted = name.startswith(prefix) and name.endswith(suffix) and name not in found
                 if is_wanted and (span := place.file(f"{name}/{below}" if below else name)):
@@ -83,16 +88,15 @@ class Kpacks:
         named = ((parse_target(name.removeprefix(prefix).removesuffix(suffix)), name) for name in sorted(found))
         return [_Archive(found[name], target) for target, name in named if isinstance(target, AmdTarget)]
 
-    def _places(self, package: Package, directory: str, relative: str) -> Iterator["_InTree | _OnDisk"]:
+    def _places(
+        self, package: Package, directory: str, real: Path | None, relative: str
+    ) -> Iterator["_InTree | _OnDisk"]:
         if not package.bare:
             tree = self._installed if package.identity else package.tree
             if found := tree.resolve(posixpath.join(directory, relative)):
                 yield _InTree(tree, found.path)
-        # The input may be only the library, or only its directory.
-        if package.bare:
-            yield _OnDisk(Path(os.path.realpath(package.origin)).parent / relative)
-        elif package.root and not posixpath.isabs(relative):
-            yield _OnDisk(package.root / directory / relative)
+        if real and (package.bare or not posixpath.isabs(relative)):
+            yield _OnDisk(real / relative)
 
 
 @dataclass(frozen=True)

@@ -33,18 +33,18 @@ _Item = tuple[str, IO[bytes] | Stream | Member]
 def is_packed(span: Span) -> bool:
     """A compressed file counts only if what it starts with could be or hold GPU code."""
     head = span.head(tarfile.BLOCKSIZE)
-    if head.startswith(_DEB) or _is_zip(span, head) or _is_tar(head) or pyinstaller.archive_in(span):
+    if head.startswith(_DEB) or is_zip(span, head) or tar.is_tar(head) or pyinstaller.archive_in(span):
         return True
     if codec_of(head):
         with suppress(BadInputError):
-            return _may_hold_code(_plain(span).read(_HEAD_SIZE))
+            return _may_hold_code(plain_stream(span).read(_HEAD_SIZE))
         return ".tar" in posixpath.basename(span.name) or span.name.endswith(".tgz")
     return False
 
 
 def is_one_file(span: Span) -> bool:
     """Whether a packed file is a single compressed file, and no archive."""
-    return bool(codec_of(span.head(8))) and not _is_tar(_plain(span).read(tarfile.BLOCKSIZE))
+    return bool(codec_of(span.head(8))) and not tar.is_tar(plain_stream(span).read(tarfile.BLOCKSIZE))
 
 
 def unpack(span: Span, scratch: Scratch, only_code: bool = False) -> FileTree:
@@ -90,20 +90,17 @@ def _link(member: Member, tree: FileTree) -> Member:
     return replace(first, path=member.path, link=first.inode) if first.content else replace(first, path=member.path)
 
 
-def _is_zip(span: Span, head: bytes) -> bool:
+def is_zip(span: Span, head: bytes) -> bool:
     """It may follow a script, as in Python's zipapp and pex, and in Java's executable jars."""
     return head.startswith(zips.MAGIC) or (head.startswith(b"#!") and zipfile.is_zipfile(SpanFile(span)))
 
 
-def _is_tar(head: bytes) -> bool:
-    return head[257:262] == b"ustar"
-
-
 def _may_hold_code(head: bytes) -> bool:
-    return head.startswith(_WORTH_READING) or _is_tar(head) or bool(loose.read_loose(Span.of_bytes(head)))
+    return head.startswith(_WORTH_READING) or tar.is_tar(head) or bool(loose.read_loose(Span.of_bytes(head)))
 
 
-def _plain(span: Span) -> Stream:
+def plain_stream(span: Span) -> Stream:
+    """Its bytes, decompressed if they are compressed."""
     codec = codec_of(span.head(8))
     return Stream(decompress(span, codec) if codec else span.windows(), span.name)
 
@@ -111,16 +108,16 @@ def _plain(span: Span) -> Stream:
 def _items(span: Span) -> Iterator[_Item]:
     """Each file is to be read before the next is taken."""
     head = span.head(len(_DEB))
-    if _is_zip(span, head):
+    if is_zip(span, head):
         yield from _zip_items(span)
     elif frozen := pyinstaller.archive_in(span):
         yield from pyinstaller.files_in(frozen)
     elif head == _DEB:
         yield from ((name, Stream(content.windows(), content.name)) for name, content in archive.members(span))
-    elif _is_tar(_plain(span).read(tarfile.BLOCKSIZE)):
+    elif tar.is_tar(plain_stream(span).read(tarfile.BLOCKSIZE)):
         yield from _tar_items(span)
     else:
-        yield posixpath.splitext(posixpath.basename(span.name.rpartition(": ")[2]))[0], _plain(span)
+        yield posixpath.splitext(posixpath.basename(span.name.rpartition(": ")[2]))[0], plain_stream(span)
 
 
 def _zip_items(span: Span) -> Iterator[_Item]:
@@ -135,7 +132,7 @@ def _zip_items(span: Span) -> Iterator[_Item]:
 
 
 def _tar_items(span: Span) -> Iterator[_Item]:
-    for count, (info, file) in enumerate(tar.members(_plain(span))):
+    for count, (info, file) in enumerate(tar.members(plain_stream(span))):
         limits.MEMBERS.check(count, span.name)
         limits.PACKAGE_SIZE.check(info.offset_data + info.size, span.name)
         if info.issym() or info.islnk():

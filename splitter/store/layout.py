@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -91,6 +92,13 @@ class WheelLayout(Layout):
 MULTIARCH = Layout("usr/lib/{triplet}", "usr/bin", "usr/share")
 PREFIX = PrefixLayout("lib", "bin", "lib")
 SITE_PACKAGES = WheelLayout("", "", "")
+# Distributions search different directories for libraries, so here too each has its own loader.
+IMAGE = PrefixLayout("usr/lib", "usr/bin", "usr/share")
+
+
+def layout_of(fields: Mapping[str, str]) -> Layout:
+    """The layout that a manifest states."""
+    return IMAGE if fields == vars(IMAGE) else Layout(**fields)
 
 
 def dist_info_of(wheel: FileTree) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from splitter.base.document import DocumentFormat
 from splitter.base.span import Span
-from splitter.store.layout import Layout
+from splitter.store.layout import Layout, layout_of
 from splitter.store.linked_data import LinkedData
 from splitter.tree import FileTree, Member, MemberType, Owner, safe_path
 
@@ -50,6 +50,12 @@ class Manifest:
     linked_data: LinkedData
     # None where the manifest's own path implies it.
     layout: Layout | None = None
+
+    @property
+    def file_paths(self) -> list[str]:
+        """Those of all its parts' files and links."""
+        own = [path for path, member in self.original.members.items() if member.type is not MemberType.DIRECTORY]
+        return [*own, *self.linked_data.values(), *(path for row in self.families for path in row.paths)]
 
     def encode(self) -> bytes:
         control_files = [
@@ -108,7 +114,7 @@ def read_manifest(span: Span) -> Manifest:
             bool(fields["merged"]),
             tuple(map(str, fields.get("unrecorded", ()))),
             {path: safe_path(stored, span.name) for path, stored in fields.get("linked_data", {}).items()},
-            Layout(**fields["layout"]) if "layout" in fields else None,
+            layout_of(fields["layout"]) if "layout" in fields else None,
         )
 
 

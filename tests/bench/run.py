@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import commands, growth, loading
+from tests.bench import commands, growth, images, loading
 from tests.support.shell import CACHE, ROOT, run
 
 GROUPS = {
@@ -24,6 +24,7 @@ GROUPS = {
         commands.packages,
         commands.middle,
         commands.wheel,
+        images.image,
         commands.inspect,
         commands.start,
         loading.dlopen,

@@ -119,3 +119,29 @@ def test_a_damaged_code_object_fails_the_check():
     kpack.split(fat(), "root", compressed=True)
     formats.flip_byte(Path("root/.kpack/sample_gfx900.kpack"), 73)
     assert "zstd" in findings("root", "--gpu", "gfx900")
+
+
+@pytest.mark.parametrize("code", [b"", bytes(99), code_files.hsaco("gfx1100")])
+def test_a_code_object_must_be_what_its_label_says(code):
+    kpack.split(fat(), "root")
+    objects = {(f"lib/libsample.so.1#{number}", "gfx900"): code for number in range(2)}
+    Path("root/.kpack/sample_gfx900.kpack").write_bytes(kpack.archive(objects))
+    assert verdicts("root", "--gpu", "gfx900") == {"gfx900": "partial"}
+
+
+def test_archives_without_their_library(tmp_path):
+    def deb(name, gpu):
+        content = kpack.archive({("libk.so#0", gpu): code_files.hsaco(gpu)})
+        return make_deb(make_tree(tmp_path / name, {f"opt/.kpack/k_{name}.kpack": content}, name))
+
+    debs = deb("gfx900", "gfx900"), deb("gfx1030", "gfx1030"), deb("gfx906", "gfx1100")
+    assert verdicts(*debs) == {"gfx900": "native", "gfx1030": "native", "gfx1100": "data-missing"}
+
+
+def test_a_link_to_the_library_is_followed_and_an_excluded_one_keeps_its_archives(tmp_path):
+    library = kpack.split(fat(), "root")
+    make_tree(tmp_path / "a/links", {"libk.so": str(library.absolute())}, name=None)
+    archsplit("check", "a/links", "--gpu", "gfx900")
+    archsplit("prune", "root", "--in-place", "--gpu", "gfx900", "--exclude", "libsample.so*")
+    assert len(archives()) == 5
+    assert "kpack has split" in archsplit("prune", library, "--gpu", "gfx900", "-o", "out", status=2).stderr

@@ -58,6 +58,7 @@ UNREAD = {
     "kpack": b"KPAK" + bytes(60),
     "an installer": b"#!/bin/sh\nexit\n" + gzip.compress(tarred({"a.co": BUNDLE})),
     "an AppImage": Path("/bin/true").read_bytes().replace(b"\0\0\0\0", b"\0AI\2", 1),
+    "a program with a zip": Path("/bin/true").read_bytes() + zipped({"libk.so": b""}),
     "thin archive": b"!<thin>\n",
     "rpm": b"\xed\xab\xee\xdb" + bytes(60),
     "windows": b"MZ" + bytes(400) + b".nv_fatb",

@@ -113,7 +113,7 @@ def check_lines(coverage: Coverage, every_file: bool = False) -> Iterator[str]:
         yield f"Expected of {some(names, 3)}, from {source}: {gpus}"
     failures = [line for rows in failing_rows(coverage, not every_file) for line in _failure_lines(rows)]
     full = [*failures, *_matrix(coverage)]
-    is_short = every_file or len(full) + len(coverage.headroom) <= _MOST_LINES
+    is_short = every_file or len(full) <= _MOST_LINES
     if is_short:
         yield from full
     else:
@@ -121,7 +121,10 @@ def check_lines(coverage: Coverage, every_file: bool = False) -> Iterator[str]:
         yield "--all shows each file, and what it lacks."
     notes = [f"{finding.file}: {finding.message}" for finding in coverage.findings]
     notes = notes if every_file else capped(notes, _MOST_NOTES)
-    notes += [f"{headroom.path}: {headroom_text(headroom)}" for headroom in shown_headroom(coverage, is_short)]
+    notes += [
+        f"{headroom.path}: {headroom_text(headroom)}"
+        for headroom in shown_headroom(coverage, every_file or len(coverage.headroom) <= 5)
+    ]
     yield from ["", *notes] if notes else []
     excuses = list(excuse_lines(coverage))
     if excuses and (every_file or fits_a_report(excuses)):

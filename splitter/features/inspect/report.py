@@ -1,12 +1,14 @@
 """What `inspect` prints."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from splitter.base.text import human_size, plural
 from splitter.elf.needs import Needs
+from splitter.features.inspect.layers import LayerSummary
 from splitter.features.inspect.requirements import Requirement
 from splitter.features.inspect.run import Inspection
 from splitter.features.inspect.summary import ByteClass, FileSummary, PerGpuFile, TargetSummary, UnreadFile
@@ -31,7 +33,19 @@ def inspect_json(inspection: Inspection) -> dict[str, Any]:
         "host_only": [{**_place(s), "needs": asdict(s.needs)} for s in summaries if s.needs and not s.has_code],
         "per_gpu_files": list(map(_per_gpu_json, inspection.per_gpu)),
         "unread": [{**_place(file), "reason": file.cause} for file in inspection.unread],
+        **({"layers": list(map(_layer_json, inspection.layers))} if inspection.layers else {}),
     }
+
+
+def _layer_json(layer: LayerSummary) -> dict[str, Any]:
+    sizes = {"size": layer.size, "code_bytes": layer.code_size, "hidden_code_bytes": layer.hidden_size}
+    return {"input": layer.image, "digest": layer.digest, **sizes}
+
+
+def _layer_lines(image: str, layers: Iterable[LayerSummary]) -> Iterator[str]:
+    yield f"The layers of {image}"
+    rows = [[each.digest[7:19], *map(human_size, (each.size, each.code_size, each.hidden_size))] for each in layers]
+    yield from format_table(["Layer", "Download", "GPU code", "Of that hidden"], rows, "lrrr", "  ")
 
 
 def _place(summary: FileSummary | UnreadFile | PerGpuFile) -> dict[str, Any]:
@@ -110,6 +124,7 @@ def inspect_lines(inspection: Inspection, every_file: bool = False) -> Iterator[
         blocks.append(shown + ([f"and {len(unread) - len(shown):,} more; --all lists them"] if shown != unread else []))
     elif not any(summary.has_code for summary in summaries):
         blocks.append(["No GPU code found."])
+    blocks += (list(_layer_lines(*group)) for group in itertools.groupby(inspection.layers, lambda each: each.image))
     for number, block in enumerate(blocks):
         yield from ["", *block] if number else block
 

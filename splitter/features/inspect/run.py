@@ -8,7 +8,9 @@ from pathlib import Path
 from splitter.base.scratch import Scratch
 from splitter.base.session import Session
 from splitter.config.settings import Config, Settings
+from splitter.features.inspect.layers import LayerSummary, layer_summaries
 from splitter.features.inspect.summary import FileSummary, PerGpuFile, UnreadFile, summarise
+from splitter.formats.image.unpacking import OpenImage
 from splitter.formats.inputs import find_readable, one_at_a_time, read_opened
 from splitter.package import Package
 from splitter.scan.classify import classify, require_readable
@@ -26,6 +28,7 @@ class Inspection:
     summaries: list[FileSummary] = field(default_factory=list)
     unread: list[UnreadFile] = field(default_factory=list)
     per_gpu: list[PerGpuFile] = field(default_factory=list)
+    layers: list[LayerSummary] = field(default_factory=list)
 
     def add(self, packages: Sequence[Package], config: Config, with_kernels: bool, scratch: Scratch) -> None:
         files = _with_kpacks(carriers(packages, scratch, self, config), packages, self)
@@ -58,8 +61,9 @@ def carrier_batches(
         for batch in one_at_a_time(find_readable(inputs)):
             with ExitStack() as own:
                 own.enter_context(session.scratch_space())
-                packages = read_opened(batch, session)
+                packages = read_opened(batch, session, images := list[OpenImage]())
                 files = carriers(packages, session.scratch, notes, config)
+                notes.layers += (row for image in images if config for row in layer_summaries(image, files))
                 if any(each.kpack or each.keys for _, _, each in files):
                     waiting += files
                     their_packages += packages

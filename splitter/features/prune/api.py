@@ -23,9 +23,12 @@ from splitter.config.load import load_config
 from splitter.config.settings import Settings
 from splitter.features.prune import run
 from splitter.features.prune.exclusions import Exclusions
+from splitter.features.prune.image import prune_image
 from splitter.features.prune.options import PruneOptions
 from splitter.features.prune.outcome import Pruned
 from splitter.features.prune.report import others_size, prune_json, prune_lines
+from splitter.formats.image.reading import is_image
+from splitter.formats.image.remote import name_of
 from splitter.formats.inputs import find_inputs
 from splitter.gpu.lists import required_list
 
@@ -82,8 +85,14 @@ def prune(
         listed, settings = required_list(as_words(gpus)), load_config(optional_path(config), flags)
         # A file goes into a directory that exists, or that is written as one.
         is_directory = place and (place.is_dir() or os.fspath(output or "").endswith(("/", "/.")))
-        if place and is_directory and not inputs[0].is_dir() and find_inputs(inputs) == inputs[:1]:
+        is_one_image = len(inputs) == 1 and not in_place and is_image(inputs[0])
+        if place and name_of(place) and not is_one_image:
+            raise ArchsplitError(f"{name_of(place)} can be the output of one image only")
+        if place and is_directory and not is_one_image and not inputs[0].is_dir() and find_inputs(inputs) == inputs[:1]:
             place /= inputs[0].name
         options = PruneOptions(listed, settings, drop_unserved, dry_run, Exclusions(patterns))
-        pruned = run.prune(inputs, place, in_place, options, session)
+        if is_one_image:
+            pruned = prune_image(inputs[0], place, options, session)
+        else:
+            pruned = run.prune(inputs, place, in_place, options, session)
     return PruneResult(pruned.path, pruned.size_before, pruned.size_after, others_size(pruned), pruned.warnings, pruned)

@@ -18,11 +18,12 @@ from splitter.features.prune.lists import InstalledFiles
 from splitter.features.prune.options import PruneOptions
 from splitter.features.prune.outcome import Pruned, Source
 from splitter.features.prune.plan import PruningPlan
-from splitter.features.prune.reading import OpenInput, open_environment, open_package
+from splitter.features.prune.reading import OpenInput, open_as_archive, open_environment, open_package
 from splitter.formats.disk import read_file, write_directories
 from splitter.formats.inputs import read_input
 from splitter.formats.installed import NewContent
 from splitter.formats.registry import format_of
+from splitter.formats.tree_lists import TreeLists
 from splitter.store import pruning_record
 
 
@@ -55,6 +56,8 @@ class Copies:
         return None
 
     def open(self, source: Source) -> OpenInput:
+        if opened := open_as_archive(source, self._options, self._session):
+            return opened
         package = read_input(source.path, self._session)
         if not package.root:
             return open_package(source, package, self._options, self._session)
@@ -117,6 +120,9 @@ def write_copy(
         (directory / member.path).rename(stage)
     elif path.is_file() and not plan.contents and not plan.removed:
         concatenate(stage, [Span.of_file(path)])
+    elif opened.archive:
+        lists = TreeLists(original.tree, session.scratch).updated(plan.contents, plan.removed)
+        opened.archive.write(stage, plan.contents | lists, plan.removed, session)
     else:
         settings = options.config.for_package(original.name)
         package = replace(original, tree=tree, compression=settings.compression)

@@ -140,9 +140,7 @@ def set_apart(environment: Environment, installed: InstalledFiles) -> None:
 def _split_package(manifest: str) -> tuple[str, list[str], list[str]]:
     """Its name, the names of its parts, and the paths of their files."""
     found = read_manifest(Span.of_file(Path(manifest)))
-    paths = [path for path, member in found.original.members.items() if member.type is not MemberType.DIRECTORY]
-    paths += [*found.linked_data.values(), *(path for row in found.families for path in row.paths)]
-    return found.name, [found.name, *(row.package for row in found.families)], paths
+    return found.name, [found.name, *(row.package for row in found.families)], found.file_paths
 
 
 def _files_at(environment: Environment, places: Iterable[str]) -> Iterator[str]:

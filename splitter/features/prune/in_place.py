@@ -22,7 +22,7 @@ from splitter.features.prune.options import PruneOptions
 from splitter.features.prune.outcome import Pruned, Source
 from splitter.features.prune.overview import Overview
 from splitter.features.prune.plan import PruningPlan
-from splitter.features.prune.reading import OpenInput, open_environment, open_package
+from splitter.features.prune.reading import OpenInput, open_as_archive, open_environment, open_package
 from splitter.features.prune.swap import (
     JOURNAL_NAME,
     STAGED_PREFIX,
@@ -113,6 +113,8 @@ class InPlace:
         place, is_directory = place_of(source.path), source.path.is_dir()
         root, only = (place, None) if is_directory else (place.parent, place.name)
         environment = self._read_tidily(root, only)
+        if opened := open_as_archive(source, self._options, self._session):
+            return opened
         if not is_directory and is_package(source.path):
             return open_package(source, read_input(source.path, self._session), self._options, self._session)
         self._installed.add(root, environment.tree, with_those_above=True)

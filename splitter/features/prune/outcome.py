@@ -28,6 +28,20 @@ class PrunedInput:
     leftovers: tuple[Leftover, ...]
 
 
+@dataclass(frozen=True)
+class PrunedImage:
+    """One platform's image."""
+
+    label: str
+    layers: int
+    replaced_layers: int
+    # Of all its layers as they are stored. A dry run does not know the second.
+    download_before: int
+    download_after: int | None
+    # The bytes of files with other GPUs' code that no container saw, and that are now empty.
+    hidden_size: int
+
+
 @dataclass
 class Pruned:
     """What was done to all the inputs together."""
@@ -38,6 +52,7 @@ class Pruned:
     in_place: bool
     dry_run: bool
     inputs: list[PrunedInput] = field(default_factory=list)
+    images: list[PrunedImage] = field(default_factory=list)
     # The installers' lists that change, and the records of the pruning.
     lists: list[str] = field(default_factory=list)
     records: list[str] = field(default_factory=list)

@@ -26,6 +26,7 @@ from splitter.gpu.targets import Target, parse_target, target_ids
 from splitter.scan.classify import ClassifiedFile, FileKind
 from splitter.scan.evidence import why_not_data
 from splitter.scan.inventory import CodeFileKind, Inventory
+from splitter.scan.kpacks import Kpacks
 from splitter.tree import FileTree, MemberType, in_archive_order, new_file
 
 _MOST_TARGETS = 6
@@ -77,6 +78,7 @@ class Planner:
         self._files = [file for file in subject.classified if not file.holder and file.kind is not FileKind.SPLIT]
         members = subject.package.tree.members
         self._apart = {members[path].inode: reason for path, reason in apart.items() if path in members}
+        self._apart |= dict.fromkeys(self._kpacks_of_excluded(), Reason.EXCLUDED)
         self._sets = file_sets(self._files, self._gpus)
         named_as_data = {file.member.inode for file in self._files if file.data and not is_fat(file)}
         self._libraries = [
@@ -84,6 +86,14 @@ class Planner:
             for file in self._files
             if file.is_first_name and file.reading.inventory and file.has_code and file.path not in named_as_data
         ]
+
+    def _kpacks_of_excluded(self) -> list[str]:
+        """The archives that hold an excluded library's code."""
+        kpacks = Kpacks([self.subject.package])
+        for file in (file for file in self._files if file.excluded or file.member.inode in self._apart):
+            if file.reading.inventory and file.reading.inventory.kpack:
+                kpacks.followed(self.subject.package, file.path, file.reading.inventory)
+        return [file.member.inode for file in self._files if file.code and kpacks.is_reached(file.code.span)]
 
     @property
     def has_code(self) -> bool:
@@ -108,8 +118,10 @@ class Planner:
         sizes = [
             (sum(_size_of(file) for file in each.files), not each.is_unserved) for each in self._sets if each.is_library
         ]
-        if largest := max((inventory for _, inventory in self._libraries), key=_code_size, default=None):
-            sizes.append((_code_size(largest), self._pruner().serves(largest)))
+        if largest := max(
+            (inventory for _, inventory in self._libraries), key=lambda each: each.code_size, default=None
+        ):
+            sizes.append((largest.code_size, self._pruner().serves(largest)))
         return max(sizes, default=(0, True))
 
     @property
@@ -196,7 +208,7 @@ class Planner:
                     self._leave(file.path, size, why, holder="it")
                 continue
             if not self._options.drop_unserved and not pruner.serves(inventory):
-                self._leave_unserved(file.path, _code_size(inventory), _targets_of(file))
+                self._leave_unserved(file.path, inventory.code_size, _targets_of(file))
                 continue
             if (content := pruner.prune(inventory)) != inventory.span:
                 new[file.path], plan.lost[file.path] = content, frozenset(pruner.lost)
@@ -242,10 +254,6 @@ class Planner:
 
 def _size_of(file: ClassifiedFile) -> int:
     return file.member.content.size if file.member.content and file.is_first_name else 0
-
-
-def _code_size(inventory: Inventory) -> int:
-    return sum(container.stored_size(entry) for container in inventory.all_containers for entry in container.code)
 
 
 def _targets_of(file: ClassifiedFile) -> frozenset[Target]:

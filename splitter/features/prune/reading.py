@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from splitter.base.errors import already_split
+from splitter.base.errors import BadInputError, already_split
 from splitter.base.reasons import Reason
 from splitter.base.session import Session
 from splitter.coverage.subjects import read_subjects
@@ -13,7 +13,11 @@ from splitter.features.prune.lists import InstalledFiles
 from splitter.features.prune.options import PruneOptions
 from splitter.features.prune.outcome import Source
 from splitter.features.prune.plan import Planner
+from splitter.formats.archives import OpenArchive, open_archive
+from splitter.formats.image.reading import is_image
+from splitter.formats.inputs import is_package
 from splitter.formats.registry import DIRECTORY, format_of
+from splitter.formats.tree_lists import TreeLists, split_files
 from splitter.package import Package
 from splitter.store.split_set import SplitSet, require_unsplit
 
@@ -27,6 +31,8 @@ class OpenInput:
     # Only for what is no package.
     environment: Environment | None = None
     installed: InstalledFiles | None = None
+    # Only for a tar, a zip or a conda package.
+    archive: OpenArchive | None = None
 
 
 def open_package(source: Source, package: Package, options: PruneOptions, session: Session) -> OpenInput:
@@ -40,6 +46,33 @@ def open_package(source: Source, package: Package, options: PruneOptions, sessio
         excluded, Reason.EXCLUDED
     )
     return OpenInput(source, package, Planner(subject, apart, options, session))
+
+
+def open_system(source: Source, package: Package, options: PruneOptions, session: Session) -> OpenInput:
+    """The tree of an image or an archive. What is split in it stays as it is."""
+    tree, split = package.tree, split_files(package.tree)
+    own = replace(package, tree=tree.only(tree.members.keys() - split))
+    (subject,) = read_subjects(SplitSet([own]), options.config, session.scratch, [])
+    excluded = options.exclusions.among(tree.members, session.scratch.new_path())
+    apart = dict.fromkeys(TreeLists(tree, session.scratch).pinned(), Reason.PINNED) | dict.fromkeys(
+        excluded, Reason.EXCLUDED
+    )
+    return OpenInput(source, package, Planner(subject, apart, options, session))
+
+
+def open_as_archive(source: Source, options: PruneOptions, session: Session) -> OpenInput | None:
+    """None unless it is a tar, a zip or a conda package. One that only lies beside packages need not be sound."""
+    if is_image(source.path):
+        raise BadInputError(
+            str(source.path), "an image is pruned on its own, and not in place", "give it alone, with -o"
+        )
+    try:
+        archive = None if is_package(source.path) else open_archive(source.path, session)
+    except BadInputError:
+        if not source.label:
+            raise
+        return None
+    return replace(open_system(source, archive.package, options, session), archive=archive) if archive else None
 
 
 def open_environment(

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from splitter.base.reasons import Leftover, Reason
 from splitter.base.text import human_size, plural
 from splitter.features.prune.outcome import Pruned
+from splitter.formats.image.remote import name_of
 from splitter.report.reasons import sentence
 
 _MOST_NAMED = 12
@@ -20,7 +22,7 @@ def others_size(pruned: Pruned) -> int:
 def prune_json(pruned: Pruned) -> dict[str, Any]:
     return {
         "schema": 1,
-        "path": str(pruned.path),
+        "path": name_of(pruned.path) or str(pruned.path),
         "gpus": pruned.gpus,
         "dry_run": pruned.dry_run,
         "bytes_before": pruned.size_before,
@@ -49,6 +51,7 @@ def prune_json(pruned: Pruned) -> dict[str, Any]:
             }
             for left in pruned.leftovers
         ],
+        **({"images": list(map(asdict, pruned.images))} if pruned.images else {}),
         "warnings": list(pruned.warnings),
     }
 
@@ -73,6 +76,11 @@ def prune_lines(pruned: Pruned) -> Iterator[str]:
     if pruned.still_linked:
         size = human_size(pruned.still_linked)
         yield f"{size} of the old files stay on the disk while other links lead to them, as from an installer's cache."
+    for image in pruned.images:
+        hidden = f", and {human_size(image.hidden_size)} of hidden files emptied" if image.hidden_size else ""
+        sizes = [human_size(size) for size in (image.download_before, image.download_after) if size]
+        download = f" Its download goes from {' to '.join(sizes)}." if image.download_after else ""
+        yield f"{image.label}: {image.replaced_layers} of {plural(image.layers, 'layer')} replaced{hidden}.{download}"
     saved = f"{human_size(pruned.size_before - pruned.size_after)} of {human_size(pruned.size_before)}"
     left_over = f"{human_size(others_size(pruned))} of other GPUs' code"
     yield f"Would save {saved}, and leave {left_over}." if pruned.dry_run else f"Saved {saved}; {left_over} is left."
@@ -85,7 +93,7 @@ def _headline(pruned: Pruned) -> str:
     if pruned.dry_run:
         return f"Dry run for {gpus}, in which nothing is changed: {counts}. --json names each."
     if not pruned.in_place:
-        return f"Wrote {pruned.path} for {gpus}: {counts}."
+        return f"Wrote {name_of(pruned.path) or pruned.path} for {gpus}: {counts}."
     return f"Pruned {plural(len(pruned.inputs), 'input') if pruned.inputs[1:] else pruned.path} for {gpus}: {counts}."
 
 

@@ -61,6 +61,8 @@ class Outcome:
     warnings: tuple[str, ...]
     dry_run: bool
     places: tuple[Place, ...] = ()
+    # Those of an image's split.
+    tags: tuple[str, ...] = ()
 
     @property
     def originals(self) -> list[Original]:

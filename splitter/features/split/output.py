@@ -73,12 +73,14 @@ class OutputWriter:
         """Writes the packages of one source. Raises if one has the name of an earlier one."""
         gpus = self._destination.gpus
         if gpus and not (isinstance(plan.format, Publisher) and plan.format.place_of(gpus[0])):
-            raise ArchsplitError("--gpu is only for wheels", "`archsplit prune` keeps some GPUs' code of any input")
+            raise ArchsplitError(
+                "--gpu is only for wheels and images", "`archsplit prune` keeps some GPUs' code of any input"
+            )
         self._claim_names(plan.format, plan.outputs)
         own_loaders = self._prepare_loaders(plan) if self._destination.with_loader else {}
         originals: list[Original] = []
         for each in plan.packages:
-            originals += itertools.repeat(_original(each), len(each.outputs))
+            originals += itertools.repeat(original_of(each), len(each.outputs))
         self._put(
             plan.format, fill_source(plan, own_loaders, self._session) if self._stage else plan.outputs, originals
         )
@@ -194,7 +196,7 @@ class OutputWriter:
                 raise ArchsplitError(f"{file_name} is too long for a file's name")
 
     def _put(self, format: Packaging, outputs: Sequence[PackagePlan], originals: Sequence[Original | None]) -> None:
-        rows = self._write(format, outputs, self._stage) if self._stage else list(map(_foreseen, outputs))
+        rows = self._write(format, outputs, self._stage) if self._stage else list(map(foreseen, outputs))
         for original, output, row in zip(originals, outputs, rows, strict=True):
             self._written.append(_Written(original, format, _identity(output), row))
 
@@ -203,7 +205,7 @@ class OutputWriter:
         format.write({path: output.package for output, path in zip(outputs, paths, strict=True)}, self._session)
         return [
             replace(
-                _foreseen(output),
+                foreseen(output),
                 path=path,
                 installed_size=format.installed_size(output.package),
             )
@@ -226,7 +228,8 @@ def _identity(output: PackagePlan) -> Identity:
     return output.package.identity
 
 
-def _foreseen(output: PackagePlan) -> OutputPackage:
+def foreseen(output: PackagePlan) -> OutputPackage:
+    """Its row in the report, before it is written."""
     identity, family = _identity(output), output.family or Family("")
     return OutputPackage(
         name=identity.name,
@@ -243,7 +246,7 @@ def _foreseen(output: PackagePlan) -> OutputPackage:
     )
 
 
-def _original(plan: OriginalPlan) -> Original:
+def original_of(plan: OriginalPlan) -> Original:
     division, package = plan.division, plan.division.package
     return Original(
         name=package.name,

@@ -19,6 +19,7 @@ def split_json(outcome: Outcome) -> dict[str, Any]:
         "originals": list(map(_original_json, outcome.originals)),
         "packages": [_package_json(original, package) for original, package in outcome.packages],
         "find_links": [place.path.name for place in outcome.places],
+        **({"tags": list(outcome.tags)} if outcome.tags else {}),
         "warnings": list(outcome.warnings),
     }
 
@@ -75,6 +76,7 @@ def split_lines(outcome: Outcome) -> Iterator[str]:
         name = f"{package.name} ({', '.join(marks)})" if marks else package.name
         rows.append([name, *_sizes(package), share, " ".join(gpus)])
     yield from format_table(["Package", "Download", "Installed", "Share", "GPUs"], rows, "lrrrl")
+    yield from ("", f"Tags: {' '.join(outcome.tags)}") if outcome.tags else ()
     if outcome.places:
         yield ""
         yield f"For one GPU, give pip or uv --find-links {outcome.places[0].path.with_name('GPU')}:"

@@ -19,8 +19,10 @@ from splitter.base.text import as_text
 from splitter.base.workers import ProgressListener
 from splitter.config.load import load_config
 from splitter.features.verify import run
+from splitter.features.verify.image import verify_image
 from splitter.features.verify.pruned import verify_pruned
 from splitter.features.verify.report import verify_json, verify_lines
+from splitter.formats.image.reading import is_image
 from splitter.gpu.lists import required_list
 
 
@@ -60,7 +62,10 @@ def verify(
     if gpus is not None and len(results) > 1:
         raise ArchsplitError("--gpu is for one pruned input", "a split is verified without it")
     with open_session(jobs, progress) as session:
-        if gpus is None:
+        if is_image(as_path(original)) and len(results) == 1:
+            chosen = None if gpus is None else required_list(as_words(gpus))
+            proved = verify_image(as_path(original), results[0], chosen, load_config(optional_path(config)), session)
+        elif gpus is None:
             proved = run.verify(as_path(original), results, session)
         else:
             listed, settings = required_list(as_words(gpus)), load_config(optional_path(config))

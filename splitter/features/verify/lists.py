@@ -50,6 +50,11 @@ def _conda(text: str) -> tuple[list[_Row], object]:
     return rows, record
 
 
+def _conda_package(text: str) -> tuple[list[_Row], object]:
+    record = json.loads(text)
+    return _conda(json.dumps({"paths_data": record}))
+
+
 def _dpkg_files(text: str) -> tuple[list[_Row], object]:
     return [_Row(line) for line in text.split("\n") if line], None
 
@@ -62,10 +67,12 @@ def _dpkg_checksums(text: str) -> tuple[list[_Row], object]:
 _READERS: dict[re.Pattern[str], _Reader] = {
     re.compile(r"((?:.*/)?)[^/]*\.dist-info/RECORD"): _record,
     re.compile(r"((?:.*/)?)conda-meta/[^/]*\.json"): _conda,
+    re.compile(r"()info/paths\.json"): _conda_package,
+    re.compile(r"()info/files"): _dpkg_files,
     re.compile(r"((?:.*/)?)var/lib/dpkg/info/[^/]*\.list"): _dpkg_files,
     re.compile(r"((?:.*/)?)var/lib/dpkg/(?:info|status\.d)/[^/]*\.md5sums"): _dpkg_checksums,
 }
-_ENDINGS = ("RECORD", ".json", ".list", ".md5sums")
+_ENDINGS = ("RECORD", ".json", ".list", ".md5sums", "info/files")
 
 
 def is_list(path: str) -> bool:

@@ -9,7 +9,7 @@ from splitter.base.errors import BadInputError
 from splitter.base.findings import Finding, FindingKind, damage_from, noting_damage
 from splitter.base.session import Session
 from splitter.base.span import Span, same_bytes
-from splitter.config.settings import Config
+from splitter.config.settings import Config, Settings
 from splitter.elf.reader import MAGIC
 from splitter.elf.second_opinion import second_views
 from splitter.features.verify.files import member_findings
@@ -18,8 +18,9 @@ from splitter.features.verify.pruned_file import PrunedProof
 from splitter.features.verify.removals import RemovalProof, file_behind
 from splitter.features.verify.run import Verification
 from splitter.formats import bare
+from splitter.formats.archives import open_archive
 from splitter.formats.disk import read_file
-from splitter.formats.inputs import find_inputs, others_beside, read_input
+from splitter.formats.inputs import find_inputs, is_package, others_beside, read_input
 from splitter.formats.registry import format_of
 from splitter.gpu.lists import GpuList
 from splitter.package import Package
@@ -62,15 +63,15 @@ def _verify_input(
     is_alone: bool,
 ) -> None:
     with session.scratch_space():
-        before = read_input(original, session)
+        before = _read(original, session)
         settings = config.for_package(before.name or before.origin)
-        if not before.root:
+        if not before.root and not before.is_system:
             require_unsplit(before)
         files = classify(before, settings, session.scratch)
         if is_alone and not any(file.has_code or (file.evidence and file.evidence.rule.patterns) for file in files):
             raise BadInputError(before.origin, "no GPU code found", "give the original first, and then the pruned one")
         try:
-            after = read_input(pruned, session)
+            after = _read(pruned, session)
         except BadInputError as error:
             proved.findings.append(damage_from(error))
             return
@@ -78,10 +79,21 @@ def _verify_input(
             raise BadInputError(after.origin, f"it is not the same kind of input as {before.origin}")
         after = bare.renamed(after, next(before.tree.files())[0].path) if before.bare else after
         before, after = _with_linked_files(_without_records(before), after), _without_records(after)
-        roots = [package.root for package in (before, after) if package.root]
-        removals = RemovalProof(before, roots, listed.gpus, settings, session.scratch)
-        proved.findings += _missing_findings(before, after, removals, session)
-        _verify_remaining(before, after, listed, session, proved)
+        verify_trees(before, after, listed, settings, session, proved)
+
+
+def _read(path: Path, session: Session) -> Package:
+    archive = None if is_package(path) else open_archive(path, session)
+    return archive.package if archive else read_input(path, session)
+
+
+def verify_trees(
+    before: Package, after: Package, listed: GpuList, settings: Settings, session: Session, proved: Verification
+) -> None:
+    roots = [package.root for package in (before, after) if package.root]
+    removals = RemovalProof(before, roots, listed.gpus, settings, session.scratch)
+    proved.findings += _missing_findings(before, after, removals, session)
+    _verify_remaining(before, after, listed, session, proved)
 
 
 def _without_records(package: Package) -> Package:
@@ -124,7 +136,7 @@ def _missing_findings(before: Package, after: Package, proof: RemovalProof, sess
 
 
 def _verify_remaining(before: Package, after: Package, listed: GpuList, session: Session, proved: Verification) -> None:
-    old, new = before.tree.members, after.tree.members
+    old, new, is_installed = before.tree.members, after.tree.members, before.root or before.is_system
     pairs = {path: (a, b) for path in old if path in new and (a := old[path].content) and (b := new[path].content)}
     verdicts = session.workers.map("Comparing files", lambda pair: same_bytes(*pair), pairs.values())
     changed = {path for path, is_same in zip(pairs, verdicts, strict=True) if not is_same}
@@ -140,9 +152,9 @@ def _verify_remaining(before: Package, after: Package, listed: GpuList, session:
     proved.findings += member_findings(kept, [after], set(pairs), session.workers)
     for name in format_of(before).pruning_differences(before, after):
         proved.findings.append(Finding(FindingKind.RELATION, after.origin, f"it differs from the original in {name}"))
-    proved.findings += list_findings(before.tree, after.tree, changed) if before.root else ()
+    proved.findings += list_findings(before.tree, after.tree, changed) if is_installed else ()
     pruned = [
-        path for path in pairs if path in changed and firsts[path] == path and not (before.root and is_list(path))
+        path for path in pairs if path in changed and firsts[path] == path and not (is_installed and is_list(path))
     ]
     linked = [content for _, content in map(pairs.__getitem__, pruned) if content.head(len(MAGIC)) == MAGIC]
     proof = PrunedProof(listed.gpus, listed.with_ptx, session.scratch, second_views(linked))

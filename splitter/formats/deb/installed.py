@@ -10,6 +10,7 @@ from typing import ClassVar
 from splitter.formats.installed import Changes, InstalledList
 
 _ADMIN = "var/lib/dpkg"
+_DIVERSIONS = f"{_ADMIN}/diversions"
 _MD5_LENGTH = 32
 
 
@@ -17,6 +18,7 @@ class DpkgFiles(InstalledList):
     """A package's `.list`, which has a line for each file and each directory."""
 
     patterns: ClassVar[tuple[str, ...]] = (f"{_ADMIN}/info/*.list",)
+    also_reads = (_DIVERSIONS,)
     # It matches every line once.
     _name_pattern: ClassVar[re.Pattern[str]] = re.compile(r"(?m)^/?(.*)")
 
@@ -39,7 +41,7 @@ class DpkgFiles(InstalledList):
         )
 
     def _diverted(self) -> dict[str, tuple[str, str]]:
-        file = f"{self.base}/{_ADMIN}/diversions"
+        file = f"{self.base}/{_DIVERSIONS}"
         return _diversions(file, os.stat(file).st_mtime_ns) if os.path.isfile(file) else {}
 
     def _line(self, line: bytes, path: str, changes: Changes) -> bytes:

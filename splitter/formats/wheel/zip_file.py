@@ -14,7 +14,7 @@ from splitter.base.span import Span
 from splitter.base.workers import Workers
 from splitter.tree import Member, MemberType
 
-_UNIX = 3
+_UNIX, _SIZES_FOLLOW = 3, 8
 # The times that a zip file can hold: 1980 to 2107.
 EARLIEST, _LATEST = 315532800, 4354819198
 # That of zip, and of the tools that build wheels.
@@ -54,6 +54,21 @@ class ZipWriter:
         renamed = copy.copy(entry)
         renamed.filename, renamed.extra = name, b""
         self._put(renamed, packed.windows())
+
+    def keep(self, entry: zipfile.ZipInfo, packed: Span) -> None:
+        """Adds a member of any zip file as it was."""
+        entry.flag_bits &= ~_SIZES_FOLLOW
+        self._put(entry, packed.windows())
+
+    def rewrite(self, entry: zipfile.ZipInfo, content: Span) -> None:
+        """Adds a member of any zip file with other bytes. One that was stored stays so."""
+        entry.file_size, entry.CRC = content.size, crc_of(content)
+        if entry.compress_type == zipfile.ZIP_STORED:
+            self.keep(entry, content)
+            return
+        entry.compress_type, entry.flag_bits = zipfile.ZIP_DEFLATED, entry.flag_bits & ~_SIZES_FOLLOW
+        with deflate_blocks(content, USUAL_LEVEL, self._workers) as blocks:
+            self._put(entry, blocks)
 
     def _put(self, entry: zipfile.ZipInfo, chunks: Iterable[bytes]) -> None:
         file = self._file

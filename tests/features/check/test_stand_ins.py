@@ -141,3 +141,9 @@ def test_clang_24_s_target_and_offload_binary():
     Path("k.bin").write_bytes(b"\x10\xff\x10\xad" + struct.pack("<IQQQQ", 3, 40 + len(body), 40, 1, 0) + body)
     assert inspected("k.bin") == {"gfx1250-strict": 1}
     assert verdicts("k.bin", "--gpu", "gfx1250-strict") == {"gfx1250": "uncertain"}
+
+
+@pytest.mark.fast
+def test_a_cubin_and_ptx_of_one_name_stand_in_for_each_other():
+    tree({"k.cubin": cubin(90), "k.ptx": ptx(80)})
+    assert verdicts("in", "--gpu", "86,90") == {"sm_86": "jit", "sm_90": "native"}

@@ -1,0 +1,1 @@
+"""Container images: stacks of tar archives that read as one tree."""
