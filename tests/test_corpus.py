@@ -132,4 +132,8 @@ def test_rocm_7(tmp_path, package):
 
 def test_debian_s_rocm_7_passes_for_the_gpus_that_it_is_built_for():
     packages = ["librocrand1", "librocblas5", "libhipblaslt1", "librccl1", "librocfft0", "libmiopen1"]
-    archsplit("check", *(mirror.deb("experimental", package) for package in packages))
+    rows = archsplit_json("check", *(mirror.deb("experimental", package) for package in packages), status=1)["files"]
+    failing = [(row["package"], cell) for row in rows for cell in row["gpus"] if not cell["passed"]]
+    # RCCL's host code registers kernels for one FP8 type, and some GPUs' code was compiled for another.
+    assert {package for package, _ in failing} == {"librccl1"}
+    assert all("__hip_fp8_e" in kernel for _, cell in failing for kernel in cell["missing_kernels"])

@@ -35,6 +35,7 @@ class Reason(Enum):
     STATICALLY_LINKED = auto()
     OTHER_LIBC = auto()
     NO_WAY_TO_LOADER = auto()
+    PRIVILEGED = auto()
     APPENDED_DATA = auto()
 
     # How its code is reached.

@@ -1,5 +1,6 @@
 """Reading a zip file, with the same bounded decompressors as everything else."""
 
+import copy
 import struct
 import zipfile
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ DAMAGE = (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, OS
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _CODECS = {zipfile.ZIP_DEFLATED: "deflate", zipfile.ZIP_BZIP2: "bzip2"}
 _EXTRA = struct.Struct("<HH")
-_ENCRYPTED = _ZIP64 = 1
+_ENCRYPTED, _ZIP64, _UTF_8 = 1, 1, 0x800
 
 
 def entries(archive: Span) -> list[zipfile.ZipInfo]:
@@ -53,7 +54,31 @@ def plain_chunks(packed: Span, entry: zipfile.ZipInfo) -> Iterator[bytes]:
         raise packed.error("damaged archive: the file does not match its CRC")
 
 
-def without_zip64(extra: bytes) -> bytes:
+def name_bytes(entry: zipfile.ZipInfo) -> bytes:
+    """Its name as it is stored. zipfile takes one without the flag for CP437, which it seldom is."""
+    return entry.orig_filename.encode("utf-8" if entry.flag_bits & _UTF_8 else "cp437")
+
+
+def comment_of(archive: Span) -> bytes:
+    with zipfile.ZipFile(SpanFile(archive)) as opened:
+        return opened.comment
+
+
+class _AsRead(zipfile.ZipInfo):
+    __slots__ = ()
+
+    def _encodeFilenameFlags(self) -> tuple[bytes, int]:
+        return name_bytes(self), self.flag_bits
+
+
+def for_writing(entry: zipfile.ZipInfo) -> zipfile.ZipInfo:
+    """A copy that zipfile writes under the same name, with the same extra fields."""
+    own = copy.copy(entry)
+    own.__class__, own.extra = _AsRead, _without_zip64(entry.extra)
+    return own
+
+
+def _without_zip64(extra: bytes) -> bytes:
     """A member's extra fields, less the one with its sizes, which a writer makes anew."""
     kept, position = b"", 0
     while position + _EXTRA.size <= len(extra):

@@ -30,6 +30,7 @@ from splitter.scan.classify import ClassifiedFile, classify, require_readable
 from splitter.scan.evidence import KPACK, LOOSE_CODE, DataFile, Ground
 from splitter.scan.inventory import Inventory
 from splitter.scan.kpacks import Kpacks
+from splitter.store.file_index import FileIndex
 from splitter.store.layout import is_pack
 from splitter.store.library import SplitLibrary, read_split_library
 from splitter.store.split_set import SplitPackage, SplitSet
@@ -203,6 +204,12 @@ class _Reader:
                     self._read_file(package, file)
         subject.data = without_strangers(subject.data)
 
+    @cached_property
+    def _index(self) -> FileIndex:
+        """An image has all that it will ever have."""
+        package = self._subject.package
+        return FileIndex([package]) if package.is_system else self._given.index
+
     @contextmanager
     def _sparing(self, package: Package, file: ClassifiedFile) -> Iterator[None]:
         """Damage that shows late stops no command either, if the file has no GPU code."""
@@ -241,7 +248,7 @@ class _Reader:
                 subject.unread.append(Unread(path, "it is split, and its packs can be found only once it is an input"))
                 return
             # Another version of the package may have the very same library.
-            index = subject.split.index if subject.split and subject.split.is_packaged else self._given.index
+            index = subject.split.index if subject.split and subject.split.is_packaged else self._index
             directory = index.pack_directory_of(descriptor, alone)
             library = read_split_library(inventory.span, descriptor, directory, self._findings, look_inside=True)
             view = SplitView(library, f"{subject.name}-" if subject.split else "the family ")

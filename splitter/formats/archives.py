@@ -1,6 +1,5 @@
 """Tar files, zip files and conda packages, opened so that they can be written again with some files changed."""
 
-import copy
 import os
 import stat
 import zipfile
@@ -73,10 +72,9 @@ class _Tar(OpenArchive):
 def _write_zip(
     path: Path, span: Span, entries: list[zipfile.ZipInfo], new: Mapping[zipfile.ZipInfo, Span], session: Session
 ) -> None:
-    with zip_file.writing(path, session.workers) as writer:
+    with zip_file.writing(path, session.workers, zips.comment_of(span)) as writer:
         for entry in entries:
-            own = copy.copy(entry)
-            own.extra = zips.without_zip64(entry.extra)
+            own = zips.for_writing(entry)
             writer.rewrite(own, new[entry]) if entry in new else writer.keep(own, zips.packed_bytes(span, entry))
 
 
@@ -102,7 +100,10 @@ class _Conda(OpenArchive):
 
 class _Zip(OpenArchive):
     def __init__(self, span: Span, entries: list[zipfile.ZipInfo], session: Session) -> None:
-        self._span, self._paths = span, {entry: safe_path(entry.filename, span.name) for entry in entries}
+        self._span, self._paths = (
+            span,
+            {entry: safe_path(os.fsdecode(zips.name_bytes(entry)), span.name) for entry in entries},
+        )
         tree = FileTree(span.name)
         for member in session.workers.map(
             "Reading", lambda e: self._member(e, session), entries, lambda e: e.file_size

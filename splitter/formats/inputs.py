@@ -122,7 +122,9 @@ def read_opened(paths: Sequence[Path], session: Session, images: list[OpenImage]
     def read_all(path: Path) -> list[Package]:
         if not is_image(path):
             return [read(path)]
-        opened = [open_image(image, label, plain_of) for image, label in read_images(path, session).labels.items()]
+        opened = [
+            open_image(image, label, plain_of) for image, label in read_images(path, session).distinct_labels.items()
+        ]
         if images is not None:
             images.extend(opened)
         return [each.package for each in opened]

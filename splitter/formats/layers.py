@@ -238,7 +238,8 @@ class LayerStack:
             else:
                 yield from plain.part(entry.info.offset, end - entry.info.offset).windows()
                 yield bytes(-end % tarfile.BLOCKSIZE)
-        yield END
+        # Another archive may follow the end marker, as `tar --ignore-zeros` reads it.
+        yield from [END] if self._is_image else plain.after(align_up(ends[-1], tarfile.BLOCKSIZE)).windows()
 
 
 def _remove_lower(children: dict[str, _Node], names: Sequence[str], layer: int) -> None:

@@ -29,6 +29,7 @@ SENTENCES = {
     Reason.STATICALLY_LINKED: "it is not dynamically linked",
     Reason.OTHER_LIBC: "it needs {libc}, which is not glibc, and the loader works only with glibc",
     Reason.NO_WAY_TO_LOADER: "it is among a wheel's scripts, from where no run path surely leads to the loader",
+    Reason.PRIVILEGED: "it runs with more rights than its user has, so glibc would ignore a run path to the loader",
     Reason.APPENDED_DATA: "data is appended to it, which its code may look for at a fixed place",
     Reason.NO_GPU_SECTION: "its GPU code is not in .hip_fatbin or .nv_fatbin",
     Reason.NO_WRAPPERS: "it has no {wrappers} section, so nothing can be pointed at a pack",

@@ -125,7 +125,7 @@ class SplitSet:
             self._named[package.name].append(package)
             if package.membership:
                 self._members[package.membership.common].append(package)
-            elif not package.identity and len(packages) > 1:
+            elif not package.identity and not package.is_system and len(packages) > 1:
                 for path in package.tree.members:
                     self._unnamed[path].append(package)
         self._positions = {package: position for position, package in enumerate(packages)}
@@ -172,7 +172,7 @@ class SplitSet:
             if other.membership and (other.membership.version or other.version) not in other_versions
         }
         stored = (manifest.linked_data.get(path, path) for row in manifest.families for path in row.paths)
-        found.update(other for path in stored for other in self._unnamed.get(path, ()))
+        found.update(other for path in stored for other in self._unnamed.get(path, ()) if not common.is_system)
         return sorted(found - {common}, key=self._positions.__getitem__)
 
     @cached_property

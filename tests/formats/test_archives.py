@@ -97,3 +97,20 @@ def test_conda_finds_no_altered_file_in_a_pruned_libcurand(tmp_path):
     assert sizes[0] < sizes[1] * 0.7
     said = run(tmp_path / "tools/bin/conda", "doctor", "--prefix", tmp_path / "env").stdout
     assert "no packages with altered files" in said and "no packages with missing files" in said
+
+
+def test_a_zip_keeps_its_names_and_its_comment():
+    tree()
+    Path("tree/lib/libk.so").rename("tree/lib/é.so")
+    run("zip", "-qrz", "../a.zip", ".", cwd="tree", input="a comment")
+    archsplit("prune", "a.zip", "--gpu", "gfx900", "-o", "b.zip")
+    assert "a comment" in run("unzip", "b.zip", "-d", "back").stdout
+    assert Path("back/lib/é.so").read_bytes() == Path("expected/lib/libk.so").read_bytes()
+
+
+def test_what_follows_a_tar_s_end_is_kept():
+    tree()
+    run("tar", "-cf", "a.tar", "tree")
+    Path("a.tar").write_bytes(Path("a.tar").read_bytes() + images.layer([("later", b"text")]))
+    archsplit("prune", "a.tar", "--gpu", "gfx900", "-o", "b.tar")
+    assert run("tar", "--ignore-zeros", "-tf", "b.tar").stdout.endswith("later\n")

@@ -280,3 +280,25 @@ def test_without_skopeo_the_message_says_what_to_install(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(splitter.ArchsplitError, match="needs skopeo"):
         splitter.inspect("containers-storage:app")
+
+
+def test_a_split_image_is_checked_once_and_changed_no_further():
+    archsplit("split", fat_image(), "-o", "out")
+    assert verdicts("out", "--gpu", "gfx900", status=0) == {"gfx900": "native native"}
+    for command in (["split"], ["prune", "--gpu", "gfx900"]):
+        assert "image is already split" in archsplit(*command, "out", "-o", "no", status=2).stderr
+
+
+def test_no_tag_is_written_twice():
+    index = json.loads(Path(fat_image(), "index.json").read_text())
+    index["manifests"].append(
+        index["manifests"][0] | {"annotations": {"org.opencontainers.image.ref.name": "v1-gfx900"}}
+    )
+    Path("fat/index.json").write_text(json.dumps(index))
+    assert "has the tag v1-gfx900" in archsplit("split", "fat", "-o", "out", status=2).stderr
+
+
+def test_a_set_id_file_stays_whole():
+    images.make("in", [[*BASE, ("su", stored.library(), {"mode": 0o4755}), ("libk.so", stored.library())]])
+    assert "more rights" in archsplit("split", "in", "-o", "out").stdout
+    assert (images.unpacked("out") / "su").read_bytes() == stored.library()

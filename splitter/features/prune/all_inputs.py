@@ -26,7 +26,7 @@ class AllInputs:
         self._options, self._name = options, name
         self.main_library = (0, True)
         self.gaps: list[str] = []
-        self._has_code = False
+        self.has_code = False
         self._targets: set[Target] = set()
         self._served: set[Gpu] = set()
         self._packages: list[str] = []
@@ -38,7 +38,7 @@ class AllInputs:
     def add(self, opened: OpenInput) -> None:
         planner, subject, label = opened.planner, opened.planner.subject, opened.source.label
         self.main_library = max(self.main_library, planner.main_library)
-        self._has_code |= planner.has_code
+        self.has_code |= planner.has_code
         self._targets |= planner.targets
         self._served.update(planner.served_gpus)
         self._packages.append(subject.name)
@@ -58,7 +58,7 @@ class AllInputs:
 
     def require_code(self) -> None:
         """Refuses a GPU that has nothing, unless it is only one of a set such as gfx110X and another member has."""
-        if not self._has_code:
+        if not self.has_code:
             if self._split:
                 raise already_split(self._name)
             obstacles = [*self._obstacles, *self._unread, *self._passing_over()]

@@ -53,7 +53,7 @@ def prune_image(source: Path, output: Path | None, options: PruneOptions, sessio
                     PrunedImage(label, len(image.layers), len(edits), before, after or None, hidden_size)
                 )
         options.exclusions.require_matched()
-        if not any(each.hidden_size for each in result.images):
+        if stack.has_code or not any(each.hidden_size for each in result.images):
             stack.require_code()
         for tag in tags:
             if writer:

@@ -255,7 +255,9 @@ class _Divider:
             if host and host.is_debug_file and self._package.bare:
                 self._leave(path, Reason.DEBUG_FILE, 0)
             return
-        if host:
+        if host and self._members[path].is_privileged and self._format.layout.has_own_loaders and not united:
+            self._leave(path, Reason.PRIVILEGED, _code_size(inventory.all_containers))
+        elif host:
             self._hosts[path] = inventory, host
         else:
             self._leave(path, why_not_data(inventory), _code_size(inventory.all_containers), holder="it")

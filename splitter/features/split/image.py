@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from splitter.base.choices import Role
-from splitter.base.errors import ArchsplitError, BadInputError, already_split
+from splitter.base.errors import ArchsplitError, BadInputError
 from splitter.base.session import Session
 from splitter.base.span import total_size
 from splitter.features.split.division import Division, divide, nothing_to_split
@@ -70,6 +70,8 @@ def split_image(source: Path, destination: Destination, options: SplitOptions, s
             own = {gpu for image in tag.images for gpus, _ in done[image].families for gpu in gpus}
             for gpu in (None, *in_order(own.intersection(destination.gpus or served))):
                 ending = f"-{gpu.name}" if gpu else ""
+                if gpu and any(each.name == tag.name + ending for each in tags):
+                    raise BadInputError(images.origin, f"it has the tag {tag.name}{ending}, which the split would make")
                 names.append(tag.name + ending)
                 if writer:
                     manifests: dict[Image, Json] = {i: writer.manifest(i, done[i].layers_for(gpu)) for i in tag.images}
@@ -84,8 +86,6 @@ def split_image(source: Path, destination: Destination, options: SplitOptions, s
 def _divided(opened: OpenImage, options: SplitOptions, session: Session) -> Division:
     """Only the files that concern GPUs are taken for the package, with the links that lead to them."""
     whole, settings = opened.package.tree, options.config.for_package(IMAGE.name)
-    if IMAGE.layout.manifest_path(IMAGE.name) in whole.members:
-        raise already_split(whole.origin)
     apart = split_files(whole) | TreeLists(whole, session.scratch).pinned()
     files = (file for file in classify(opened.package, settings) if file.path not in apart)
     concerned = (

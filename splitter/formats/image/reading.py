@@ -25,6 +25,7 @@ _IMAGE_CONFIGS = ("application/vnd.oci.image.config.v1+json", "application/vnd.d
 _LAYER_TYPE = re.compile(r"application/vnd\.(?:oci\.image\.layer|docker\.image\.rootfs)\..*")
 # The names at the top of what `docker save` writes.
 _SAVED_NAME = re.compile(r"(?:\./)?(?:|\.|blobs(?:/.*)?|[0-9a-f]{64}(?:\.json|\.tar|/.*)?|repositories|sha256:.*)")
+_ONE_GPU = re.compile(r"-(?:sm_[0-9]+|gfx[0-9a-f]+)$")
 _DEEPEST_INDEX = 8
 Json = dict[str, Any]
 
@@ -105,6 +106,18 @@ class ImageSet:
         """What reports call each image, which may have several tags."""
         named = {image: f"{tag.name} {image.platform}".strip() for tag in self.tags[::-1] for image in tag.images[::-1]}
         return {i: f"{self.origin} ({name})" if len(named) > 1 else self.origin for i, name in reversed(named.items())}
+
+    @property
+    def distinct_labels(self) -> dict[Image, str]:
+        """Without the images that a split has made for one GPU, where the one for all is there too."""
+        layers = {tag.name: {each.digest for image in tag.images for each in image.layers} for tag in self.tags}
+        parts = {
+            name
+            for name, own in layers.items()
+            if _ONE_GPU.search(name) and own <= layers.get(_ONE_GPU.sub("", name), set())
+        }
+        kept = {image for tag in self.tags if tag.name not in parts for image in tag.images}
+        return {image: label for image, label in self.labels.items() if image in kept}
 
 
 def is_image(path: Path) -> bool:

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from splitter.base import limits
+from splitter.base.errors import BadInputError
 from splitter.base.files import write_file
 from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.config.settings import Settings
 from splitter.formats.image.reading import Image, ImageBlob
 from splitter.formats.layers import LayerStack, TarEntry
-from splitter.formats.registry import DIRECTORY
+from splitter.formats.registry import DIRECTORY, IMAGE
 from splitter.formats.tree_lists import is_list_file
 from splitter.package import Package
 from splitter.scan.classify import FileKind, classify
@@ -54,14 +55,20 @@ def open_image(image: Image, origin: str, plain_of: Callable[[ImageBlob], Span])
 
 
 def open_to_change(image: Image, origin: str, settings: Settings, session: Session) -> OpenImage:
-    """Like `open_image`, but a layer that has nothing to do with GPUs gives back its scratch space at once."""
+    """Like `open_image`, but a layer that has nothing to do with GPUs gives back its scratch space at once.
+
+    Raises if it is split.
+    """
     stack, released = LayerStack(origin, is_image=True), set()
     for number, layer in enumerate(image.layers):
         stack.add(plain_layer(layer, session))
         if layer.codec and not _concerns_gpus(stack, stack.entries[number], settings, session):
             stack.plain[number] = _only_lists(stack.plain[number], stack.entries[number], session)
             released.add(number)
-    return OpenImage(image, stack, _as_package(stack, image), frozenset(released))
+    package = _as_package(stack, image)
+    if IMAGE.layout.manifest_path(IMAGE.name) in package.tree.members:
+        raise BadInputError(origin, "the image is already split", "for one GPU, use the tag that ends in its name")
+    return OpenImage(image, stack, package, frozenset(released))
 
 
 def _as_package(stack: LayerStack, image: Image) -> Package:

@@ -189,6 +189,10 @@ def open_output(output: Path | None, source: Path, dry_run: bool, session: Sessi
     name, is_tar = output and remote.name_of(output), output and output.suffix == ".tar"
     if name:
         remote.require_skopeo(name)
+    elif output and (output.suffixes[-2:-1] == [".tar"] or output.suffix == ".tgz"):
+        raise BadInputError(
+            str(output), "an image's tar is not compressed, since its layers are", "end the name in .tar"
+        )
     if dry_run or not output:
         if output and not name:
             require_absent(output) if is_tar else check_output(output, [source])

@@ -86,8 +86,9 @@ class ZipWriter:
 
 
 @contextmanager
-def writing(path: Path, workers: Workers) -> Iterator[ZipWriter]:
+def writing(path: Path, workers: Workers, comment: bytes = b"") -> Iterator[ZipWriter]:
     with zipfile.ZipFile(path, "x") as archive:
+        archive.comment = comment
         yield ZipWriter(archive, workers)
 
 
