@@ -113,6 +113,12 @@ def test_it_reaches_through_joined_trees_and_python_s_modules(nix, expression):
     assert len(hip_picks("5.2", toolkit / "lib/libsample.so.1", "gfx1030", with_loader=False).picks) == 2
 
 
+def test_a_join_of_a_join_has_the_data_files(nix):
+    joined = 'symlinkJoin { name = "outer"; paths = [ (symlinkJoin { name = "inner"; paths = [ sample ]; }) ]; }'
+    tree = nix.build(f'withFamilies [ "gfx10" ] ({joined})')
+    assert (tree / "lib/rocblas/library/TensileLibrary_lazy_gfx1030.dat").is_file()
+
+
 def test_it_never_gives_a_package_that_leads_to_a_library_without_code(nix):
     hidden = 'runCommand "app" { buildInputs = [ sample ]; } "echo ${middleOn sample} > $out"'
     said = nix.failure(f'withFamilies [ "gfx10" ] ({hidden})')

@@ -188,3 +188,15 @@ def test_an_environment_of_0_2_0_upgrades(installer):
     environment.assert_sound()
     assert (environment.site / data).read_bytes() == b"new"
     assert packs(environment.site) == ["gfx10", "gfx9"]
+
+
+def test_a_family_does_not_take_a_real_project_s_name():
+    made(fields=["Requires-Dist: Made_SM80"])
+    assert "the name of the project made-sm80" in archsplit("split", "fat", "-o", "out", status=2).stderr
+
+
+def test_a_gpu_s_extra_keeps_the_bound_of_an_optional_dependency():
+    made(fields=["Provides-Extra: more", 'Requires-Dist: other<2; extra == "more"'])
+    made(name="other")
+    archsplit("split", "fat", "-o", "out")
+    assert b'other[sm80]<2; extra == "sm_80"' in contents_of(wheel_named("out", "made"))["made-1.0.dist-info/METADATA"]
