@@ -1,8 +1,11 @@
 """Reading a file in windows."""
 
+from pathlib import Path
+
 import pytest
 
 from splitter.base import span
+from splitter.base.errors import ChangedError
 from tests.support import formats
 
 pytestmark = pytest.mark.fast
