@@ -20,12 +20,11 @@ def test_a_signature_is_found_across_windows():
     assert list(span.Span.of_bytes(bytes(data)).find_all(needles)) == places
 
 
-@pytest.mark.fast
 def test_a_new_hard_link_is_no_change():
     Path("file").write_bytes(b"text")
-    span = Span.of_file(Path("file"))
+    content = span.Span.of_file(Path("file"))
     Path("link").hardlink_to("file")
-    assert span.read() == b"text"
+    assert content.read() == b"text"
     Path("link").write_bytes(b"longer text")
     with pytest.raises(ChangedError):
-        span.read()
+        content.read()
