@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import code_files, images, stored
-from tests.support.packages import make_tree
+from tests.support.packages import digest, make_tree
 from tests.support.shell import archsplit, run
 
 FILES = {
@@ -90,7 +90,7 @@ def test_conda_finds_no_altered_file_in_a_pruned_libcurand(tmp_path):
     (fat,) = tmp_path.glob("mamba/pkgs/**/libcurand-[0-9]*.conda")
     archsplit("prune", fat, "--gpu", "sm_90", "-o", "out/")
     archsplit("verify", fat, f"out/{fat.name}", "--gpu", "sm_90")
-    Path("explicit.txt").write_text(f"@EXPLICIT\nfile://{tmp_path}/out/{fat.name}\n")
+    Path("explicit.txt").write_text(f"@EXPLICIT\nfile://{tmp_path}/out/{fat.name}#{digest(Path('out', fat.name))}\n")
     create[-2] = tmp_path / "other"
     run(*create, tmp_path / "env", "--safety-checks=enabled", "--extra-safety-checks", "--file", "explicit.txt")
     sizes = [next((tmp_path / each).glob("targets/*/lib/libcurand.so.*.*")).stat().st_size for each in ("env", "tools")]
