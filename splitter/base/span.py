@@ -16,17 +16,16 @@ from splitter.base.workers import stop_if_cancelled
 WINDOW = 1 << 19
 
 # Differs once a file has been replaced or written to, even if its time was then set back.
-Stamp = tuple[int, int, int, int, int]
+Stamp = tuple[int, int, int, int, int, int]
 
 
 def _stamp_of(status: os.stat_result) -> Stamp:
-    changed = status.st_ctime_ns if status.st_nlink == 1 else 0
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, changed
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_nlink
 
 
 def _is_same_file(first: Stamp, now: Stamp) -> bool:
-    """Each new hard link changes the last field, and uv makes those whenever it installs the file elsewhere."""
-    return first == now or (first[:-1] == now[:-1] and not (first[-1] and now[-1]))
+    """A new hard link changes the ctime too, and uv makes one whenever it installs the file elsewhere."""
+    return first == now or (first[:4] == now[:4] and now[-1] > first[-1])
 
 
 @dataclass(frozen=True, slots=True)
