@@ -23,16 +23,22 @@ let
       words =
         name:
         builtins.filter isWord (builtins.split "[^A-Za-z0-9+._?=/-]+" (toString (values name)));
-      wanted = builtins.concatMap words followed;
-      inputs = map builtins.head (groups ''\("(/[^"]*\.drv)",\['');
-      isWanted = output: builtins.elem (builtins.unsafeDiscardStringContext output.outPath) wanted;
+      inputs = map (group: fromFile (builtins.head group)) (groups ''\("(/[^"]*\.drv)",\['');
+      inputsIn =
+        names:
+        let
+          wanted = builtins.concatMap words names;
+          isWanted = output: builtins.elem (builtins.unsafeDiscardStringContext output.outPath) wanted;
+        in
+        builtins.filter (input: builtins.any isWanted input.all) inputs;
       derivation = import path;
     in
     derivation
     // {
       outputs = map (output: output.outputName) derivation.all;
       archsplitFamilies = words "archsplitFamilies";
-      buildInputs = builtins.filter (input: builtins.any isWanted input.all) (map fromFile inputs);
+      buildInputs = inputsIn followed;
+      paths = inputsIn [ "paths" ];
     };
 
   followed = [

@@ -12,11 +12,15 @@ from splitter.loader.build import FIRST_RELEASES
 from splitter.package import Package
 from splitter.tree import FIXED_TIME, FileTree, new_file
 
+# It only reads whether an upgrade is under way, inside a program that may not start dpkg-query.
+_LINTIAN_OVERRIDE = b"libarchsplit1: uses-dpkg-database-directly [*]\n"
+
 
 def loader_package(format: str, machine: Machine, path: str, loader: bytes) -> Package:
     """libarchsplit1, with the loader at that path."""
     tree = FileTree(LOADER_PACKAGE)
     tree.add(new_file(path, loader, FIXED_TIME))
+    tree.add(new_file(f"usr/share/lintian/overrides/{LOADER_PACKAGE}", _LINTIAN_OVERRIDE, FIXED_TIME))
     texts = {
         "shlibs": f"libarchsplit 1 {loader_relation(1)}\n".encode(),
         "symbols": f"{LOADER_SONAME} {LOADER_PACKAGE} #MINVER#\n archsplit_attach@Base {FIRST_RELEASES[1]}~\n".encode(),

@@ -60,11 +60,12 @@ def test_id_spellings(tmp_path):
         "hipv4-amdgcn-amd-amdhsa--gfx90a:sramecc+:xnack-": "gfx90a:sramecc+:xnack-",
         "hip-amdgcn-amd-amdhsa-gfx803": "gfx803",
         "hipv4-amdgcn-amd-amdhsa--gfx1250-strict": "gfx1250-strict",
+        "hipv4-amdgcn-amd-amdhsa--gfx1251-later": "gfx1251-later",
     }
     fat = library_around(tmp_path, [formats.make_bundle({name: name.encode() * 99 for name in ids})])
     assert inspected(fat) == Counter(ids.values())
     assert "unknown target" in archsplit("inspect", fat).stdout
-    assert "gfx1250-strict; it is kept in gfx12" in archsplit("split", fat, "--dry-run").stderr
+    assert "gfx1251-later; it is kept in gfx12" in archsplit("split", fat, "--dry-run").stderr
     trees = split_trees(fat, tmp_path / "out")
     assert families_of(trees) == {"gfx8", "gfx9", "gfx10", "gfx12", "spirv"}
     assert set(extracted(trees)) == set(extracted(fat))
