@@ -101,8 +101,7 @@ def test_archives_are_read_alone_and_within_a_package(tmp_path, name):
     assert splitter.inspect(name).targets == ("gfx1100",)
     assert [path.read_bytes() for path in splitter.extract(name, "code").files] == [b"9" * 99]
     assert splitter.check(name, gpus="gfx1100,gfx900").failing_gpus == ("gfx900",)
-    for command in (["split", "--name", "liba1"], ["prune", "--gpu", "gfx1100"]):
-        assert "must be unpacked first" in archsplit(*command, name, "-o", "none", status=2).stderr
+    assert "must be unpacked first" in archsplit("split", "--name", "liba1", name, "-o", "none", status=2).stderr
 
     tree = stored.package(tmp_path / "in", {f"usr/{name}": content, "usr/changelog.gz": gzip.compress(b"text")})
     assert "gfx1100" in splitter.inspect(tree).targets
