@@ -66,7 +66,9 @@ requireCode() {
     for path in "${!references[@]}"; do path=${path##*/} && echo "${path:0:32}"; done >hashes
     find "$tree" -type l -printf '%l\n' >links
     { LC_ALL=C grep -rahoFf hashes "$tree" links || (($? == 1)); } | sort -u >used
-    references[$tree]=$(printf '%s\n' "${!references[@]}" | { grep -Ff used || (($? == 1)); })
+    # Not through a pipe, which grep would leave unread if it has no patterns.
+    printf '%s\n' "${!references[@]}" >paths
+    references[$tree]=$(grep -Ff used paths || (($? == 1)))
     user[$tree]=""
     while ((${#pending[@]})); do
         path=${pending[-1]} && unset 'pending[-1]'
