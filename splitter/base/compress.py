@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable, Iterator
 import lz4.frame
 import zstandard
 
-from splitter.base.limits import KIB, MIB
+from splitter.base.deflate import BLOCK_SIZE, DICTIONARY_SIZE, deflate_block
+from splitter.base.limits import MIB
 from splitter.base.stream import Stream
 from splitter.base.workers import Workers
 from splitter.base.zlibs import fast_zlib
 
 _GZIP_HEADER, _GZIP_END = b"\x1f\x8b\x08\0\0\0\0\0\0\xff", struct.Struct("<II")
-_GZIP_BLOCK, _DEFLATE_WINDOW, _GZIP_LEVEL = 2 * MIB, 32 * KIB, 6
-_ZSTD_LEVEL = 9
+_GZIP_LEVEL, _ZSTD_LEVEL = 6, 9
 # Their readers take several streams in a row for one, so each block is compressed on its own.
 _IN_BLOCKS: dict[str, tuple[int, Callable[[bytes], bytes]]] = {
     "xz": (24 * MIB, lzma.compress),
@@ -55,16 +55,12 @@ def _gzip(chunks: Iterable[bytes], workers: Workers) -> Iterator[bytes]:
     def with_context() -> Iterator[tuple[bytes, bytes]]:
         nonlocal crc, size
         before = b""
-        for block in _blocks(chunks, _GZIP_BLOCK):
+        for block in _blocks(chunks, BLOCK_SIZE):
             crc, size = fast_zlib.crc32(block, crc), size + len(block)
             yield before, block
-            before = block[-_DEFLATE_WINDOW:]
-
-    def deflate(pair: tuple[bytes, bytes]) -> bytes:
-        encoder = fast_zlib.compressobj(_GZIP_LEVEL, wbits=-zlib.MAX_WBITS, zdict=pair[0])
-        return bytes(encoder.compress(pair[1]) + encoder.flush(zlib.Z_SYNC_FLUSH))
+            before = block[-DICTIONARY_SIZE:]
 
     yield _GZIP_HEADER
-    with workers.ahead(deflate, with_context()) as blocks:
+    with workers.ahead(lambda pair: deflate_block(*pair, _GZIP_LEVEL), with_context()) as blocks:
         yield from blocks
     yield zlib.compress(b"", wbits=-zlib.MAX_WBITS) + _GZIP_END.pack(crc, size & 0xFFFFFFFF)

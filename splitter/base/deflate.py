@@ -9,7 +9,7 @@ from splitter.base.span import Span
 from splitter.base.workers import Workers
 from splitter.base.zlibs import fast_zlib
 
-_BLOCK_SIZE, _WINDOW = 2 * MIB, 32 * KIB
+BLOCK_SIZE, DICTIONARY_SIZE = 2 * MIB, 32 * KIB
 
 
 def crc_of(content: Span) -> int:
@@ -19,13 +19,17 @@ def crc_of(content: Span) -> int:
     return crc
 
 
+def deflate_block(before: bytes, block: bytes, level: int, is_last: bool = False) -> bytes:
+    """One part of a raw stream. `before` are the plain bytes just before it, to which it may refer."""
+    encoder = fast_zlib.compressobj(level, wbits=-zlib.MAX_WBITS, zdict=before)
+    return bytes(encoder.compress(block) + encoder.flush(zlib.Z_FINISH if is_last else zlib.Z_SYNC_FLUSH))
+
+
 def deflate_blocks(content: Span, level: int, workers: Workers) -> AbstractContextManager[Iterator[bytes]]:
     """One raw stream, made in blocks so that any number of threads gives the same bytes."""
 
     def block(start: int) -> bytes:
-        before = content.part(max(start - _WINDOW, 0), min(start, _WINDOW)).read()
-        encoder = fast_zlib.compressobj(level, wbits=-zlib.MAX_WBITS, zdict=before)
-        ending = zlib.Z_FINISH if start + _BLOCK_SIZE >= content.size else zlib.Z_SYNC_FLUSH
-        return bytes(encoder.compress(content.after(start).head(_BLOCK_SIZE)) + encoder.flush(ending))
+        before = content.part(max(start - DICTIONARY_SIZE, 0), min(start, DICTIONARY_SIZE)).read()
+        return deflate_block(before, content.after(start).head(BLOCK_SIZE), level, start + BLOCK_SIZE >= content.size)
 
-    return workers.ahead(block, range(0, content.size or 1, _BLOCK_SIZE))
+    return workers.ahead(block, range(0, content.size or 1, BLOCK_SIZE))

@@ -85,9 +85,9 @@ def _set_path(entry: DataEntry, plain: set[str]) -> str:
     if entry.data.rule is KPACK:
         return series_of(entry.path)
     top = posixpath.dirname(entry.path)
-    while top and top not in plain and plain:
+    while top and top not in plain:
         top = posixpath.dirname(top)
-    if entry.data.rule is not LOOSE_CODE or not plain or not top:
+    if entry.data.rule is not LOOSE_CODE or not top:
         return f"{entry.data.directory}/"
     return posixpath.join(top, directory_of_series(entry.path.removeprefix(f"{top}/")), "")
 

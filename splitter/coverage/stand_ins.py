@@ -37,8 +37,7 @@ class StandIns:
 def stand_in_groups(files: Iterable[CodeFile]) -> list[StandIns]:
     groups: dict[str, list[CodeFile]] = defaultdict(list)
     for file in files:
-        is_loose = not file.inventory.host and not file.inventory.members
-        groups[stand_in_series(file.path) if is_loose else series_of(file.path)].append(file)
+        groups[stand_in_series(file.path) if file.is_loose else series_of(file.path)].append(file)
     return [StandIns(series if own[1:] else own[0].path, own) for series, own in groups.items()]
 
 

@@ -50,6 +50,11 @@ class CodeFile:
     # The archive that it is in, or the link that leads out to it.
     holder: str | None = None
 
+    @property
+    def is_loose(self) -> bool:
+        """Whether it is no library, program, object file or archive of those."""
+        return not self.inventory.host and not self.inventory.members
+
     @cached_property
     def targets(self) -> frozenset[Target]:
         return frozenset().union(*(unit.all_targets for unit in self.units))

@@ -18,7 +18,7 @@ from splitter.elf.host import Host
 from splitter.package import Package
 from splitter.scan import foreign, packed
 from splitter.scan.evidence import DataFile, Ground, evidence_for, evidence_for_directory, is_named_like_code
-from splitter.scan.inventory import CodeFileKind, Inventory, take_inventory
+from splitter.scan.inventory import Inventory, take_inventory
 from splitter.tree import Member, MemberType, new_file
 
 _LIBRARY_NAME = re.compile(r"\.(?:a|so(?:\.[0-9][\w.]*)?)$")
@@ -251,7 +251,7 @@ def classify_bytes(span: Span) -> Reading:
         return Reading(FileKind.PLAIN, content=span)
     if inventory.is_split_output:
         return Reading(FileKind.SPLIT, inventory)
-    is_loose = inventory.carrier in (CodeFileKind.CONTAINER, CodeFileKind.CODE_OBJECT, CodeFileKind.KPACK)
+    is_loose = inventory.carrier.is_loose_code
     return Reading(FileKind.LOOSE_CODE if is_loose else FileKind.HOST, inventory)
 
 

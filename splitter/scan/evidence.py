@@ -21,7 +21,6 @@ from splitter.tree import Member, paths_under
 # Stands for a rule where no other applies.
 LOOSE_CODE = DataRule("code object", (), code_only=True)
 KPACK = DataRule("kpack", (), is_built_in=True)
-_ONLY_CODE = (CodeFileKind.CONTAINER, CodeFileKind.CODE_OBJECT, CodeFileKind.KPACK)
 _CODE_NAME = re.compile(r"\.(?:co|hsaco|cubin|fatbin|ptx)(?:\.(?:gz|xz|bz2|zst))?$")
 
 
@@ -91,7 +90,7 @@ def evidence_for_directory(path: str, rules: Sequence[DataRule], root: str = "")
 
 def proven_targets(code: Inventory | None) -> frozenset[Target]:
     """Those of a file that is nothing but GPU code, all of it for GPUs that the tables know. Empty for any other."""
-    if not code or code.carrier not in _ONLY_CODE or code.unknown_bytes:
+    if not code or not code.carrier.is_loose_code or code.unknown_bytes:
         return frozenset()
     targets = frozenset[Target]().union(*(container.targets for container in code.containers))
     is_proven = all(container.is_exact for container in code.containers) and all(map(_is_known, targets))

@@ -31,6 +31,11 @@ class CodeFileKind(StrEnum):
     PACK = "pack"
     KPACK = "kpack"
 
+    @property
+    def is_loose_code(self) -> bool:
+        """Whether such a file has GPU code and no host code, and is not archsplit's own output."""
+        return self in (CodeFileKind.CONTAINER, CodeFileKind.CODE_OBJECT, CodeFileKind.KPACK)
+
 
 @dataclass
 class Inventory:

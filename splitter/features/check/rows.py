@@ -57,8 +57,8 @@ class Matrix:
             gpus = self._held_against(expected, group.vendors, group.targets)
             cells = tuple(judge.file(group.file_for(gpu), gpu, gpu in expected.by_jit) for gpu in gpus)
             with_code |= {cell.gpu for cell in cells if cell.verdict is not Verdict.NOT_COVERED}
-            count, first = max(len(file.units) for file in group.files), group.files[0].inventory
-            yield Row(package, group.path, RowKind.FILE, count, cells, is_loose=not first.host and not first.members)
+            count = max(len(file.units) for file in group.files)
+            yield Row(package, group.path, RowKind.FILE, count, cells, group.files[0].is_loose)
         for data in self.data_sets(subject):
             gpus = self._held_against(expected, data.vendors, data.targets)
             cells = tuple(judge_data(judge, data, gpu, gpu in with_code, gpu in expected.by_jit) for gpu in gpus)

@@ -41,22 +41,18 @@ def prune_image(source: Path, output: Path | None, options: PruneOptions, sessio
                 edits = opened.stack.edits(contents | lists, plan.removed)
                 for entry in (hidden := _hidden_code(opened, options, session)):
                     edits.setdefault(entry.layer, LayerEdit()).contents[entry] = Span.of_bytes(b"")
-                layers = writer.edited_layers(opened, edits) if writer else None
-                if writer and layers is not None:
+                after = None
+                if writer:
+                    layers = writer.edited_layers(opened, edits)
                     manifests[image] = writer.manifest(image, layers)
-                before, after = (
-                    opened.package.download_size or 0,
-                    layers and sum(each.descriptor["size"] for each in layers),
-                )
-                hidden_size = sum(entry.info.size for entry in hidden)
-                result.images.append(
-                    PrunedImage(label, len(image.layers), len(edits), before, after or None, hidden_size)
-                )
+                    after = sum(each.descriptor["size"] for each in layers) or None
+                before, hidden_size = opened.package.download_size or 0, sum(entry.info.size for entry in hidden)
+                result.images.append(PrunedImage(label, len(image.layers), len(edits), before, after, hidden_size))
         options.exclusions.require_matched()
         if stack.has_code or not any(each.hidden_size for each in result.images):
             stack.require_code()
-        for tag in tags:
-            if writer:
+        if writer:
+            for tag in tags:
                 writer.tag(tag, manifests)
     result.warnings = (*session.warnings, *stack.warnings(), *dropped_warnings(images))
     return result

@@ -198,11 +198,7 @@ class Planner:
             pruner = self._pruner()
             if self._is_set_apart(file, pruner.others_size(inventory)):
                 continue
-            why = (
-                why_not_data(inventory)
-                if inventory.carrier in (CodeFileKind.CONTAINER, CodeFileKind.CODE_OBJECT, CodeFileKind.KPACK)
-                else None
-            )
+            why = why_not_data(inventory) if inventory.carrier.is_loose_code else None
             if why and (why is Reason.OTHER_DATA or inventory.carrier is not CodeFileKind.CONTAINER):
                 if size := pruner.others_size(inventory):
                     self._leave(file.path, size, why, holder="it")
