@@ -302,3 +302,10 @@ def test_a_set_id_file_stays_whole():
     images.make("in", [[*BASE, ("su", stored.library(), {"mode": 0o4755}), ("libk.so", stored.library())]])
     assert "more rights" in archsplit("split", "in", "-o", "out").stdout
     assert (images.unpacked("out") / "su").read_bytes() == stored.library()
+
+
+def test_a_data_file_may_be_a_hard_link_into_a_layer_without_gpu_code():
+    gpu = [("usr/lib/libk.so", stored.library()), (DATA.format("gfx900"), "=>index")]
+    images.make("in", [[*BASE, ("index", b"\x81\x01\x02")], gpu, [(".wh.index", b"")]])
+    archsplit("split", "in", "-o", "out")
+    assert (images.unpacked("out", "v1-gfx900") / DATA.format("gfx900")).read_bytes() == b"\x81\x01\x02"

@@ -65,6 +65,11 @@ def open_to_change(image: Image, origin: str, settings: Settings, session: Sessi
         if layer.codec and not _concerns_gpus(stack, stack.entries[number], settings, session):
             stack.plain[number] = _only_lists(stack.plain[number], stack.entries[number], session)
             released.add(number)
+    # A later layer's hard link may give a file the name that makes it some GPU's.
+    links = (entry for own in stack.entries for entry in own if entry.target)
+    for number in released & {entry.file.layer for entry in links if entry.file and entry.file.layer != entry.layer}:
+        stack.plain[number] = plain_layer(image.layers[number], session)
+        released.remove(number)
     package = _as_package(stack, image)
     if IMAGE.layout.manifest_path(IMAGE.name) in package.tree.members:
         raise BadInputError(origin, "the image is already split", "for one GPU, use the tag that ends in its name")
