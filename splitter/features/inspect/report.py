@@ -14,7 +14,6 @@ from splitter.features.inspect.run import Inspection
 from splitter.features.inspect.summary import ByteClass, FileSummary, PerGpuFile, TargetSummary, UnreadFile
 from splitter.gpu.targets import target_ids
 from splitter.report.table import format_table, percent
-from splitter.scan.inventory import CodeFileKind
 
 _OTHER_ROWS = {
     ByteClass.HOST: "host code and data",
@@ -139,10 +138,7 @@ def _data_lines(files: Sequence[PerGpuFile]) -> Iterator[str]:
 
 
 def _is_small(summary: FileSummary) -> bool:
-    return (
-        summary.carrier in (CodeFileKind.CODE_OBJECT, CodeFileKind.CONTAINER, CodeFileKind.KPACK)
-        and len(summary.targets) == 1
-    )
+    return summary.carrier.is_loose_code and len(summary.targets) == 1
 
 
 def _file_lines(summary: FileSummary) -> Iterator[str]:
