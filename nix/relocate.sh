@@ -52,6 +52,23 @@ linkJoined() {
     [[ $ends != *"$4/"* ]] || linkFamily "$1" "$2" "$3" joined
 }
 
+# linkLoaders TREE: a library's run path starts where the link lies that it is opened by, which may be in another package.
+linkLoaders() {
+    local link library route place
+    while IFS= read -r -d '' link; do
+        library=$(realpath "$link")
+        [[ $library == "$NIX_STORE"/* && $library != "$1"/* ]] || continue
+        route=${library#"$NIX_STORE"/}
+        [[ -d $NIX_STORE/${route%%/*}/${_archsplitMark%/*} ]] || continue
+        route=$(LC_ALL=C grep -aoE '[$]ORIGIN/([^:[:cntrl:]]*/)?archsplit/[^:/[:cntrl:]]+' "$library" | tail -n 1) || continue
+        place=$(realpath -m "${link%/*}/${route#*/}")
+        if [[ -n $route && $place == "$1"/* && ! -e $place ]]; then
+            mkdir -p "${place%/*}"
+            ln -s "$(realpath "${library%/*}/${route#*/}")" "$place"
+        fi
+    done < <(find "$1" -type l -xtype f -print0)
+}
+
 # requireCode TREE GRAPH...: fails if TREE leads to a library without GPU code. Each GRAPH is of exportReferencesGraph.
 requireCode() {
     local tree=$1 path count reference route failed=0

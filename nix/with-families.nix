@@ -128,6 +128,7 @@ let
       ''
         source ${./relocate.sh}
         ${lib.concatMapStrings make others}
+        ${lib.concatMapStrings (output: "linkLoaders ${builtins.placeholder output}\n") others}
         ${lib.concatMapStrings (output: "requireCode ${builtins.placeholder output} graph-*\n") (if isRoot then others else [ ])}
       ''
   );

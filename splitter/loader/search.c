@@ -8,6 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <unistd.h>
+
+/* How many trees of links may lie between a library and the directory that it is opened in. */
+enum { MOST_JOINS = 8 };
 
 struct search {
     const struct host *host;
@@ -125,12 +129,32 @@ static void try_directory(struct search *search, const char *parent, size_t pare
         take_pack(search, files->text);
 }
 
+/* The text of the relative link to which `path` leads through absolute ones. NULL if it leads to none. */
+static const char *relative_link_behind(struct search *search, const char *path)
+{
+    for (int hops = 0; path && hops < MOST_JOINS; hops++) {
+        const ssize_t length = readlink(path, search->buffer, PATH_MAX);
+        if (length <= 0)
+            return NULL;
+        path = arena_text(search->arena, "%.*s", (int)length, search->buffer);
+        if (path && *path != '/')
+            return hops ? path : NULL;
+    }
+    return NULL;
+}
+
 static void try_beside(struct search *search, const char *file)
 {
     const struct descriptor *descriptor = search->host->descriptor;
-    const char *slash = strrchr(file, '/');
-    try_directory(search, slash ? file : ".", slash ? (size_t)(slash - file) : 1,
-                  descriptor_text(descriptor, descriptor->relative_path));
+    const char *slash = strrchr(file, '/'), *relative = descriptor_text(descriptor, descriptor->relative_path);
+    const char *parent = slash ? file : ".";
+    const size_t length = slash ? (size_t)(slash - file) : 1;
+    try_directory(search, parent, length, relative);
+    /* `cp -rs` turns a link to the pack directory into one that leads back to the common tree, which has no packs. */
+    const char *link = arena_text(search->arena, "%.*s/%s", (int)length, parent, relative);
+    const char *target = relative_link_behind(search, link);
+    if (target)
+        try_directory(search, link, (size_t)(strrchr(link, '/') - link), target);
 }
 
 void find_packs(const struct host *host, struct packs *packs, struct arena *arena)

@@ -123,10 +123,18 @@ def test_a_library_opens_under_each_of_its_names(tmp_path):
     (link,) = Path("out/made/x/archsplit").iterdir()
 
     shutil.rmtree(fat)
-    fat.mkdir()
-    run("cp", "-a", *(f"{each}/." for each in Path("out").iterdir()), fat)
-    for name in (real, *names, "lib64/libmade.so.1"):
-        result = load(fat / name, env={"LD_LIBRARY_PATH": ""})
-        assert (len(result.containers), result.stderr) == (len(expected), "")
+    parts = [f"{each}/." for each in (tmp_path / "out").iterdir()]
+    joins = {
+        fat: ["-a", *parts],
+        tmp_path / "linked": ["-rs", *parts],
+        tmp_path / "twice": ["-rs", f"{tmp_path}/linked/."],
+    }
+    for joined, arguments in joins.items():
+        joined.mkdir()
+        run("cp", *arguments, joined)
+        # Behind a link to a directory, `cp -rs` leaves the common tree alone.
+        for name in (real, *names, *["lib64/libmade.so.1"] * (joined == fat)):
+            result = load(joined / name, env={"LD_LIBRARY_PATH": ""})
+            assert (len(result.containers), result.stderr) == (len(expected), ""), joined / name
     link.unlink()
     assert "under this name the library does not find its loader" in archsplit("verify", "back", "out", status=1).stdout

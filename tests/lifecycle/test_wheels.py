@@ -49,11 +49,8 @@ class Wheels(Driver):
 
     def _reinstall(self, release):
         """The manual's way to change the GPUs."""
-        if others := [name for name in self.environment.projects if name.startswith("sample-")]:
-            self.environment.uninstall(*others)
-        self._install("--force-reinstall", "--no-deps", f"sample=={VERSIONS[release]}")
-        if self.gpus[1:]:
-            self._install(self._library(release))
+        self.environment.uninstall(*(name for name in self.environment.projects if name.startswith("sample")))
+        self._install(self._library(release))
 
     def _move_to(self, release):
         # Installers do not replace a version by another build of it.

@@ -113,6 +113,12 @@ def test_it_reaches_through_joined_trees_and_python_s_modules(nix, expression):
     assert len(hip_picks("5.2", toolkit / "lib/libsample.so.1", "gfx1030", with_loader=False).picks) == 2
 
 
+def test_a_package_of_mere_links_opens_the_library(nix):
+    script = "mkdir -p $out/lib/driver && ln -s ${sample}/lib/libsample.so.1 $out/lib/driver/libother.so"
+    links = nix.build(f'withFamilies [ "gfx10" ] (runCommand "links" {{ buildInputs = [ sample ]; }} "{script}")')
+    assert len(hip_picks("5.2", links / "lib/driver/libother.so", "gfx1030", with_loader=False).picks) == 2
+
+
 def test_a_join_of_a_join_has_the_data_files(nix):
     joined = 'symlinkJoin { name = "outer"; paths = [ (symlinkJoin { name = "inner"; paths = [ sample ]; }) ]; }'
     tree = nix.build(f'withFamilies [ "gfx10" ] ({joined})')
