@@ -65,6 +65,10 @@ class Member:
     owner_on_disk: tuple[int, int] | None = None
     capabilities: bytes = b""
     packing: Packing | None = None
+    # What only its package's format reads, such as the flags of a configuration file. None for the usual ones.
+    attributes: object = None
+    # A directory that is there only because of what it holds.
+    is_implied: bool = field(default=False, compare=False)
 
     @property
     def is_privileged(self) -> bool:
@@ -82,6 +86,11 @@ class Member:
         return posixpath.normpath(posixpath.join("/", posixpath.dirname(self.path), self.link)).lstrip("/")
 
     @property
+    def is_build_id_link(self) -> bool:
+        """Only debuggers follow such a link, so it is no reason to keep its target."""
+        return self.type is MemberType.SYMLINK and "/.build-id/" in self.path
+
+    @property
     def disk_size(self) -> int:
         """In bytes, but counted in whole KiB, and as one for anything but a file."""
         return limits.KIB * (-(-self.content.size // limits.KIB) if self.content else 1)
@@ -93,7 +102,7 @@ def same_member(first: Member, second: Member) -> bool:
         return True
     if (first.type, first.mode, first.owner, first.link) != (second.type, second.mode, second.owner, second.link):
         return False
-    if first.capabilities != second.capabilities:
+    if (first.capabilities, first.attributes) != (second.capabilities, second.attributes):
         return False
     return not first.content or not second.content or same_bytes(first.content, second.content)
 
@@ -182,7 +191,7 @@ class FileTree:
             model = like.members.get(parent) if like else None
             if model and model.type is not MemberType.DIRECTORY:
                 raise BadInputError(self.origin, f"{path} lies under {parent}, which is not a directory")
-            self.members[parent] = model or new_directory(parent, mtime)
+            self.members[parent] = model or replace(new_directory(parent, mtime), is_implied=True)
 
     def with_metadata(self, directory: str, files: Mapping[str, Member]) -> "FileTree":
         """A copy that also has those files, below that directory."""

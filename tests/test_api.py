@@ -111,7 +111,7 @@ def test_results_are_what_the_commands_print_and_outlive_the_files(fat, tmp_path
         (lambda fat: splitter.inspect(fat, jobs=0), "at least 1"),
         (lambda fat: splitter.split(fat), "needs an output"),
         (lambda fat: splitter.split(fat, "out", by="vendor"), "by must be one of family, target"),
-        (lambda fat: splitter.split(fat, "out", format="rpm"), "format must be one of deb, tree"),
+        (lambda fat: splitter.split(fat, "out", format="apk"), "format must be one of deb, tree"),
         (lambda fat: splitter.split(fat, "out", config="absent"), "absent: No such file"),
         (lambda fat: splitter.check(fat, gpus=[]), "names no GPU"),
         (lambda fat: splitter.check(fat, gpus="radeon"), "'radeon' is not a GPU"),

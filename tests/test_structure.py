@@ -26,6 +26,7 @@ FEATURES = [
     "compile",
     "debhelper",
     "nix",
+    "buildroot",
     "system",
     "repo",
 ]
@@ -117,6 +118,11 @@ def test_only_the_debian_parts_know_debian():
         assert set(filter(CONTROL_FIELD.match, texts)) <= allowed, module
 
 
+def test_only_the_registry_imports_rpm():
+    users = {m for m, source in SOURCES.items() if any(n.startswith("formats.rpm") for n in inner_imports(m, source))}
+    assert {module for module in users if not module.startswith("formats.rpm.")} == {"formats.registry"}
+
+
 def test_only_the_layout_knows_where_packs_go():
     knowing = {
         module for module, source in SOURCES.items() if re.search(r"usr/lib/\{|/archsplit/\{|\.manifest\"", source)
@@ -149,6 +155,7 @@ def test_the_command_line_uses_the_features_by_their_doors():
         "__version__",
         "features.debhelper.api",
         "features.nix.api",
+        "features.buildroot.api",
         "features.system.api",
         "features.repo.api",
         "features.compile.run",

@@ -1,12 +1,12 @@
 """The checksum in packs, records and manifests. It finds damage; signatures are apt's business."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import xxhash
 
-from splitter.base.span import Span
+from splitter.base.span import Span, windows_of
 
 ALGORITHM = "xxh3-128"
 ALGORITHM_NUMBER = 1
@@ -17,10 +17,7 @@ class Checksum:
         self._state = xxhash.xxh3_128()
 
     def watch(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        """Passes the chunks on, so that one pass both copies and checks them."""
-        for chunk in chunks:
-            self._state.update(chunk)
-            yield chunk
+        return watched(chunks, self._state.update)
 
     @property
     def hex(self) -> str:
@@ -48,12 +45,24 @@ def checksum_of(chunks: Iterable[bytes]) -> str:
     return checksum.hex
 
 
-def md5_of(span: Span) -> str:
-    """Where another format asks for it: dpkg's md5sums, and a compressed bundle's header."""
-    digest = hashlib.md5(usedforsecurity=False)
-    for window in span.windows():
+def watched(chunks: Iterable[bytes], update: Callable[[bytes], object]) -> Iterator[bytes]:
+    """Passes the chunks on, so that one pass both copies and checks them."""
+    for chunk in chunks:
+        update(chunk)
+        yield chunk
+
+
+def hex_digest(algorithm: str, spans: Iterable[Span]) -> str:
+    """Where another format asks for one. `algorithm` is one of hashlib's."""
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    for window in windows_of(spans):
         digest.update(window)
     return digest.hexdigest()
+
+
+def md5_of(span: Span) -> str:
+    """For dpkg's md5sums, and a compressed bundle's header."""
+    return hex_digest("md5", [span])
 
 
 def file_digest(path: Path, algorithm: str) -> str:

@@ -15,6 +15,7 @@ from splitter.base.errors import ArchsplitError, from_os_error
 from splitter.base.output import FINISHED
 from splitter.base.signals import raise_when_safe
 from splitter.cli import (
+    buildroot,
     check,
     compile,
     console,
@@ -59,6 +60,7 @@ for command in (
 app.command("compile")(compile.compile_)
 app.command(hidden=True)(debhelper.debhelper)
 app.command(hidden=True)(nix.nix)
+app.command(hidden=True)(buildroot.buildroot)
 
 
 def _print_version(asked: bool) -> None:

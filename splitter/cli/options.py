@@ -52,13 +52,15 @@ Gpus = Annotated[
 ]
 FormatName = Annotated[
     OutputFormat | None,
-    typer.Option("--format", help="What to write. Default: wheels of wheels, and .deb files of the rest."),
+    typer.Option("--format", help="What to write. Default: a package's own format, and .deb files of the rest."),
 ]
 PackLayout = Annotated[
     LayoutName | None,
     typer.Option("--layout", help="prefix: for a tree of lib/ and bin/, with packs in lib/archsplit/."),
 ]
-DebCompression = Annotated[Compression | None, typer.Option("--compression", help="For .deb files. Default: xz.")]
+DebCompression = Annotated[
+    Compression | None, typer.Option("--compression", help="For .deb and .rpm files. Default: xz, or as the .rpm was.")
+]
 NoLoader = Annotated[bool, typer.Option("--no-loader", help="Do not build the loader.")]
 Excluded = Annotated[
     list[str] | None, typer.Option("--exclude", metavar="PATTERN", help="Leave matching files untouched.")

@@ -16,7 +16,7 @@ def select(
 ) -> None:
     """Choose the GPUs for every split library on this machine.
 
-    The choice is a small package, to be installed with apt.
+    The choice is a small package, to be installed with apt, dnf or zypper.
     """
     from splitter.features.system import api
 

@@ -1,25 +1,43 @@
 """Keeping a debug file that was made before the split usable after it."""
 
+import os
+import posixpath
 import struct
 import zlib
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from splitter.base.span import Span
 from splitter.elf.editor import Editor
-from splitter.elf.reader import SEGMENT_HEADER_SIZE, Elf, build_header
+from splitter.elf.reader import MAGIC, SEGMENT_HEADER_SIZE, Elf, build_header
 
+DEBUG_DIRECTORY = "usr/lib/debug"
+_LONGEST_NAME = 255
 _NOTE = struct.Struct("<III4s")
 _CRC = struct.Struct("<I")
 
 
-def debug_file_path(elf: Elf) -> str | None:
-    """Where a -dbgsym package has this file's debug file."""
+def debug_file_paths(elf: Elf, path: str) -> Iterator[str]:
+    """Where a debugger looks for the debug file of the file at `path`: by its build ID, and by its debug link."""
     section = elf.section(".note.gnu.build-id")
-    if not section or section.sh_size <= _NOTE.size:
-        return None
-    content = elf.content(section)
-    build_id = content.after(_NOTE.size).head(min(content.unpack(_NOTE, 0, "the build ID")[1], 64)).hex()
-    return f"usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug"
+    if section and section.sh_size > _NOTE.size:
+        content = elf.content(section)
+        build_id = content.after(_NOTE.size).head(min(content.unpack(_NOTE, 0, "the build ID")[1], 64)).hex()
+        yield f"{DEBUG_DIRECTORY}/.build-id/{build_id[:2]}/{build_id[2:]}.debug"
+    if (link := elf.section(".gnu_debuglink")) and link.in_file:
+        name = os.fsdecode(elf.content(link).head(_LONGEST_NAME).partition(b"\0")[0])
+        yield posixpath.join(DEBUG_DIRECTORY, posixpath.dirname(path), name)
+
+
+def first_segment_size(file: Span) -> int | None:
+    """None if it is no ELF file that can be loaded."""
+    return next((load.p_memsz for load in Elf(file).loads), None) if file.head(len(MAGIC)) == MAGIC else None
+
+
+def debug_file_of(elf: Elf, path: str, files: Mapping[str, Span]) -> str | None:
+    """The path of the one among `files` that elfutils can line up with the file."""
+    found = (each for each in debug_file_paths(elf, path) if each in files)
+    return next((each for each in found if first_segment_size(files[each]) == elf.loads[0].p_memsz), None)
 
 
 def with_first_segment_size(debug: Span, size: int) -> Editor:

@@ -50,7 +50,9 @@ def others_beside(folder: Path) -> list[Path]:
 
 
 def _is_index(path: Path) -> bool:
-    return bool(_INDEX_NAME.fullmatch(path.name))
+    return (
+        any(each.is_index(path) for each in publishers()) if path.is_dir() else bool(_INDEX_NAME.fullmatch(path.name))
+    )
 
 
 def stray_warnings(paths: Sequence[Path]) -> list[str]:
@@ -79,7 +81,9 @@ def _packages_in(path: Path) -> list[Path]:
             continue
         if _recognised(child):
             packages.append(child)
-        elif _is_elf(child) or (child.is_dir() and not any(each.is_place(child) for each in publishers())):
+        elif _is_elf(child) or (
+            child.is_dir() and not any(each.is_place(child) or each.is_index(child) for each in publishers())
+        ):
             return []
     return packages
 

@@ -1,12 +1,12 @@
 """What an installer's list of files must be able to do, so that it stays true when files change."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
+from splitter.base.checksum import hex_digest
 from splitter.base.span import Span
 
 
@@ -20,10 +20,7 @@ class NewContent:
 
     def digest(self, algorithm: str) -> bytes:
         if algorithm not in self._digests:
-            state = hashlib.new(algorithm, usedforsecurity=False)
-            for window in self.content.windows():
-                state.update(window)
-            self._digests[algorithm] = state.digest()
+            self._digests[algorithm] = bytes.fromhex(hex_digest(algorithm, [self.content]))
         return self._digests[algorithm]
 
 

@@ -1,7 +1,7 @@
-"""What a format can do, in three parts. A format implements those that it needs, and a command asks for one."""
+"""What a format can do, in several parts. A format implements those that it needs, and a command asks for one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +9,9 @@ from splitter import __version__
 from splitter.base.choices import Role
 from splitter.base.errors import BadInputError
 from splitter.base.findings import Finding
+from splitter.base.scratch import Scratch
 from splitter.base.session import Session
+from splitter.base.span import Span
 from splitter.config.settings import Settings
 from splitter.elf.machines import Machine
 from splitter.gpu.devices import Gpu
@@ -18,7 +20,7 @@ from splitter.gpu.lists import GpuList
 from splitter.package import Identity, Package
 from splitter.store.layout import Layout
 from splitter.store.split_set import SplitPackage
-from splitter.tree import FIXED_TIME, FileTree, new_file
+from splitter.tree import FIXED_TIME, FileTree, Member, new_file
 
 
 @dataclass(frozen=True)
@@ -186,9 +188,9 @@ class Packaging(Archive):
         """Raises if the package promises to run on systems where this loader of its own would not."""
         return None
 
-    def metadata_directory(self, tree: FileTree) -> str:
-        """Where `join` puts the metadata files, among those of the tree."""
-        return ""
+    def joined(self, tree: FileTree, metadata_files: Mapping[str, Member], session: Session) -> FileTree:
+        """What `join` writes, from the original's files and its metadata files."""
+        return tree.with_metadata("", metadata_files)
 
     def added_paths(self, package: Package) -> tuple[str, ...]:
         """The starts of the paths that `plan` may add to a package, which `verify` then does not call stray."""
@@ -242,3 +244,33 @@ class Publisher:
     def is_place(self, directory: Path) -> bool:
         """Whether it is a place, or belongs to one."""
         return False
+
+    def is_index(self, directory: Path) -> bool:
+        """Whether it is a directory that lists the checksums of the packages around it."""
+        return False
+
+
+class BuildSystem(ABC):
+    """A format whose build tool installs into one root, and can then be told of more packages to make from that."""
+
+    @abstractmethod
+    def package_in_build(self, tree: FileTree, name: str, version: str, architecture: str) -> Package:
+        """The package that the build would make of those files."""
+
+    @abstractmethod
+    def instruct(self, name: str, outputs: Sequence[PackagePlan], changed: Collection[str], directory: Path) -> None:
+        """Writes what the build tool reads in order to make those packages of the one named, if there are any.
+
+        `changed` are the original's paths that now lead to GPU code only if a family is installed.
+        """
+
+
+class SealedDatabase(ABC):
+    """A format whose installer lists the installed files in a database that no other program may change."""
+
+    # Where that may lie, from the root of a system.
+    database_paths: tuple[str, ...]
+
+    @abstractmethod
+    def stale_warnings(self, database: Span, is_changed: Callable[[str], bool], scratch: Scratch) -> list[str]:
+        """Names the packages of which it is no longer true. `is_changed` takes a path from the root."""

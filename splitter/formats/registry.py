@@ -10,7 +10,8 @@ from splitter.formats.deb.installed import DpkgChecksums, DpkgConffiles, DpkgFil
 from splitter.formats.directory import DirectoryFormat
 from splitter.formats.installed import InstalledList
 from splitter.formats.prefix import ImageFormat, PrefixFormat
-from splitter.formats.protocol import Archive, Packaging, Publisher
+from splitter.formats.protocol import Archive, Packaging, Publisher, SealedDatabase
+from splitter.formats.rpm.format import RpmFormat
 from splitter.formats.wheel.format import WheelFormat
 from splitter.formats.wheel.installed import InstalledRecord
 from splitter.package import Package
@@ -19,7 +20,7 @@ from splitter.store.split_set import SplitPackage
 # It also reads whatever no format recognises: a plain directory, or a lone file.
 DIRECTORY = DirectoryFormat()
 PREFIX, IMAGE = PrefixFormat(), ImageFormat()
-FORMATS: list[Archive] = [DebFormat(), DIRECTORY, WheelFormat(), PREFIX]
+FORMATS: list[Archive] = [DebFormat(), DIRECTORY, WheelFormat(), RpmFormat(), PREFIX]
 # A list may vouch for those of the kinds before it.
 INSTALLED_LISTS: list[type[InstalledList]] = [InstalledRecord, CondaRecord, DpkgFiles, DpkgChecksums, DpkgConffiles]
 
@@ -46,12 +47,16 @@ def publishers() -> list[Publisher]:
     return [each for each in FORMATS if isinstance(each, Publisher)]
 
 
+def sealed_databases() -> list[SealedDatabase]:
+    return [each for each in FORMATS if isinstance(each, SealedDatabase)]
+
+
 def format_of_split(split: SplitPackage) -> Packaging:
-    """The format that made it. A prefix that has been moved is read as a plain directory."""
-    is_plain = format_of(split.common) is DIRECTORY
-    return next((each for each in (PREFIX, IMAGE) if is_plain and split.layout is each.layout), None) or packaging_of(
-        split.common
-    )
+    """The format that made it. What was installed or moved is read as a plain directory, and goes by its layout."""
+    if format_of(split.common) is not DIRECTORY:
+        return packaging_of(split.common)
+    known = (each for each in (DIRECTORY, IMAGE, *FORMATS) if isinstance(each, Packaging))
+    return next((each for each in known if each.layout == split.layout), DIRECTORY)
 
 
 def in_layout(package: Package, layout: LayoutName | None, format: str | None) -> Package:

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -14,13 +14,14 @@ from splitter.base.scratch import Scratch
 from splitter.base.span import Span
 from splitter.formats.conda import CondaFiles, CondaPaths
 from splitter.formats.installed import InstalledList, NewContent
-from splitter.formats.registry import INSTALLED_LISTS
+from splitter.formats.registry import INSTALLED_LISTS, sealed_databases
 from splitter.store.layout import is_manifest, root_of_manifest
 from splitter.store.manifest import read_manifest
 from splitter.tree import FileTree, MemberType
 
 # A conda package's own lists count only in that package, and not where a cache has unpacked it.
 _OF_PACKAGE: list[type[InstalledList]] = [CondaFiles, CondaPaths]
+_DATABASES = tuple(path for each in sealed_databases() for path in each.database_paths)
 _ALSO_READ = tuple({path for kind in INSTALLED_LISTS for path in kind.also_reads})
 
 
@@ -36,7 +37,7 @@ def _base_of(kind: type[InstalledList], path: str) -> str | None:
 def is_list_file(path: str) -> bool:
     """Whether `TreeLists` or `split_files` may read it."""
     return (
-        path.endswith(_ALSO_READ)
+        path.endswith((*_ALSO_READ, *_DATABASES))
         or is_manifest(path)
         or any(_base_of(kind, path) is not None for kind in INSTALLED_LISTS)
     )
@@ -76,6 +77,12 @@ class TreeLists:
     def pinned(self) -> set[str]:
         return {path for _, _, paths in self._lists([k for k in INSTALLED_LISTS if k.pins]) for path in paths.values()}
 
+    def stale_warnings(self, changed: Collection[str]) -> list[str]:
+        def file_at(path: str) -> Span | None:
+            return found.content if (found := self._tree.resolve(path)) else None
+
+        return stale_warnings(file_at, lambda path: self._path_of("", path), changed, self._scratch)
+
     def updated(self, contents: Mapping[str, Span], removed: Collection[str]) -> dict[str, Span]:
         """The new bytes of each list that those changes make untrue."""
         new = {content: NewContent(content.size, content) for content in contents.values()}
@@ -91,6 +98,24 @@ class TreeLists:
                 lists[path] = Span.of_bytes(content)
                 changes[path] = NewContent(len(content), lists[path])
         return lists
+
+
+def stale_warnings(
+    file_at: Callable[[str], Span | None], place_of: Callable[[str], str], changed: Collection[str], scratch: Scratch
+) -> list[str]:
+    """For the databases of one system that cannot be kept true. Both functions take a path from its root.
+
+    `place_of` says where that lies, in the terms of `changed`.
+    """
+    names, warnings = set(map(posixpath.basename, changed)), []
+
+    def is_changed(path: str) -> bool:
+        return path.rpartition("/")[2] in names and place_of(path.lstrip("/")) in changed
+
+    for each in sealed_databases() if changed else ():
+        if database := next((file for path in each.database_paths if (file := file_at(path)) and file.size), None):
+            warnings += each.stale_warnings(database, is_changed, scratch)
+    return warnings
 
 
 def split_files(tree: FileTree) -> set[str]:

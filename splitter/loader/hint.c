@@ -10,6 +10,8 @@
 static const char TABLE_HEADER[] = "archsplit-packages 1\n";
 /* The next line names the installer. */
 static const char SECOND_TABLE_HEADER[] = "archsplit-packages 2\n";
+/* The next line has commands that install a package, with semicolons between them. */
+static const char THIRD_TABLE_HEADER[] = "archsplit-packages 3\n";
 /* A selector installs this file. Its second line has what was chosen, such as "gfx1100 sm86". */
 static const char SELECTION_DIRECTORY[] = "/usr/share/archsplit", SELECTION_NAME[] = "selection";
 
@@ -64,12 +66,28 @@ struct table {
     struct word installer;
     /* Their length is 0 unless pip installs the packages. */
     struct word project, version;
+    /* Such as "run dnf install". NULL where the table has no command, or none of their programs is installed. */
+    const char *command;
+    /* A selector has a say only in what the system's own package manager installs. */
+    bool has_selector;
 };
+
+/* The first of a line's commands whose program is there, as advice. */
+static const char *usable_command(const char *line, struct arena *arena)
+{
+    for (size_t length; (length = strcspn(line, ";\n")); line += length + (line[length] == ';')) {
+        const char *program = arena_text(arena, "%.*s", (int)strcspn(line, " ;\n"), line);
+        const size_t skipped = program ? (size_t)(file_name(program) - program) : 0;
+        if (program && !access(program, X_OK))
+            return arena_text(arena, "run %.*s", (int)(length - skipped), line + skipped);
+    }
+    return NULL;
+}
 
 /* The first table of packages. */
 static struct table read_table(const struct packs *packs, struct arena *arena)
 {
-    struct table table = {.installer = {"", 0}};
+    struct table table = {.installer = {"", 0}, .has_selector = true};
     for (const struct path *directory = packs->directories; directory && !table.rows; directory = directory->next) {
         const char *text = read_text_file(directory->text, "packages", arena);
         if (text && !strncmp(text, TABLE_HEADER, strlen(TABLE_HEADER))) {
@@ -80,6 +98,11 @@ static struct table read_table(const struct packs *packs, struct arena *arena)
             const char *release = table.project.text;
             if (table.project.length)
                 take_row(&release, &table.project, &table.version);
+            table.has_selector = false;
+        } else if (text && !strncmp(text, THIRD_TABLE_HEADER, strlen(THIRD_TABLE_HEADER))) {
+            table.rows = text + strlen(THIRD_TABLE_HEADER);
+            table.command = usable_command(table.rows, arena);
+            take_row(&table.rows, &table.installer, &(struct word){0});
         }
     }
     return table;
@@ -180,7 +203,7 @@ static const char *how_to_get(const struct table *table, bool forbidden)
     if (is(table->installer, "nix"))
         return "call archsplitTools.withFamilies with";
     if (!forbidden)
-        return "install";
+        return table->command ? table->command : "install";
     return access("/usr/bin/archsplit-select", X_OK) ? "run 'archsplit select' again and install its package, to get"
                                                      : "run archsplit-select again, to get";
 }
@@ -341,8 +364,7 @@ void hint_missing_packages(const struct host *host, const struct packs *packs, s
         return;
     const struct table table = read_table(packs, arena);
     const struct vendors vendors = vendors_of(host->descriptor, table.rows ? table.rows : "");
-    /* A selector has a say only in what apt installs. */
-    const char *selection = table.installer.length ? NULL : read_text_file(SELECTION_DIRECTORY, SELECTION_NAME, arena);
+    const char *selection = table.has_selector ? read_text_file(SELECTION_DIRECTORY, SELECTION_NAME, arena) : NULL;
     const char *first_line_end = selection ? strchr(selection, '\n') : NULL;
     const char *choice = first_line_end ? first_line_end + 1 : NULL;
     size_t seen = vendors.amd ? judge_amd(&found, packs, table.rows, choice, arena) : 0;

@@ -7,7 +7,7 @@ from splitter.store import pack_format
 
 _UNOPENED = {
     b"!<thin>\n": "a thin archive",
-    b"\xed\xab\xee\xdb": "an RPM package",
+    b"\xed\xab\xee\xdb": "a package within an input",
     b"7z\xbc\xaf\x27\x1c": "a 7z archive",
     b"Rar!\x1a\x07": "a RAR archive",
     b"hsqs": "a SquashFS image",

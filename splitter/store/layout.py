@@ -15,7 +15,7 @@ from splitter.tree import FileTree
 OWN_DIRECTORY = "archsplit"
 _MANIFEST_SUFFIX = ".manifest"
 DIST_INFO, BUNDLE_SUFFIX = ".dist-info", ".original"
-_MANIFEST_HOME = re.compile(r"(.*?)/(?:usr/lib/[^/]+|usr/share|[^/]+\.dist-info|lib)", re.DOTALL)
+_MANIFEST_HOME = re.compile(r"(.*?)/(?:usr/lib/[^/]+|usr/lib64|usr/share|[^/]+\.dist-info|lib)", re.DOTALL)
 _WHEEL_PART = re.compile(r"[^/]+\.data/[^/]+/")
 
 
@@ -41,6 +41,11 @@ class Layout:
         """Where the library at that path has its packs, its record and its table of packages."""
         return f"{self.library_directory(machine)}/{OWN_DIRECTORY}/{name}"
 
+    def own_directories(self, machine: Machine | None) -> tuple[str, ...]:
+        """Those that only archsplit puts files into, each with a slash at its end."""
+        parents = (self.data, *([self.library_directory(machine)] if machine else []))
+        return tuple(posixpath.join(parent, OWN_DIRECTORY, "") for parent in parents)
+
     def reaches_loader(self, path: str) -> bool:
         return True
 
@@ -48,7 +53,8 @@ class Layout:
         """Where a family keeps the data file that belongs at `path`. No other version of it has a file there."""
         machine = identity.machine
         # Two architectures may share a path that names neither, and then their links must be the same.
-        directory = self.library_directory(machine) if machine and machine.triplet in path.split("/") else self.data
+        is_shared = not machine or ("{triplet}" in self.libraries and machine.triplet not in path.split("/"))
+        directory = self.library_directory(machine) if machine and not is_shared else self.data
         within = path.removeprefix(f"{directory}/")
         marker = "data" if within != path else "root"
         return f"{directory}/{OWN_DIRECTORY}/{identity.name}_{identity.version.split(':', 1)[-1]}.{marker}/{within}"

@@ -58,8 +58,8 @@ class ToyFormat(ToyArchive, Packaging):
     def file_name(self, identity, ambiguous):
         return f"{identity.name}-{identity.version}.toy"
 
-    def metadata_directory(self, tree):
-        return "META"
+    def joined(self, tree, metadata_files, session):
+        return tree.with_metadata("META", metadata_files)
 
     def _plans(self, original, families):
         yield PackagePlan(Role.COMMON, replace(original, tree=FileTree(original.origin)))

@@ -11,6 +11,7 @@ from splitter.base.scratch import scratch_space
 from splitter.base.span import Span
 from splitter.base.workers import ONE_THREAD
 from splitter.config.load import load_config
+from splitter.formats.rpm.database import stale_warnings
 from splitter.store.file_index import PackDirectory
 from splitter.store.manifest import read_manifest
 from splitter.store.restore import Restoration
@@ -41,6 +42,9 @@ def exercise(data):
             expected.add("page")
         if data.startswith(b"ASPL"):
             _read_documents(Span.of_bytes(data))
+        if data.startswith((b"RpmP", b"SQLite")) or data[12:16] == b"\x61\x15\x06\0":
+            with scratch_space() as scratch:
+                stale_warnings(Span.of_file(source), bool, scratch)
         if data.startswith(b"#"):
             with refusal_allowed():
                 load_config(source)

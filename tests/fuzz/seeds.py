@@ -2,10 +2,18 @@
 
 import random
 import re
+import struct
 import sys
+from dataclasses import replace
 
 import zstandard
 
+from splitter.base.choices import Compression
+from splitter.base.session import open_session
+from splitter.formats.disk import read_directory
+from splitter.formats.rpm import planning
+from splitter.formats.rpm.label import labelled
+from splitter.formats.rpm.writing import write_rpms
 from splitter.store.pack_format import PackEntry, PackIndex, Piece
 from tests.support import build, embedded, formats, kpack
 from tests.support.hosts import library_around
@@ -39,6 +47,28 @@ def deb(directory, compression="none"):
         make_tree(directory / compression, files | {f"{LIBDIR}/rocblas/library/TensileLibrary_a_gfx900.dat": b"a"}),
         compression,
     )
+
+
+def rpm(directory):
+    """archsplit's own writer makes it, without the header's digests, which would stop every mutation at once."""
+    tree = read_directory(deb(directory / "for-rpm").with_suffix(""), without=lambda path: path == "DEBIAN")
+    header = planning.new_header("sample", "1-1", "x86_64", "seed")
+    with open_session() as session, session.scratch_space():
+        write_rpms({directory / "a.rpm": replace(labelled(tree, header), compression=Compression.NONE)}, session)
+    data = (directory / "a.rpm").read_bytes()
+    for tag in (269, 273):
+        data = data.replace(struct.pack(">II", tag, 6), struct.pack(">II", tag + 100, 6), 1)
+    (directory / "a.rpm").write_bytes(data)
+    return directory / "a.rpm"
+
+
+def databases():
+    """rpm's, with one package, in the two forms that archsplit reads by itself."""
+    blob = planning.new_header("sample", "1-1", "x86_64", "seed").encode(63)[8:]
+    ndb = struct.pack("<4s8xI16x4sII4x", b"RpmP", 1, b"Slot", 1, 256).ljust(4096, b"\0")
+    start = struct.pack("<12xI4xI", 0x061561, 512).ljust(512, b"\0")
+    page = struct.pack("<12xII2xHxB", 0, 0, len(blob), 7) + blob
+    return [ndb + struct.pack("<12xI", len(blob)) + blob, start + page.ljust(512, b"\0")]
 
 
 def packs(directory):
@@ -93,6 +123,7 @@ def for_parsers(directory):
         with_blobs(),
         deb(directory),
         deb(directory, "xz"),
+        rpm(directory),
         directory / "archive.a",
         *packs(directory),
         *unsplittable(directory),
@@ -101,13 +132,14 @@ def for_parsers(directory):
     files += [*directory.rglob("record"), *directory.rglob("*.manifest"), *directory.glob("*.bin")]
     files += [build.nvcc("k", option, build.SAMPLES / "cuda/offset.cu") for option in ("-ptx", "-cubin", "-fatbin")]
     config = b"#\nby = 'target'\nexclude = ['a*']\n[families]\na = ['gfx900', 8.6]\n[[data]]\npatterns = ['{gpu}']\n"
-    return [*(file.read_bytes() for file in files), config]
+    return [*(file.read_bytes() for file in files), config, *databases()]
 
 
 def mutations(data, count):
     """Most changes land in headers and tables, where they matter."""
     magics = rb"\x7fELF|__CLANG|CCOB|\x50\xed\x55\xba|ustar|debian-binary|Package:|FPIH|\xb1\x43\x62\x46|\.tar"
     magics += rb"|PK[\x01-\x05]|BC\xc0\xde|\x10\xff\x10\xad|\x28\xb5\x2f\xfd|KPAK|HIPK|gfx_arches|kpack_search"
+    magics += rb"|\x8e\xad\xe8|070701"
     tables = [found.start() for found in re.finditer(magics, data)] + [len(data) - 2000]
     values = [b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", b"\x01", b"\x80", b"/../", b"\n"]
     for seed in range(count):

@@ -11,10 +11,10 @@ from tests.support.shell import ROOT, run
 
 
 @pytest.mark.parametrize("count", [200, pytest.param(1000, marks=pytest.mark.corpus)])
-@pytest.mark.parametrize("kind", ["hip", "cuda", "deb", "blobs"])
+@pytest.mark.parametrize("kind", ["hip", "cuda", "deb", "rpm", "blobs"])
 def test_mutations_give_a_result_or_a_clear_error(tmp_path, kind, count):
     makers = {"hip": seeds.hip_library, "cuda": seeds.cuda_library, "blobs": seeds.with_blobs}
-    source = seeds.deb(tmp_path) if kind == "deb" else makers[kind]()
+    source = makers[kind]() if kind in makers else getattr(seeds, kind)(tmp_path)
     split = int(run(sys.executable, "-m", "tests.fuzz.mutate", count, source, cwd=ROOT).stdout)
     assert 0.1 < split / count < 0.95
 

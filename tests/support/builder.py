@@ -3,12 +3,12 @@
 import re
 import shutil
 
-from tests.support.roots import BUILD_TOOLS, System, base_system
+from tests.support.roots import System, system_with_tools
 from tests.support.shell import ROOT
 
 
 def build_own_packages(suite, root):
-    system = System(base_system(suite, *BUILD_TOOLS, "libamdhip64-6" if suite == "sid" else "libamdhip64-5"), root)
+    system = System(system_with_tools(suite), root)
     ignored = shutil.ignore_patterns(".*", "build", "dist", "__pycache__")
     shutil.copytree(ROOT, root / "own/archsplit", ignore=ignored, symlinks=True)
     system.shell("cd /own/archsplit && dpkg-buildpackage -uc -us && dpkg -i ../*.deb")

@@ -126,3 +126,11 @@ BUILD_TOOLS = (
         )
     ),
 )
+RPM_TOOLS = ("rpm", "dnf", "zypper", "createrepo-c", "rpmlint", "debugedit", "elfutils", "gnupg")
+
+
+def system_with_tools(suite):
+    """One system serves both kinds of package, because each takes a minute to make."""
+    if suite == "sid":
+        return base_system(suite, *BUILD_TOOLS, *RPM_TOOLS, "dnf5", "libamdhip64-6")
+    return base_system(suite, *BUILD_TOOLS, *RPM_TOOLS, "libamdhip64-5")

@@ -12,7 +12,6 @@ from splitter.base.scratch import Scratch
 from splitter.base.session import Session
 from splitter.base.signals import uninterrupted
 from splitter.base.span import Span
-from splitter.base.text import human_size
 from splitter.config.data_rules import gpu_in
 from splitter.config.settings import Config, Settings
 from splitter.elf.machines import BY_DEBIAN_NAME
@@ -72,7 +71,7 @@ class _Split:
                 raise nothing_to_split(division)
             self._leave_whole(f"{foreign.path}: {sentence(foreign.reason, foreign.details)}")
             return
-        self._warn_of_leftovers(division)
+        self._session.warnings += division.warnings_with_leftovers(self._name)
         self._session.warnings += self._stanzas.compare(division.families)
         listed = [family for family in division.families if family.name in self._stanzas.listed]
         relations = Relations(self._name, _VERSION, listed, division.descriptor_version, repack=False)
@@ -125,12 +124,6 @@ class _Split:
         if len(builds) > 1:
             package, united = merge_builds(builds, self._session, keep_first=True)
         return replace(divide(package, self._settings, self._session, united), unrecorded=_COMPRESSED_LATER)
-
-    def _warn_of_leftovers(self, division: Division) -> None:
-        self._session.warnings += division.warnings
-        for left in division.leftovers:
-            why = sentence(left.reason, left.details)
-            self._session.warnings.append(f"{left.path} ({human_size(left.size)}) stays in {self._name}: {why}")
 
     def _plans(self, relations: Relations) -> list[PackagePlan]:
         """Only of the packages that get files. debhelper gives them their documents and control files."""

@@ -9,9 +9,11 @@ from splitter.base.checksum import checksum_of
 from splitter.base.errors import BadInputError
 from splitter.base.session import Session
 from splitter.base.span import Span
+from splitter.elf.debug_file import debug_file_of, first_segment_size, with_first_segment_size
+from splitter.elf.reader import Elf
 from splitter.formats.disk import write_directories
 from splitter.formats.inputs import by_split, find_inputs, read_inputs, stray_warnings
-from splitter.formats.registry import packaging_of
+from splitter.formats.registry import format_of_split
 from splitter.package import ANY_ARCHITECTURE
 from splitter.scan.classify import inventories
 from splitter.store.file_index import FileIndex, PackDirectory
@@ -79,16 +81,21 @@ def _join_package(split: SplitPackage, everything: FileIndex, directory: Path, s
     for path, content in contents.items():
         if packs := manifest.pack_directories.get(path):
             contents[path], restored[path] = _restore(content, everything.pack_directory(packs), session)
+            sizes = first_segment_size(content), first_segment_size(contents[path])
+            if sizes[1] and sizes[0] != sizes[1] and (debug := debug_file_of(Elf(content), path, contents)):
+                contents[debug] = session.scratch.store(with_first_segment_size(contents[debug], sizes[1]).chunks())
 
     tree = replace(manifest.original.with_contents(contents), origin=manifest.name)
     # No manifest has these, so they pass from tree to tree.
     for path, member in (pair for part in split.trees.values() for pair in part.members.items()):
         if (old := tree.members.get(path)) and member.owner_on_disk and old.owner == member.owner:
             tree.members[path] = replace(old, owner_on_disk=member.owner_on_disk, capabilities=member.capabilities)
+    own = split.layout.own_directories(split.common.identity.machine if split.common.identity else None)
     for path, member in split.common.tree.members.items() if split.is_packaged else ():
-        if member.inode.startswith(manifest.unrecorded) and path not in tree.members:
+        is_added = f"{path}/".startswith(own)
+        if member.inode.startswith(manifest.unrecorded) and path not in tree.members and not is_added:
             tree.add(member, like=split.common.tree)
-    joined = tree.with_metadata(packaging_of(split.common).metadata_directory(tree), manifest.metadata_files)
+    joined = format_of_split(split).joined(tree, manifest.metadata_files, session)
     write_directories([(joined, directory)], session)
     return Joined(manifest.name, split.architecture, directory, len(list(tree.files())), restored)
 

@@ -10,7 +10,6 @@ from splitter.base.choices import Role
 from splitter.base.errors import ArchsplitError
 from splitter.base.session import Session
 from splitter.base.span import Span
-from splitter.base.text import human_size
 from splitter.config.load import load_config
 from splitter.config.settings import Settings
 from splitter.features.merge.builds import merge_builds
@@ -25,7 +24,6 @@ from splitter.formats.protocol import PackagePlan
 from splitter.formats.registry import DIRECTORY, PREFIX
 from splitter.loader.build import build_loader
 from splitter.package import Package
-from splitter.report.reasons import sentence
 from splitter.scan.classify import classify_bytes
 from splitter.store import hints
 from splitter.tree import FileTree
@@ -98,9 +96,7 @@ def _package(name: str, common: str, tree: FileTree) -> Package:
 
 
 def _warnings(division: Division, derivation: Derivation, output: str) -> list[str]:
-    found = list(division.warnings)
-    for left in division.leftovers:
-        found.append(f"{left.path} ({human_size(left.size)}) stays in {output}: {sentence(left.reason, left.details)}")
+    found = division.warnings_with_leftovers(output)
     for family in division.families:
         if family.name not in derivation.families:
             found.append(

@@ -64,7 +64,8 @@ def exceptions(
     staying = {path: (Reason.WITNESS, "") for path in witnesses if path in unwanted}
     staying |= {path: (Reason.LINKED_FROM_ELSEWHERE, link) for path, link in linked.items() if path in unwanted}
     ordered, going = sorted(unwanted), unwanted - staying.keys()
-    pending = [member for path, member in members.items() if member.type is MemberType.SYMLINK and path not in going]
+    links = (member for path, member in members.items() if member.type is MemberType.SYMLINK and path not in going)
+    pending = [link for link in links if not link.is_build_id_link]
     while pending:
         link = pending.pop()
         needed = going.intersection([*reached_through(link, ordered), *ends_of(package, link)])

@@ -36,7 +36,9 @@ def prune_image(source: Path, output: Path | None, options: PruneOptions, sessio
                 result.inputs.append(summed_up(own, plan, output))
                 # A dry run has only the sizes of the new files.
                 contents = dict.fromkeys(plan.contents, Span.of_bytes(b"")) if options.dry_run else plan.contents
-                lists = TreeLists(opened.package.tree, session.scratch).updated(contents, plan.removed)
+                installed = TreeLists(opened.package.tree, session.scratch)
+                lists = installed.updated(contents, plan.removed)
+                session.warnings += installed.stale_warnings(plan.changed)
                 result.lists += (os.path.join(own.source.label, path) for path in lists)
                 edits = opened.stack.edits(contents | lists, plan.removed)
                 for entry in (hidden := _hidden_code(opened, options, session)):

@@ -9,10 +9,12 @@ from pathlib import Path, PurePosixPath
 
 from splitter.base import limits
 from splitter.base.errors import BadInputError
+from splitter.base.scratch import Scratch
 from splitter.base.span import Span
 from splitter.features.prune.overview import Overview
 from splitter.formats.installed import InstalledList, NewContent
 from splitter.formats.registry import INSTALLED_LISTS
+from splitter.formats.tree_lists import stale_warnings
 from splitter.store.layout import OWN_DIRECTORY, is_manifest
 from splitter.tree import MOST_LINKS, FileTree, MemberType
 
@@ -169,6 +171,24 @@ class InstalledFiles:
                 if (content := listing.list.rewritten(own)) != listing.list.content:
                     changes[str(listing.list.path)] = NewContent(len(content), Span.of_bytes(content))
                     yield listing.list, own, content
+
+
+def stale_on_disk(root: Path, with_those_above: bool, changed: Collection[str], scratch: Scratch) -> list[str]:
+    """Warnings of the databases that the changes, which are by their paths from `root`, make untrue."""
+    places = {str(root / path) for path in changed}
+
+    def in_system(top: Path) -> list[str]:
+        resolver = Resolver(top)
+
+        def place_of(path: str) -> str:
+            return f"{resolver.directory(str((top / path).parent))}/{os.path.basename(path)}"
+
+        def file_at(path: str) -> Span | None:
+            return Span.of_file(Path(place)) if os.path.isfile(place := place_of(path)) else None
+
+        return stale_warnings(file_at, place_of, places, scratch)
+
+    return [warning for top in (root, *(root.parents if with_those_above else ())) for warning in in_system(top)]
 
 
 def read_list(path: str) -> bytes:

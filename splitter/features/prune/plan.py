@@ -64,6 +64,10 @@ class PruningPlan:
             tree.add(new_file(path, content, original.newest_time))
         return tree
 
+    @property
+    def changed(self) -> set[str]:
+        return {*self.contents, *self.removed}
+
     def size_after(self, tree: FileTree) -> int:
         left = ((path, member) for path, member in tree.members.items() if path not in self.removed)
         return sum({m.inode: self.contents.get(path, m.content).size for path, m in left if m.content}.values())
@@ -174,6 +178,8 @@ class Planner:
         for path, (reason, link) in staying.items():
             self._leave(path, _size_of(unwanted.pop(path)), reason, link=link)
         plan.removed.update(unwanted)
+        links = (member for member in package.tree.members.values() if member.is_build_id_link)
+        plan.removed.update(link.path for link in links if not unwanted.keys().isdisjoint(ends_of(package, link)))
         plan.lost |= {path: _targets_of(file) for path, file in unwanted.items()}
         plan.emptied += self._emptied(package.tree) if unwanted else []
 

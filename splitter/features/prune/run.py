@@ -11,6 +11,7 @@ from splitter.base.session import Session
 from splitter.features.prune.all_inputs import AllInputs, summed_up
 from splitter.features.prune.copies import Copies
 from splitter.features.prune.in_place import InPlace, place_of
+from splitter.features.prune.lists import stale_on_disk
 from splitter.features.prune.options import PruneOptions
 from splitter.features.prune.outcome import Pruned, Source
 from splitter.features.prune.overview import overview_of
@@ -18,6 +19,7 @@ from splitter.features.prune.plan import PruningPlan
 from splitter.features.prune.reading import OpenInput
 from splitter.features.prune.swap import STAGED_PREFIX
 from splitter.formats.inputs import find_inputs, index_of, others_beside
+from splitter.formats.tree_lists import TreeLists
 from splitter.report.reasons import sentence
 
 
@@ -39,6 +41,10 @@ def prune(
         stack.gaps += (os.path.join(opened.source.label, gap) for gap in plan.gaps)
         if not in_place and not opened.source.label:
             _require_gain(opened, plan)
+        if top:
+            session.warnings += stale_on_disk(top, in_place, plan.changed, session.scratch)
+        elif opened.archive:
+            session.warnings += TreeLists(opened.package.tree, session.scratch).stale_warnings(plan.changed)
         result.inputs.append(summed_up(opened, plan, writer.put(opened, plan)))
 
     with writer.writing(sources, given), ExitStack() as scratch_of_waiting:

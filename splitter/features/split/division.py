@@ -68,6 +68,14 @@ class Division:
     def irreproducible(self) -> list[Span]:
         return [bundle for library in self.libraries for bundle in library.irreproducible]
 
+    def warnings_with_leftovers(self, place: str) -> list[str]:
+        """For a split inside a build, which prints no report. `place` is where the leftovers stay."""
+        left = (
+            f"{each.path} ({human_size(each.size)}) stays in {place}: {sentence(each.reason, each.details)}"
+            for each in self.leftovers
+        )
+        return [*self.warnings, *left]
+
     def common_size(self) -> int:
         """An estimate of the installed bytes."""
         cut = sum(library.survey.elf.span.size - library.hollowed_size for library in self.libraries)
@@ -343,7 +351,7 @@ class _Divider:
         ordered = sorted(self._movable)
         for path, member in self._members.items():
             if member.type is MemberType.SYMLINK:
-                tied[path] += reached_through(member, ordered)
+                tied[path] += () if member.is_build_id_link else reached_through(member, ordered)
             elif member.inode != path:
                 tied[path].append(member.inode)
                 tied[member.inode].append(path)

@@ -150,7 +150,9 @@ def _shared_layers(
     moved = {
         member.path for output in outputs[1:] for member in _files_and_links(output.package.tree)
     } & whole.members.keys()
-    lists = TreeLists(whole, session.scratch).updated(contents, moved)
+    installed = TreeLists(whole, session.scratch)
+    lists = installed.updated(contents, moved)
+    session.warnings += installed.stale_warnings({*contents, *moved})
     added = FileTree(whole.origin)
     for member in (member for member in _files_and_links(common) if member.path not in whole.members):
         added.add(member, like=whole)

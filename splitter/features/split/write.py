@@ -1,6 +1,7 @@
 """Carrying out a plan: hollowing the libraries, and adding their packs, their records and the manifest."""
 
 import posixpath
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -59,9 +60,11 @@ def fill_package(
     division = plan.division
     original, mtime = division.package, division.package.tree.newest_time
     format = packaging_of(original)
+    debug_files = ChainMap({member.path: content for member, content in original.tree.files()}, dict(debug_files))
     libraries = {each.path: split_library(each, division.families, debug_files, session) for each in division.libraries}
+    mended = {path: file for each in libraries.values() for path, file in each.debug_files.items()}
     hollowed = {path: library.content for path, library in libraries.items()}
-    outputs = [_with_contents(output, hollowed) for output in plan.outputs]
+    outputs = [_with_contents(output, hollowed | mended) for output in plan.outputs]
     trees = {output.package.name: output.package.tree for output in outputs}
     common = outputs[0].package.tree
 
@@ -95,9 +98,7 @@ def fill_package(
     for path, loader in own_loaders.items():
         common.add(new_file(path, loader, mtime, 0o755))
     common.add(new_file(manifest_path(original), _manifest(plan, libraries, own_loaders, session).encode(), mtime))
-    return FilledPackages(
-        outputs, {path: file for each in libraries.values() for path, file in each.debug_files.items()}
-    )
+    return FilledPackages(outputs, mended)
 
 
 def _with_contents(output: PackagePlan, contents: Mapping[str, Span]) -> PackagePlan:
@@ -112,10 +113,15 @@ def _manifest(
     # Times are clamped and names ordered as in the output, so that the manifest is as reproducible as that is.
     ordered = in_archive_order(package.tree.members.values())
     first_names = {package.tree.members[member.path].inode: member.inode for member in ordered}
-    recorded = {member.path: member for member in ordered if not member.inode.startswith(division.unrecorded)}
+    own = {
+        *division.data_files,
+        *(member.path for member in ordered if package.tree.members[member.path].inode in libraries),
+    }
+    recorded = {m.path: m for m in ordered if m.path in own or not m.inode.startswith(division.unrecorded)}
     metadata_files = in_archive_order(m for name, m in package.metadata_files.items() if name not in package.made_up)
 
     whole = {member.path: content for member, content in package.tree.files() if member.path not in libraries}
+    whole |= {path: file for each in libraries.values() for path, file in each.debug_files.items() if path in whole}
     found = session.workers.map("Checking files", lambda f: checksum_of(f.windows()), whole.values(), lambda f: f.size)
     checksums = dict(zip(whole, found, strict=True)) | {path: library.checksum for path, library in libraries.items()}
     by_first_name = {first_names[path]: value for path, value in checksums.items() if first_names[path] in recorded}

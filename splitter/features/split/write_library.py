@@ -9,7 +9,7 @@ from splitter.base.checksum import Checksum, checksum_of
 from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.containers.model import Container
-from splitter.elf.debug_file import debug_file_path, renew_debuglink, with_first_segment_size
+from splitter.elf.debug_file import debug_file_of, renew_debuglink, with_first_segment_size
 from splitter.features.split.library import LibraryPlan
 from splitter.features.split.recipes import corrected_recipes, is_usual
 from splitter.gpu.families import Family
@@ -74,7 +74,7 @@ def split_library(
     editor, segments = plan.hollowed(identity)
     elf, mended = plan.survey.elf, {}
     first_size = next(segment.p_memsz for segment in segments if segment.p_type == "PT_LOAD")
-    if (debug_path := debug_file_path(elf) or "") in debug_files and first_size != elf.loads[0].p_memsz:
+    if first_size != elf.loads[0].p_memsz and (debug_path := debug_file_of(elf, plan.path, debug_files)):
         mended[debug_path] = scratch.store(with_first_segment_size(debug_files[debug_path], first_size).chunks())
         renew_debuglink(elf, editor, mended[debug_path])
     checksum = Checksum()

@@ -1,9 +1,9 @@
-"""The split packages that dpkg has installed."""
+"""The split packages that are installed."""
 
 import shutil
 import subprocess
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,10 +14,12 @@ from splitter.base.limits import KIB
 from splitter.base.span import Span
 from splitter.base.text import read_text
 from splitter.config.load import read_config
-from splitter.elf.machines import BY_DEBIAN_NAME
+from splitter.elf.machines import BY_DEBIAN_NAME, MACHINES
 from splitter.formats.deb.control import FAMILY_FIELD, GPUS_FIELD, PACKAGE_FIELD
 from splitter.formats.deb.dependencies import parse_relations, relations_on
 from splitter.formats.deb.relations import needs_families
+from splitter.formats.protocol import Packaging
+from splitter.formats.registry import FORMATS
 from splitter.gpu.devices import Gpu, parse_gpus
 from splitter.package import ANY_ARCHITECTURE
 from splitter.scan.evidence import evidence_for
@@ -48,6 +50,7 @@ class InstalledLibrary:
     kept_back: str | None
     # It works on every GPU, because its only per-GPU files are optional.
     is_optional: bool = False
+    is_from_apt: bool = True
 
     @property
     def served(self) -> set[Gpu]:
@@ -82,7 +85,22 @@ def installed_libraries(root: Path | None = None) -> list[InstalledLibrary]:
         if manifest.is_file() or needs_families(package):
             qualifier = f":{architecture}" if native and architecture not in (native, ANY_ARCHITECTURE) else ""
             libraries.append(_library(package, families[name, architecture], manifest, qualifier, top))
-    return libraries
+    return [*libraries, *_of_other_formats(top)]
+
+
+def _of_other_formats(top: Path) -> Iterator[InstalledLibrary]:
+    """Those that share a loader, as Debian's do. Their files say what is installed."""
+    layouts = {each.layout for each in FORMATS if isinstance(each, Packaging) and not each.layout.has_own_loaders}
+    machines = (None, *MACHINES.values())
+    patterns = {layout.manifest_path("*", machine) for layout in layouts - {MULTIARCH} for machine in machines}
+    for file in sorted(file for pattern in patterns for file in top.glob(pattern)):
+        manifest, families = read_manifest(Span.of_file(file)), []
+        for row in manifest.families:
+            files = [top / manifest.linked_data.get(path, path) for path in row.paths]
+            size = sum(each.stat().st_size for each in files) if all(map(Path.is_file, files)) else None
+            families.append(InstalledFamily(row.name, row.package, parse_gpus(row.gpus), size))
+        if manifest.layout:
+            yield InstalledLibrary(manifest.name, "", families, None, _is_optional(manifest), is_from_apt=False)
 
 
 def _installed_packages(status: Path) -> list[Deb822]:

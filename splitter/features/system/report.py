@@ -12,7 +12,13 @@ from splitter.report.table import format_table
 
 
 def _command(detection: Detection) -> str | None:
-    return f"apt install {' '.join(detection.apt_arguments)}" if detection.apt_arguments else None
+    if not detection.apt_arguments:
+        return None
+    return f"apt install {' '.join(detection.apt_arguments)}" if _is_apt(detection) else "archsplit-select"
+
+
+def _is_apt(detection: Detection) -> bool:
+    return all(advice.library.is_from_apt for advice in detection.advice)
 
 
 def _gpus(detection: Detection) -> list[Gpu]:
@@ -95,7 +101,8 @@ def _advice_lines(detection: Detection) -> Iterator[str]:
             "or run `archsplit select -o DIR`, and install its package."
         )
     elif detection.selected is not None and lacking:
-        yield from ("To get the families that the selector allows:", f"  sudo apt install {' '.join(lacking)}")
+        command = f"apt install {' '.join(lacking)}" if _is_apt(detection) else command
+        yield from ("To get the families that the selector allows:", f"  sudo {command}")
     elif command and detection.selected is not None:
         # The selector may allow more than is needed, as it does for a family that has generic code.
         yield "The code for these GPUs is installed."

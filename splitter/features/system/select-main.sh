@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2016 # Dollars in single quotes are apt's, awk's and dpkg's.
-# Builds and installs a selector, with nothing that a minimal Debian lacks. `archsplit select` runs it too.
+# Builds and installs a selector, with nothing that a minimal Debian or Fedora lacks. `archsplit select` runs it too.
 # machine.py and selection.py in archsplit's source, which `detect` uses, say why each rule is as it is.
 #
 # A list is words between spaces, a table is a list of KEY=VALUE, and a GPU is written as in a package's name.
@@ -14,15 +14,19 @@ ROOT=${ARCHSPLIT_ROOT:-}
 SYSFS=${ARCHSPLIT_SYSFS:-$ROOT/sys}
 PROCFS=${ARCHSPLIT_PROCFS:-$ROOT/proc}
 
+NO_CHOICE='No choice has been made, so split libraries get the code for every GPU.'
+EVERY_GPU_AGAIN='Split libraries will get the code for every GPU, now and later.'
+
 usage() {
     cat <<END
-Usage: archsplit-select [GPU...] [--none] [--yes] [--output DIR]
+Usage: archsplit-select [GPU...] [--none | --all] [--yes] [--output DIR]
 
-Makes apt install and keep only the code for this machine's GPUs, for every
-library that archsplit has split.
+Makes apt, dnf or zypper install and keep only the code for this machine's
+GPUs, for every library that archsplit has split.
 
   GPU               choose this one instead: gfx1100, sm_86, 8.6, H100 or gfx10
   --none            no GPU code at all, for build chroots and images
+  --all             forget the choice, and get every GPU's code back
   -y, --yes         do not ask
   -o, --output DIR  write the selector package there, and install nothing
 END
@@ -162,7 +166,7 @@ forbidden_tags() {
 tell_of_missing_code() {
     for label in $labels; do
         has "$gpus" "$label" || continue
-        find "$ROOT/usr/lib" -maxdepth 4 -path '*/usr/lib/*/archsplit/*/packages' -exec awk -v gpu="$(spelled "$label")" '
+        find "$ROOT/usr/lib" "$ROOT/usr/lib64" -maxdepth 4 -path '*/archsplit/*/packages' -exec awk -v gpu="$(spelled "$label")" '
             $1 == "all" { library = substr($2, 1, length($2) - 4) }
             substr($1, 1, 2) == substr(gpu, 1, 2) { of_vendor[library] }
             $1 == gpu { served[library] }
@@ -187,12 +191,38 @@ tell_of_integrated() {
     fi
 }
 
+# ---- What every package manager's part needs ----
+
+# Copies the selector into the output directory, and sets `file`.
+hand_over() {
+    # A package manager takes an argument for a file only if it starts like a path.
+    case $output in /* | ./*) file=$output/${1##*/} ;; *) file=./$output/${1##*/} ;; esac
+    { mkdir -p "${file%/*}" && cp "$1" "$file.new" && mv "$file.new" "$file"; } 2>/dev/null ||
+        { rm -f "$file.new" && fail "cannot write into $output"; }
+    say "Wrote ${file#./}. To install it:"
+}
+
+get_consent() {
+    as_root=''
+    if [ "$(id -u)" != 0 ]; then
+        as_root=$(command -v sudo) || fail 'installing the selector needs root' 'run this as root'
+    fi
+    if [ ! "$yes" ]; then
+        printf 'Continue? [Y/n] '
+        read -r reply || { echo && fail 'no answer was given, so nothing was changed' 'pass --yes'; }
+        matches "$reply" '\s*([Yy]([Ee][Ss])?)?\s*' || { say 'Nothing was changed.' && exit 1; }
+    fi
+}
+
+privileged() { ${as_root:+"$as_root"} "$@"; }
+
 # The other parts go here.
 
-names='' none='' yes='' output=''
+names='' none='' all='' yes='' output=''
 while [ $# -gt 0 ]; do
     case $1 in
     --none) none=yes ;;
+    --all) all=yes ;;
     -y | --yes) yes=yes ;;
     --output=?*) output=${1#*=} ;;
     -o | --output)
@@ -208,6 +238,17 @@ while [ $# -gt 0 ]; do
     shift
 done
 
+umask 022
+work=$(mktemp -d) || fail 'cannot make a temporary directory'
+trap 'rm -rf "$work"' EXIT
+trap 'fail interrupted' HUP INT TERM
+work=$(realpath "$work")
+
+if [ "$all" ]; then
+    [ ! "$names$none$output" ] || fail '--all cannot be combined with GPUs, --none or --output'
+    if is_rpm_system; then forget_with_rpm; else forget_with_apt; fi
+    exit
+fi
 if [ "$none" ] && [ "$names" ]; then fail '--none cannot be combined with GPUs or families'; fi
 if [ ! "$none" ]; then
     find_in_topology
@@ -234,28 +275,4 @@ done
 tell_of_missing_code
 tell_of_integrated
 
-command -v dpkg-deb >/dev/null || fail 'dpkg-deb is not installed' 'the selector is a Debian package'
-umask 022
-work=$(mktemp -d) || fail 'cannot make a temporary directory'
-trap 'rm -rf "$work"' EXIT
-trap 'fail interrupted' HUP INT TERM
-work=$(realpath "$work") suites='' pinned='' private='' lists='' preferences='' preferences_parts=''
-find_libraries
-if [ ! "$output" ]; then
-    eval "$(apt-config shell preferences Dir::Etc::Preferences/f preferences_parts Dir::Etc::PreferencesParts/d \
-        lists Dir::State::Lists/d)"
-    add_suites
-fi
-build_selector
-if [ "$output" ]; then
-    # apt takes an argument for a file only if it starts like a path.
-    case $output in /* | ./*) file=$output/${deb##*/} ;; *) file=./$output/${deb##*/} ;; esac
-    { mkdir -p "${file%/*}" && cp "$deb" "$file.new" && mv "$file.new" "$file"; } 2>/dev/null ||
-        { rm -f "$file.new" && fail "cannot write into $output"; }
-    say "Wrote ${file#./}. To install it:" "  sudo apt install $(quoted "$file") $libraries" \
-        ${automatic:+"  sudo apt-mark auto $automatic"}
-else
-    keep_versions
-    show_plan
-    install_selector
-fi
+if is_rpm_system; then select_with_rpm; else select_with_apt; fi

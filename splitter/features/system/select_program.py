@@ -28,7 +28,7 @@ from splitter.tree import FIXED_TIME, FileTree, new_file
 
 SELECT_PACKAGE = "archsplit-select"
 _SOURCES = "features/system"
-_PARTS = ("devices", "suites", "install")
+_PARTS = ("devices", "suites", "apt", "rpm")
 # The variables of selector.control that the program fills in when it runs.
 _RUN_TIME_VALUES = ("name", "choice", "skipped", "forbidden")
 

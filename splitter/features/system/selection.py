@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from splitter.formats.deb.relations import skip_choices
 from splitter.gpu import tables
 from splitter.gpu.devices import KNOWN_GPUS, AmdGpu, Gpu, NvidiaGpu, in_order
 from splitter.gpu.families import OTHER_FAMILY, PTX_FAMILY, SPIRV_FAMILY, Family, major_tag
 from splitter.gpu.machine import Device
+from splitter.gpu.tags import skip_choices
 from splitter.gpu.targets import Vendor
 
 # Some to spare, so that the next generations are skipped too.

@@ -111,6 +111,8 @@ def member_findings(original: Package, parts: Sequence[Package], hollowed: set[s
             return Finding(FindingKind.DAMAGE, name, "its mode or owner differs from the original's")
         if old.capabilities != new.capabilities:
             return Finding(FindingKind.DAMAGE, name, "its capabilities differ from the original's")
+        if with_owners and old.attributes != new.attributes:
+            return Finding(FindingKind.DAMAGE, name, "its flags or other attributes differ from the original's")
         if old.inode != old.path and new.inode != shipped.get(old.inode, old).inode:
             return Finding(FindingKind.DAMAGE, name, f"it is no longer a hard link to {old.inode}")
         if (
@@ -148,4 +150,5 @@ def _stray_findings(original: Package, split: SplitPackage) -> Iterator[Finding]
             if not known and member.type is not MemberType.DIRECTORY:
                 yield Finding(FindingKind.STRAY, f"{package.origin}: {path}", "the original has no such file")
     for path in sorted(split.manifest.original.members.keys() ^ original.tree.members.keys()):
-        yield Finding(FindingKind.JOIN, path, "the manifest and the original disagree on this path")
+        if path in split.manifest.original.members or not path.startswith(split.manifest.unrecorded):
+            yield Finding(FindingKind.JOIN, path, "the manifest and the original disagree on this path")

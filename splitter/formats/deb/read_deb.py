@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from splitter.base import archive, limits, tar
+from splitter.base import archive, limits, tar, xz
 from splitter.base.errors import BadInputError
 from splitter.base.session import Session
 from splitter.base.span import WINDOW, Span
 from splitter.base.stream import Stream, decompress
-from splitter.formats.deb import xz
 from splitter.formats.deb.metadata import CONTROL_DIRECTORY
 from splitter.tree import FileTree, Member, MemberType, Owner, safe_path
 

@@ -14,10 +14,10 @@ from splitter.formats.deb.relations import (
     code_tags,
     loader_relation,
     metapackage,
-    skip_choices,
 )
 from splitter.formats.deb.repacking import older_selves
 from splitter.gpu.families import Family
+from splitter.gpu.tags import skip_choices
 from splitter.loader.build import FIRST_RELEASES
 from splitter.package import Package
 from splitter.store.split_set import SplitPackage

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from splitter.formats.deb.dependencies import needs_of, relations_on
-from splitter.gpu import tables
-from splitter.gpu.devices import AmdGpu, Gpu, NvidiaGpu, in_order
-from splitter.gpu.families import PTX_FAMILY, SPIRV_FAMILY, Family, major_tag
-from splitter.gpu.targets import AmdTarget, target_ids
+from splitter.gpu.devices import Gpu, NvidiaGpu
+from splitter.gpu.families import PTX_FAMILY, Family, major_tag
+from splitter.gpu.tags import OPEN_ENDED, has_generic_code, is_amd_major, skip_choices, users_of
+from splitter.gpu.targets import target_ids
 from splitter.loader.build import FIRST_RELEASES
 
 LOADER_PACKAGE = "libarchsplit1"
@@ -16,8 +16,6 @@ INHERITED_FIELDS = {
     name: name.lower().replace("-", "_")
     for name in ("Source", "Architecture", "Maintainer", "Multi-Arch", "Section", "Priority", "Homepage")
 }
-# These families also serve the GPUs that no table knows yet, for which their names stand as tags.
-OPEN_ENDED = (PTX_FAMILY, SPIRV_FAMILY)
 LATER_GPUS_TAG = "archsplit-serves-later"
 SKIP_PREFIX = "archsplit-skip-"
 
@@ -65,39 +63,11 @@ def needs_families(fields: Mapping[str, str]) -> bool:
     return bool(relations_on(any_family(name), needs) and relations_on(metapackage(name), needs))
 
 
-def _is_amd_major(family: Family) -> bool:
-    """Such a family has the same name in every library, so a selector can go by that."""
-    return all(isinstance(gpu, AmdGpu) and major_tag(gpu) == family.name for gpu in family.gpus)
-
-
-def _has_generic_code(family: Family) -> bool:
-    """GPUs that no table knows may run it."""
-    return any(isinstance(target, AmdTarget) and target.generic for target in family.targets)
-
-
-def _users(family: Family) -> list[Gpu]:
-    """An AMD family's GPUs, and the cards that Debian's HIP 5.7 lets run their code."""
-    own = {gpu.tag for gpu in family.gpus}
-    others = {gpu for code, gpu in tables.DEBIAN_FALLBACKS if code in own} - tables.AMD_INTEGRATED
-    return in_order([*family.gpus, *map(AmdGpu, others)])
-
-
-def skip_choices(family: Family) -> list[tuple[str, ...]]:
-    """A selector must provide one tag of each choice before the family is left out."""
-    if not _is_amd_major(family):
-        open_ended = [name for name in OPEN_ENDED if name in (family.name, *family.aliases)]
-        return [(tag,) for tag in (*(gpu.tag for gpu in family.gpus), *open_ended)]
-    choices: list[tuple[str, ...]] = [(family.name, gpu.tag) for gpu in _users(family)]
-    if choices and _has_generic_code(family):
-        choices.append((family.name, SPIRV_FAMILY))
-    return choices or [(family.name,)]
-
-
 def code_tags(family: Family) -> list[str]:
     """A selector conflicts with these to remove the family."""
     tags = [code_tag(family.name)]
     kinds = {"sm" if isinstance(gpu, NvidiaGpu) else major_tag(gpu) for gpu in family.gpus}
-    if len(kinds) == 1 and not _is_amd_major(family):
+    if len(kinds) == 1 and not is_amd_major(family):
         tags.append(range_tag(family.gpus[0], family.gpus[-1]))
     elif family.name == PTX_FAMILY:
         tags.append(LATER_GPUS_TAG)
@@ -106,9 +76,9 @@ def code_tags(family: Family) -> list[str]:
 
 def span_tags(family: Family) -> list[str]:
     """The tags by which a selector removes the family of a chosen GPU's major version, if it has nothing for it."""
-    if not family.gpus or not _is_amd_major(family) or _has_generic_code(family):
+    if not family.gpus or not is_amd_major(family) or has_generic_code(family):
         return []
-    users = _users(family)
+    users = users_of(family)
     return [span_tag(users[0], users[-1])]
 
 

@@ -1,6 +1,6 @@
 """Debian's rules for names, versions and relations, which hold for a .deb and for a package's tree alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from splitter.base.findings import Finding
@@ -20,7 +20,7 @@ from splitter.gpu.lists import GpuList
 from splitter.package import Package
 from splitter.store.layout import MULTIARCH
 from splitter.store.split_set import SplitPackage
-from splitter.tree import FileTree
+from splitter.tree import FileTree, Member
 
 
 class DebianRules(Packaging, Publisher):
@@ -45,8 +45,8 @@ class DebianRules(Packaging, Publisher):
     def links_data(self, package: Package, settings: Settings) -> bool:
         return is_repack(package, settings)
 
-    def metadata_directory(self, tree: FileTree) -> str:
-        return metadata.CONTROL_DIRECTORY
+    def joined(self, tree: FileTree, metadata_files: Mapping[str, Member], session: Session) -> FileTree:
+        return tree.with_metadata(metadata.CONTROL_DIRECTORY, metadata_files)
 
     def installed_size(self, package: Package) -> int:
         return metadata.installed_size(package)

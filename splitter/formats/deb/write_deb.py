@@ -6,21 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import zstandard
-
 from splitter.base import archive
 from splitter.base.checksum import md5_of
 from splitter.base.choices import Compression
 from splitter.base.errors import BadInputError
 from splitter.base.files import write_file
-from splitter.base.scratch import Scratch
 from splitter.base.session import Session
 from splitter.base.span import Span, total_size, windows_of
 from splitter.base.text import as_bytes
-from splitter.base.workers import Workers
-from splitter.formats.deb import xz
 from splitter.formats.deb.control import format_control
 from splitter.formats.deb.metadata import conffiles, fields_of, finished
+from splitter.formats.payloads import compress_payloads
 from splitter.package import Package
 from splitter.tree import FileTree, Member, in_archive_order, new_directory, new_file
 
@@ -32,7 +28,6 @@ Tar = list[Span]
 
 
 def write_debs(packages: Mapping[Path, Package], session: Session) -> None:
-    """Writes them all at once, so that small packages fill the threads that large ones leave idle."""
     for tree in (package.tree for package in packages.values()):
         for member in (member for member in tree.members.values() if member.capabilities):
             raise BadInputError(
@@ -52,7 +47,7 @@ def write_debs(packages: Mapping[Path, Package], session: Session) -> None:
             _md5sums(package, md5),
         ]
         tars += [(_tar(control), compression), (_tar(package.tree.members.values()), compression)]
-    compressed = iter(_compress(tars, session.scratch, session.workers))
+    compressed = iter(compress_payloads(tars, session.scratch, session.workers))
     for path, package in packages.items():
         suffix = _SUFFIXES[package.compression or _DEFAULT_COMPRESSION]
         parts = {
@@ -70,7 +65,7 @@ def write_relabelled(package: Package, deb: Span, path: Path, session: Session) 
     for name, member in package.metadata_files.items():
         text = Span.of_bytes(as_bytes(format_control(fields_of(package)))) if name == "control" else member.content
         control.add(replace(member, content=text))
-    (tar,) = _compress([(_tar(control.members.values()), compression)], session.scratch, session.workers)
+    (tar,) = compress_payloads([(_tar(control.members.values()), compression)], session.scratch, session.workers)
     data = {name: [content] for name, content in archive.members(deb) if name.startswith("data.tar")}
     if not data:
         raise deb.error("truncated or damaged package: it has no data.tar")
@@ -103,48 +98,6 @@ def _tar(members: Iterable[Member]) -> Tar:
         spans += [content, Span.of_bytes(bytes(-info.size % tarfile.BLOCKSIZE))] if content else []
     end = 2 * tarfile.BLOCKSIZE
     return [*spans, Span.of_bytes(bytes(end + -(total_size(spans) + end) % tarfile.RECORDSIZE))]
-
-
-def _compress(tars: list[tuple[Tar, Compression]], scratch: Scratch, workers: Workers) -> list[Tar]:
-    divided = [_blocks(tar) if compression is Compression.XZ else [] for tar, compression in tars]
-    plain_blocks = [block for blocks in divided for block in blocks]
-    done = iter(workers.map("Compressing", lambda block: xz.compress_block(block, scratch), plain_blocks, total_size))
-    results = []
-    for (tar, compression), blocks in zip(tars, divided, strict=True):
-        if compression is Compression.ZSTD:
-            results.append([scratch.store(_zstd(tar, workers))])
-        else:
-            results.append(xz.stream([next(done) for _ in blocks]) if blocks else tar)
-    return results
-
-
-def _blocks(tar: Tar) -> list[Tar]:
-    """Divides a tar into equal blocks."""
-    count = xz.block_count(total_size(tar))
-    room = block_size = -(-total_size(tar) // count)
-    blocks: list[Tar] = [[]]
-    for span in tar:
-        while span.size > room:
-            blocks[-1].append(span.part(0, room))
-            blocks.append([])
-            span, room = span.after(room), block_size
-        blocks[-1].append(span)
-        room -= span.size
-    return blocks
-
-
-def _zstd(tar: Tar, workers: Workers) -> Iterator[bytes]:
-    # 128 MiB is the longest window that dpkg accepts. zstd gives the same bytes for any number of threads above 0.
-    parameters = zstandard.ZstdCompressionParameters(
-        compression_level=9, window_log=27, enable_ldm=True, write_checksum=1, threads=workers.jobs
-    )
-    total, done = total_size(tar), 0
-    encoder = zstandard.ZstdCompressor(compression_params=parameters).compressobj(total)
-    for window in windows_of(tar):
-        workers.progress("Compressing", done, total)
-        done += len(window)
-        yield encoder.compress(window)
-    yield encoder.flush()
 
 
 def _archive(package: Package, parts: dict[str, list[Span]]) -> Iterator[bytes]:

@@ -19,7 +19,7 @@ from splitter.gpu.families import Family
 from splitter.package import Identity, Package
 from splitter.store.layout import SITE_PACKAGES, dist_info_of
 from splitter.store.split_set import SplitPackage
-from splitter.tree import FileTree
+from splitter.tree import FileTree, Member
 
 
 class WheelFormat(Packaging, Publisher):
@@ -121,8 +121,8 @@ class WheelFormat(Packaging, Publisher):
 
         require_fit(common, loader)
 
-    def metadata_directory(self, tree: FileTree) -> str:
-        return dist_info_of(tree)
+    def joined(self, tree: FileTree, metadata_files: Mapping[str, Member], session: Session) -> FileTree:
+        return tree.with_metadata(dist_info_of(tree), metadata_files)
 
     def pinned_files(self, package: Package) -> set[str]:
         directory = f"{dist_info_of(package.tree)}/"

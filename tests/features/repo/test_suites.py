@@ -11,7 +11,7 @@ import pytest
 from tests.support import stored
 from tests.support.distribution import Distribution
 from tests.support.packages import deb_named
-from tests.support.roots import BUILD_TOOLS, System, base_system
+from tests.support.roots import System, base_system, system_with_tools
 from tests.support.shell import archsplit, archsplit_json
 
 N = "libmade1"
@@ -214,7 +214,7 @@ def test_a_phased_update_stays_phased(system):
 
 
 def test_unattended_upgrades_takes_the_split_security_update_and_no_other(tmp_path):
-    system = System(base_system("trixie", *BUILD_TOOLS, "libamdhip64-5"), tmp_path / "system")
+    system = System(system_with_tools("trixie"), tmp_path / "system")
     sources = stable, security, updates = [debian(system.root, f"trixie{end}") for end in ("", "-security", "-updates")]
     upload(stable, "1-1")
     top = entries(repo(system.root, sources, N))[0]

@@ -12,8 +12,9 @@ from splitter.base.span import Span
 from splitter.config.settings import Grouping
 from splitter.containers.find import read_container
 from splitter.features.split.families import plan_families
-from splitter.formats.deb.relations import code_tags, skip_choices, span_tags
+from splitter.formats.deb.relations import code_tags, span_tags
 from splitter.gpu.devices import KNOWN_GPUS
+from splitter.gpu.tags import skip_choices
 from tests.support import build, formats
 from tests.support.formats import AMD_TARGETS, CUDA_CODES
 from tests.support.loading import fake_sysfs

@@ -1,6 +1,6 @@
 """xz streams of blocks that are coded apart, so any number of threads gives the same bytes.
 
-dpkg reads one stream only, and Python's lzma codes whole streams only, so the framing is done here.
+dpkg and rpm read one stream only, and Python's lzma codes whole streams only, so the framing is done here.
 """
 
 import lzma

@@ -10,9 +10,9 @@ import threading
 import pytest
 
 import splitter
+from splitter.base import xz
 from splitter.base.scratch import scratch_space
 from splitter.base.span import Span
-from splitter.formats.deb import xz
 from tests.support import stored
 from tests.support.packages import make_deb, snapshot
 from tests.support.shell import archsplit, run

@@ -1,4 +1,4 @@
-# ---- Building and installing ----
+# ---- Building and installing with dpkg and apt ----
 
 # Sets `libraries` to the metapackages of the installed split libraries: without its metapackage, a library would not
 # gain the chosen families. apt marks what it is asked for as installed by hand, so `automatic` has those to unmark.
@@ -71,15 +71,7 @@ show_plan() {
 }
 
 install_selector() {
-    as_root=''
-    if [ "$(id -u)" != 0 ]; then
-        as_root=$(command -v sudo) || fail 'installing the selector needs root' 'run this as root'
-    fi
-    if [ ! "$yes" ]; then
-        printf 'Continue? [Y/n] '
-        read -r reply || { echo && fail 'no answer was given, so nothing was changed' 'pass --yes'; }
-        matches "$reply" '\s*([Yy]([Ee][Ss])?)?\s*' || { say 'Nothing was changed.' && exit 1; }
-    fi
+    get_consent
     # The marks go back even if apt fails or is interrupted.
     trap 'unmark; rm -rf "$work"' EXIT
     # shellcheck disable=SC2086 # A list.
@@ -92,9 +84,38 @@ install_selector() {
     if [ "$suites" ]; then privileged apt-get update || fail "the selector is installed, but 'apt update' failed"; fi
 }
 
-privileged() { ${as_root:+"$as_root"} "$@"; }
-
 unmark() {
     # shellcheck disable=SC2086 # A list.
     [ ! "$automatic" ] || privileged apt-mark auto $automatic >/dev/null || :
+}
+
+select_with_apt() {
+    command -v dpkg-deb >/dev/null || fail 'neither dpkg nor rpm manages this system' 'the selector is a package'
+    suites='' pinned='' private='' lists='' preferences='' preferences_parts=''
+    find_libraries
+    if [ ! "$output" ]; then
+        eval "$(apt-config shell preferences Dir::Etc::Preferences/f preferences_parts Dir::Etc::PreferencesParts/d \
+            lists Dir::State::Lists/d)"
+        add_suites
+    fi
+    build_selector
+    if [ "$output" ]; then
+        hand_over "$deb"
+        say "  sudo apt install $(quoted "$file") $libraries" ${automatic:+"  sudo apt-mark auto $automatic"}
+    else
+        keep_versions
+        show_plan
+        install_selector
+    fi
+}
+
+forget_with_apt() {
+    name=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' "$NAME_PREFIX*" 2>/dev/null | sed -n 's/^installed //p')
+    [ "$name" ] || { say "$NO_CHOICE" && return; }
+    find_libraries
+    say "$EVERY_GPU_AGAIN"
+    get_consent
+    trap 'unmark; rm -rf "$work"' EXIT
+    # shellcheck disable=SC2086 # A list.
+    privileged apt-get --yes install "$name-" $libraries || fail 'apt could not remove the selector'
 }

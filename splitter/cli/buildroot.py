@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from splitter.cli import console
+from splitter.cli.options import ConfigFile, Jobs
+
+
+def buildroot(
+    format: str,
+    root: Path,
+    name: Annotated[str, typer.Option()],
+    version: Annotated[str, typer.Option()],
+    architecture: Annotated[str, typer.Option()],
+    instructions: Annotated[Path, typer.Option()],
+    gpu: Annotated[list[str] | None, typer.Option()] = None,
+    config: ConfigFile = None,
+    jobs: Jobs = None,
+) -> None:
+    """Split a build's root for a build system's hook, whose version must equal this one's."""
+    from splitter.features.buildroot import api
+
+    build = api.BuildRoot(format, root, name, version, architecture, instructions, gpu or (), config)
+    warnings: list[str] = []
+    try:
+        with console.if_interrupted("the root may be split in part"):
+            failure = api.split_buildroot(build, warnings, jobs)
+    finally:
+        console.warn(warnings)
+    if failure:
+        console.print_text(failure)
+        raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""Splitting inside a package build that installs everything into one root."""

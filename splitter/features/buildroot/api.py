@@ -1,0 +1,16 @@
+"""What the command line calls for a build system's hook. None of it is public."""
+
+from splitter.base.session import open_session
+from splitter.features.buildroot import run
+from splitter.features.buildroot.run import BuildRoot
+
+__all__ = ["BuildRoot", "split_buildroot"]
+
+
+def split_buildroot(build: BuildRoot, warnings: list[str], jobs: int | None) -> str | None:
+    """Returns the report of `check` if that fails, and then nothing has changed. `warnings` is added to in any case."""
+    with open_session(jobs) as session:
+        try:
+            return run.split_buildroot(build, session)
+        finally:
+            warnings += session.warnings

@@ -1,0 +1,1 @@
+"""RPM packages, rpmbuild, and rpm's database."""

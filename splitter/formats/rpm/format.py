@@ -1,0 +1,149 @@
+"""The .rpm file."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from splitter.base.files import concatenate
+from splitter.base.findings import Finding
+from splitter.base.scratch import Scratch
+from splitter.base.session import Session
+from splitter.base.span import Span
+from splitter.config.settings import Settings
+from splitter.elf.machines import Machine
+from splitter.formats.protocol import BuildSystem, PackagePlan, Packaging, Publisher, SealedDatabase, SplitSpec
+from splitter.formats.rpm import checks, label, planning, relations, rpmbuild
+from splitter.formats.rpm.reading import MAGIC, RpmFile, attributes_of, restored
+from splitter.formats.rpm.tags import Tag
+from splitter.formats.rpm.writing import write_rpms
+from splitter.gpu.devices import Gpu
+from splitter.gpu.families import Family
+from splitter.package import Identity, Package
+from splitter.store.hints import install_commands
+from splitter.store.split_set import SplitPackage
+from splitter.tree import SET_ID, FileTree, Member, Owner, new_file
+
+_INDEX = "repodata"
+
+
+class RpmFormat(Packaging, Publisher, BuildSystem, SealedDatabase):
+    name = default_output = label.FORMAT
+    layout = label.LIB64
+    loader_name = relations.LOADER_PACKAGE
+    database_paths = tuple(
+        f"{directory}/{name}"
+        for directory in ("usr/lib/sysimage/rpm", "usr/share/rpm", "var/lib/rpm")
+        for name in ("rpmdb.sqlite", "Packages.db", "Packages")
+    )
+
+    def recognises(self, path: Path) -> bool:
+        return path.is_file() and Span.of_file(path).head(len(MAGIC)) == MAGIC
+
+    def read(self, path: Path, session: Session) -> Package:
+        return RpmFile(Span.of_file(path)).read(session)
+
+    def read_label(self, path: Path, session: Session) -> Package:
+        return RpmFile(Span.of_file(path)).label()
+
+    def write(self, packages: Mapping[Path, Package], session: Session) -> None:
+        write_rpms({path: package for path, package in packages.items() if not package.unopened}, session)
+        for path, package in packages.items():
+            if package.unopened:
+                concatenate(path, [package.unopened])
+
+    def file_name(self, identity: Identity, ambiguous: bool) -> str:
+        return label.file_name(identity)
+
+    def is_index(self, directory: Path) -> bool:
+        return directory.name == _INDEX and (directory / "repomd.xml").is_file()
+
+    def listed_in(self, path: Path) -> list[Path]:
+        """A directory with nothing but packages below it, as rpmbuild's RPMS and most repositories are."""
+        found: list[Path] = []
+        for top, directories, names in os.walk(path):
+            directories[:] = sorted(name for name in directories if not self.is_index(Path(top, name)))
+            if not all(name.endswith(".rpm") for name in names):
+                return []
+            found += (Path(top, name) for name in sorted(names))
+        return found if all(map(self.recognises, found)) else []
+
+    def pinned_files(self, package: Package) -> set[str]:
+        """Whatever has a flag or a language, such as %config, since the installer treats those specially."""
+        own = ((path, attributes_of(member)) for path, member in package.tree.members.items())
+        return {path for path, attributes in own if attributes.flags or attributes.language}
+
+    def pruned(self, package: Package, gpus: Sequence[Gpu], settings: Settings) -> Package:
+        return label.relabelled(package, planning.repacked(label.header_of(package), settings.version_suffix))
+
+    def pruning_warnings(self, package: Package, path: Path) -> list[str]:
+        return planning.signature_warnings(package)
+
+    def pruning_differences(self, before: Package, after: Package) -> list[str]:
+        if after.format != self.name:
+            return ["its format"]
+        return list(checks.losses(label.header_of(before), label.header_of(after)))
+
+    def plan(self, source: Sequence[SplitSpec], templates: Path | None) -> list[list[PackagePlan]]:
+        return planning.plan_source(source)
+
+    def plan_addition(self, published: SplitSpec, new: Sequence[Family], templates: Path | None) -> list[PackagePlan]:
+        return planning.plan_addition(published, new)
+
+    def links_data(self, package: Package, settings: Settings) -> bool:
+        """rpm has no way to let a file pass from one package to another that is not upgraded with it."""
+        return True
+
+    def united(self, builds: Sequence[Package]) -> tuple[Package, list[str]]:
+        if any(build.format != self.name for build in builds):
+            return builds[0], ["their format"]
+        digests = {tuple(label.header_of(build).strings(Tag.FILE_DIGESTS)) for build in builds}
+        return builds[0] if len(digests) == 1 else replace(builds[0], archive=None), checks.disagreements(builds)
+
+    def metapackage(self, common: Package) -> str:
+        return relations.metapackage(common.name)
+
+    def installer(self, common: Package) -> str:
+        programs = ("dnf", "zypper", "microdnf", "yum")
+        return install_commands(*(f"/usr/bin/{program} install" for program in programs))
+
+    def loader_package(self, machine: Machine, loader: bytes) -> Package:
+        return planning.loader_package(machine, loader)
+
+    def added_paths(self, package: Package) -> tuple[str, ...]:
+        return (f"{planning.licence_directory(package.name)}/",) if package.membership else ()
+
+    def joined(self, tree: FileTree, metadata_files: Mapping[str, Member], session: Session) -> FileTree:
+        """The files, and beside them the package, which alone can have their flags and their owners' names."""
+        members = {path: _without_foreign_rights(member) for path, member in tree.members.items()}
+        joined = FileTree(tree.origin, members)
+        if header := metadata_files.get(label.HEADER_FILE):
+            package = restored(tree, label.header_in(header, tree.origin))
+            assert package.identity
+            write_rpms({(file := session.scratch.new_path()): package}, session)
+            joined.add(new_file(label.file_name(package.identity), Span.of_scratch(file), tree.newest_time))
+        return joined
+
+    def relation_findings(self, split: SplitPackage) -> Iterable[Finding]:
+        return checks.relation_findings(split)
+
+    def metadata_findings(self, original: Package, split: SplitPackage, session: Session) -> Iterable[Finding]:
+        return checks.metadata_findings(original, split)
+
+    def package_in_build(self, tree: FileTree, name: str, version: str, architecture: str) -> Package:
+        package = label.labelled(tree, planning.new_header(name, version, architecture, tree.origin))
+        return replace(package, made_up=frozenset(package.metadata_files))
+
+    def instruct(self, name: str, outputs: Sequence[PackagePlan], changed: Collection[str], directory: Path) -> None:
+        rpmbuild.instruct(name, outputs, changed, directory)
+
+    def stale_warnings(self, database: Span, is_changed: Callable[[str], bool], scratch: Scratch) -> list[str]:
+        # Importing sqlite3 would slow the start of every command.
+        from splitter.formats.rpm.database import stale_warnings
+
+        return stale_warnings(database, is_changed, scratch)
+
+
+def _without_foreign_rights(member: Member) -> Member:
+    """In a directory a file belongs to whoever writes it, and must not run with that user's rights instead."""
+    return member if member.owner == Owner() else replace(member, mode=member.mode & ~SET_ID)

@@ -1,0 +1,28 @@
+"""The lifecycle with dnf and zypper, and with sid's rpm 6 and dnf5."""
+
+import pytest
+
+from tests.lifecycle.contract import SCENARIOS, Life
+from tests.lifecycle.rpm import Dnf, Zypper
+
+pytestmark = [
+    pytest.mark.parametrize("route", ["repack", "rpmbuild"]),
+    pytest.mark.parametrize("driver", [Dnf, Zypper]),
+    pytest.mark.parametrize("suite", ["trixie", pytest.param("sid", marks=pytest.mark.corpus)]),
+]
+
+
+@pytest.fixture
+def life(suite, driver, route, shared, tmp_path):
+    return Life(driver(suite, route, tmp_path / "system", shared))
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_scenario(life, scenario):
+    life.go(*SCENARIOS[scenario].split(", "))
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize("seed", range(3))
+def test_random_order(life, seed, request):
+    life.wander(request.node.name, 14)
