@@ -50,14 +50,14 @@ def deb(directory, compression="none"):
 
 
 def rpm(directory):
-    """archsplit's own writer makes it, without the header's digests, which would stop every mutation at once."""
+    """archsplit's own writer makes it, without the digests, which would stop every mutation at once."""
     tree = read_directory(deb(directory / "for-rpm").with_suffix(""), without=lambda path: path == "DEBIAN")
     header = planning.new_header("sample", "1-1", "x86_64", "seed")
     with open_session() as session, session.scratch_space():
         write_rpms({directory / "a.rpm": replace(labelled(tree, header), compression=Compression.NONE)}, session)
     data = (directory / "a.rpm").read_bytes()
-    for tag in (269, 273):
-        data = data.replace(struct.pack(">II", tag, 6), struct.pack(">II", tag + 100, 6), 1)
+    for tag, type in ((269, 6), (273, 6), (1035, 8)):
+        data = data.replace(struct.pack(">II", tag, type), struct.pack(">II", tag + 9000, type), 1)
     (directory / "a.rpm").write_bytes(data)
     return directory / "a.rpm"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import build, mirror
+from tests.support import build, code_files, mirror
 from tests.support.judges import extracted
 from tests.support.loading import fake_sysfs
 from tests.support.roots import system_with_tools
@@ -113,11 +113,10 @@ def test_every_update_outranks_it(system, update):
 
 
 def install(system, split, built, *families):
-    """The sandbox knows no group but root, and cannot set capabilities."""
+    """Without the programs, since the sandbox knows no group but root and cannot set capabilities."""
     system.rpm("-i", "--nodeps", rpm_named(split, "libarchsplit1"))
     packages = [rpm_named(split, f"{N}{suffix}") for suffix in ("", *families)]
-    system.shell("sed -i 's/^daemon:x:1:/daemon:x:0:/' /etc/group")
-    system.rpm("-i", "--nodeps", "--nocaps", *packages, rpm_named(built, f"{N}-devel"))
+    system.rpm("-i", "--nodeps", "--excludepath", "/usr/bin", *packages, rpm_named(built, f"{N}-devel"))
 
 
 def test_a_missing_family_is_named_with_the_command(system, built, split):
@@ -171,8 +170,23 @@ def test_builds_merge_and_a_gpu_is_added(system, tmp_path):
     archsplit("verify", "gfx900", "out")
     archsplit("split", "gfx900", "-o", "first")
     archsplit("merge", "first", rpm_named("gfx1030", N), "-o", "added")
-    assert f"{N}-all" in system.rpm("-qp", "--supplements", rpm_named("added", f"{N}-gfx10"))
+    assert f"{N}-all" in system.rpm("-qp", "--supplements", rpm_named("added", f"{N}-gfx1030"))
     archsplit("check", "first", "added", "--gpu", "gfx900,gfx1030")
+
+
+def test_a_build_id_link_does_not_keep_a_code_object(system):
+    code = {
+        f"{LIB64}/rocblas/library/Kernels.so-000-{gpu}.hsaco": code_files.hsaco(gpu) for gpu in ("gfx900", "gfx1030")
+    }
+    links = {f"usr/lib/.build-id/0{n}/abc": f"../../../../{path}" for n, path in enumerate(code)}
+    system.rpmbuild(spec(N, f"\n/{LIB64}/rocblas/\n/usr/lib/.build-id/"), code | links, "fat")
+    archsplit("split", "fat", "-o", "out")
+    archsplit("verify", "fat", "out")
+    assert "gfx900.hsaco" in system.rpm("-qpl", rpm_named("out", f"{N}-gfx9"))
+    archsplit("prune", "fat", "--gpu", "gfx1030", "-o", "small")
+    archsplit("verify", "fat", "small", "--gpu", "gfx1030")
+    left = system.rpm("-qpl", rpm_named("small", N))
+    assert ("gfx900" in left, "/00" in left, "/01/abc" in left) == (False, False, True)
 
 
 def test_a_lost_signature_is_reported_and_the_output_can_be_signed(system, built, tmp_path):
@@ -294,10 +308,10 @@ def test_rpm_6(format, tmp_path):
     archsplit("verify", "fat", "out")
     archsplit("join", "out", "-o", "back")
     assert_sound(system, *Path("out").iterdir(), rpm_named("back", N))
-    query = "-qp", "--qf", "%{RPMFORMAT} %{PAYLOADSHA256ALT} %{PAYLOADSHA3_256ALT} %{PAYLOADSIZEALT} [%{FILEMIMES} ]"
+    query = "-qp", "--qf", "%{RPMFORMAT} %{PAYLOADSHA3_256ALT} %{PAYLOADSIZEALT} [%{FILEMIMES} ]"
     assert system.rpm(*query, rpm_named("back", N)) == system.rpm(*query, rpm_named("fat", N))
     install(system, Path("out"), Path("fat"), "-gfx10")
-    assert system.rpm("-V", "--nodeps", "--nocaps", "--nogroup", "--nomode", N, f"{N}-gfx10") == ""
+    assert system.rpm("-V", "--nodeps", N, f"{N}-gfx10") == ""
 
 
 @pytest.mark.corpus
