@@ -46,6 +46,8 @@ Summary:        Macros that split a package's GPU libraries while it is built
 BuildArch:      noarch
 Requires:       %{name} = %{version}-%{release}
 Requires:       rpm >= 4.19
+# A spec's own tests may run the split library.
+Requires:       libarchsplit1 = %{version}-%{release}
 
 %description rpm-macros
 With one macro in its spec, a GPU library gets a subpackage for each family.

@@ -31,3 +31,10 @@ def buildroot(
     if failure:
         console.print_text(failure)
         raise typer.Exit(1)
+
+
+def audit(format: str, instructions: Path, packages: list[Path]) -> None:
+    """Hold a build's finished packages against what `buildroot` has asked for."""
+    from splitter.features.buildroot import api
+
+    api.audit(format, packages, instructions)

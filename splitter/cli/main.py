@@ -61,6 +61,7 @@ app.command("compile")(compile.compile_)
 app.command(hidden=True)(debhelper.debhelper)
 app.command(hidden=True)(nix.nix)
 app.command(hidden=True)(buildroot.buildroot)
+app.command(hidden=True)(buildroot.audit)
 
 
 def _print_version(asked: bool) -> None:

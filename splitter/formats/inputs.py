@@ -33,7 +33,11 @@ def strays_in(paths: Sequence[Path]) -> list[Path]:
     directories = (path for path in paths if path.is_dir() and _packages_in(path))
     files = (child for path in directories for child in sorted(path.iterdir()) if child.is_file())
     others = (file for file in files if not _recognised(file))
-    return [file for file in others if classify_bytes(Span.of_file(file)).kind is not FileKind.PLAIN]
+    # A download that has failed leaves a page of text, or nothing, under a package's name.
+    endings = {child.suffix for path in paths if path.is_dir() for child in _packages_in(path) if child.is_file()} - {
+        ""
+    }
+    return [f for f in others if f.suffix in endings or classify_bytes(Span.of_file(f)).kind is not FileKind.PLAIN]
 
 
 def index_of(folder: Path) -> Path | None:

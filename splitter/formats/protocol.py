@@ -264,6 +264,10 @@ class BuildSystem(ABC):
         `changed` are the original's paths that now lead to GPU code only if a family is installed.
         """
 
+    @abstractmethod
+    def audit(self, built: Sequence[Path], directory: Path) -> Iterable[str]:
+        """A sentence for each way in which the finished packages are not what `instruct` has asked for."""
+
 
 class SealedDatabase(ABC):
     """A format whose installer lists the installed files in a database that no other program may change."""

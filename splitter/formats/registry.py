@@ -56,7 +56,7 @@ def format_of_split(split: SplitPackage) -> Packaging:
     if format_of(split.common) is not DIRECTORY:
         return packaging_of(split.common)
     known = (each for each in (DIRECTORY, IMAGE, *FORMATS) if isinstance(each, Packaging))
-    return next((each for each in known if each.layout == split.layout), DIRECTORY)
+    return next((each for each in known if vars(each.layout) == vars(split.layout)), DIRECTORY)
 
 
 def in_layout(package: Package, layout: LayoutName | None, format: str | None) -> Package:

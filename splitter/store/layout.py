@@ -41,11 +41,6 @@ class Layout:
         """Where the library at that path has its packs, its record and its table of packages."""
         return f"{self.library_directory(machine)}/{OWN_DIRECTORY}/{name}"
 
-    def own_directories(self, machine: Machine | None) -> tuple[str, ...]:
-        """Those that only archsplit puts files into, each with a slash at its end."""
-        parents = (self.data, *([self.library_directory(machine)] if machine else []))
-        return tuple(posixpath.join(parent, OWN_DIRECTORY, "") for parent in parents)
-
     def reaches_loader(self, path: str) -> bool:
         return True
 
@@ -53,11 +48,10 @@ class Layout:
         """Where a family keeps the data file that belongs at `path`. No other version of it has a file there."""
         machine = identity.machine
         # Two architectures may share a path that names neither, and then their links must be the same.
-        is_shared = not machine or ("{triplet}" in self.libraries and machine.triplet not in path.split("/"))
-        directory = self.library_directory(machine) if machine and not is_shared else self.data
+        directory = self.library_directory(machine) if machine and machine.triplet in path.split("/") else self.data
         within = path.removeprefix(f"{directory}/")
         marker = "data" if within != path else "root"
-        return f"{directory}/{OWN_DIRECTORY}/{identity.name}_{identity.version.split(':', 1)[-1]}.{marker}/{within}"
+        return f"{_linked_data_directory(directory, identity)}.{marker}/{within}"
 
     def manifest_path(self, package: str, machine: Machine | None = None) -> str:
         directory = self.library_directory(machine) if machine else self.data
@@ -65,6 +59,18 @@ class Layout:
 
     def manifest_of(self, original: Package) -> str:
         return self.manifest_path(original.name, original.identity.machine if original.identity else None)
+
+
+def _linked_data_directory(parent: str, identity: Identity) -> str:
+    return f"{parent}/{OWN_DIRECTORY}/{identity.name}_{identity.version.split(':', 1)[-1]}"
+
+
+class RelocatableLayout(Layout):
+    """A data file outside the libraries' directory stays beside its link, so that the two can be moved together."""
+
+    def linked_data_path(self, identity: Identity, path: str) -> str:
+        parent = self.libraries if path.startswith(f"{self.libraries}/") else posixpath.dirname(path)
+        return f"{_linked_data_directory(parent, identity)}.data/{path.removeprefix(parent).lstrip('/')}".lstrip("/")
 
 
 class PrefixLayout(Layout):
@@ -118,6 +124,11 @@ def pack_path(directory: str, family: str) -> str:
 def bundle_path(directory: str, checksum: str) -> str:
     """Where a compressed bundle that cannot be made again is kept."""
     return f"{directory}/{checksum}{BUNDLE_SUFFIX}"
+
+
+def is_own(path: str) -> bool:
+    """Whether it is, or lies in, a directory that a split has added."""
+    return OWN_DIRECTORY in path.split("/")
 
 
 def is_pack(path: str) -> bool:

@@ -111,10 +111,13 @@ class Rpm(Driver):
     def downgrade(self, release):
         self.move_to(self._with_relative(release, True))
 
-    def go_back(self, release):
+    def withdraw_split(self):
         shutil.rmtree(self.system.root / "split")
         (self.system.root / "split").mkdir()
         self.stale.add("split")
+
+    def go_back(self, release):
+        self.withdraw_split()
         self.move_to(self._with_relative(release, False))
         self._forget()
         assert set(self.system.packages(N)) == {N}

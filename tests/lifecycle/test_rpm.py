@@ -26,3 +26,12 @@ def test_scenario(life, scenario):
 @pytest.mark.parametrize("seed", range(3))
 def test_random_order(life, seed, request):
     life.wander(request.node.name, 14)
+
+
+def test_choosing_does_not_replace_a_library_whose_families_are_gone(life):
+    life.go("split", "choose gfx1030", "install")
+    before = life.driver.system.packages()
+    life.driver.withdraw_split()
+    life.driver.refresh()
+    assert "could not install" in life.driver.system.run("archsplit-select", "--yes", "gfx900", status=2).stderr
+    assert life.driver.system.packages() == before

@@ -2,9 +2,9 @@
 
 from splitter.base.session import open_session
 from splitter.features.buildroot import run
-from splitter.features.buildroot.run import BuildRoot
+from splitter.features.buildroot.run import BuildRoot, audit
 
-__all__ = ["BuildRoot", "split_buildroot"]
+__all__ = ["BuildRoot", "audit", "split_buildroot"]
 
 
 def split_buildroot(build: BuildRoot, warnings: list[str], jobs: int | None) -> str | None:

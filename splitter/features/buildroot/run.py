@@ -46,10 +46,21 @@ class BuildRoot:
     config: Path | None
 
 
+def _build_system(format: str) -> BuildSystem:
+    if isinstance(system := format_named(format), BuildSystem):
+        return system
+    raise ArchsplitError(f"{format} packages are not split in a build's root")
+
+
+def audit(format: str, built: Sequence[Path], instructions: Path) -> None:
+    """Raises unless the finished packages hold what the split has put into each."""
+    if faults := list(dict.fromkeys(_build_system(format).audit(built, instructions))):
+        more = f" (and {len(faults) - 1} more)" if faults[1:] else ""
+        raise ArchsplitError(f"the packages must not be used: {faults[0]}{more}")
+
+
 def split_buildroot(build: BuildRoot, session: Session) -> str | None:
-    system = format_named(build.format)
-    if not isinstance(system, BuildSystem):
-        raise ArchsplitError(f"{build.format} packages are not split in a build's root")
+    system = _build_system(build.format)
     whole = system.package_in_build(read_directory(build.root), build.name, build.version, build.architecture)
     machine = whole.identity and whole.identity.machine
     if not machine or not machine.splittable:

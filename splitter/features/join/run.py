@@ -17,6 +17,7 @@ from splitter.formats.registry import format_of_split
 from splitter.package import ANY_ARCHITECTURE
 from splitter.scan.classify import inventories
 from splitter.store.file_index import FileIndex, PackDirectory
+from splitter.store.layout import is_own
 from splitter.store.restore import MERGED, Restoration
 from splitter.store.split_set import SplitPackage, SplitSet
 from splitter.tree import FileTree
@@ -90,10 +91,8 @@ def _join_package(split: SplitPackage, everything: FileIndex, directory: Path, s
     for path, member in (pair for part in split.trees.values() for pair in part.members.items()):
         if (old := tree.members.get(path)) and member.owner_on_disk and old.owner == member.owner:
             tree.members[path] = replace(old, owner_on_disk=member.owner_on_disk, capabilities=member.capabilities)
-    own = split.layout.own_directories(split.common.identity.machine if split.common.identity else None)
     for path, member in split.common.tree.members.items() if split.is_packaged else ():
-        is_added = f"{path}/".startswith(own)
-        if member.inode.startswith(manifest.unrecorded) and path not in tree.members and not is_added:
+        if member.inode.startswith(manifest.unrecorded) and path not in tree.members and not is_own(path):
             tree.add(member, like=split.common.tree)
     joined = format_of_split(split).joined(tree, manifest.metadata_files, session)
     write_directories([(joined, directory)], session)

@@ -125,7 +125,7 @@ plan_rpm() {
             }
             $1 == "N" && $4 ~ /^archsplit-part-of\(/ { installed[$2] = $3 }
             $1 == "R" { name = substr($3, 2); sub(/\(.*/, "", name) }
-            $1 == "R" && $7 == "archsplit-chosen)" { print "libraries", name "-" $5 "." $2 }
+            $1 == "R" && $7 == "archsplit-chosen)" { print "libraries", name "-" $5 "." $2 "\nsplit", name }
             $1 == "R" && $6 == "if" && holds(substr($0, index($0, " if ") + 4)) { wanted[name "." $2] = $5 }
             END {
                 for (name in wanted) if (installed[name] != wanted[name]) print "added", name
@@ -160,11 +160,13 @@ select_with_rpm() {
     say "Split libraries will get only the code for $choice, now and later." \
         ${added:+"  Install: $added"} ${removed:+"  Remove:  $removed"}
     get_consent
+    # If a family is no longer published, dnf would take another version of the library without asking.
+    held=$(planned split | sed 's/$/ /; s/-all /,/g; s/[, ]*$//')
+    [ "$manager" != zypper ] || held=''
     # shellcheck disable=SC2086 # Words.
-    privileged $install "$package" || fail "$manager could not install the selector"
-    # A library may have been upgraded, if its own version's families are no longer published.
+    privileged $install ${held:+"--exclude=$held"} "$package" ||
+        fail "$manager could not install the selector" "if a family is no longer published, run '$manager update' first"
     plan_rpm
-    # shellcheck disable=SC2086 # A list.
     [ ! "$added" ] || fail "$manager did not install $added, so nothing was removed" "run '$manager install $added'"
     # One by one, because another package may need one of them. Metapackages go first, for they need the families.
     for package in $(echo "$removed" | tr ' ' '\n' | awk '{ print !/-all\.[^.]*$/, $0 }' | sort | cut -d' ' -f2); do

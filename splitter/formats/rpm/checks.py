@@ -62,7 +62,8 @@ def metadata_findings(original: Package, split: SplitPackage) -> Iterator[Findin
     before = label.header_of(original)
     for name in losses(before, label.header_of(split.common), split.has_other_builds) if split.is_packaged else ():
         yield _relation(split.common, f"it differs from the original in {name}")
-    if not split.has_other_builds and label.header_in(kept, split.common.origin) != before:
+    stored = label.header_in(kept, split.common.origin)
+    if not split.has_other_builds and any((*losses(before, stored), *losses(stored, before))):
         yield Finding(FindingKind.JOIN, split.name, "the manifest does not have the original's header")
 
 

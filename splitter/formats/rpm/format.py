@@ -38,7 +38,8 @@ class RpmFormat(Packaging, Publisher, BuildSystem, SealedDatabase):
     )
 
     def recognises(self, path: Path) -> bool:
-        return path.is_file() and Span.of_file(path).head(len(MAGIC)) == MAGIC
+        """So is a download that has failed, so that `read` says so."""
+        return path.is_file() and (path.suffix == ".rpm" or Span.of_file(path).head(len(MAGIC)) == MAGIC)
 
     def read(self, path: Path, session: Session) -> Package:
         return RpmFile(Span.of_file(path)).read(session)
@@ -136,6 +137,9 @@ class RpmFormat(Packaging, Publisher, BuildSystem, SealedDatabase):
 
     def instruct(self, name: str, outputs: Sequence[PackagePlan], changed: Collection[str], directory: Path) -> None:
         rpmbuild.instruct(name, outputs, changed, directory)
+
+    def audit(self, built: Sequence[Path], directory: Path) -> Iterable[str]:
+        return rpmbuild.audit(built, directory)
 
     def stale_warnings(self, database: Span, is_changed: Callable[[str], bool], scratch: Scratch) -> list[str]:
         # Importing sqlite3 would slow the start of every command.

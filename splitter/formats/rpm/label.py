@@ -8,20 +8,26 @@ from splitter.formats.rpm.dependencies import DependencyKind, dependencies_of
 from splitter.formats.rpm.header import RpmHeader, of_string, parse_header
 from splitter.formats.rpm.tags import Tag
 from splitter.package import Identity, Membership, Package
-from splitter.store.layout import Layout
+from splitter.store.layout import RelocatableLayout
 from splitter.store.manifest import PACKAGE_NAME
 from splitter.tree import FIXED_TIME, FileTree, Member, new_file
 
 FORMAT = "rpm"
 # Fedora, openSUSE and Red Hat's relatives agree on it for every 64-bit machine.
-LIB64 = Layout("usr/lib64", "usr/bin", "usr/share")
+LIB64 = RelocatableLayout("usr/lib64", "usr/bin", "usr/share")
 HEADER_FILE = "header"
 SOURCE_ARCHITECTURE = "src"
 # What a family's package and the metapackage provide, with a name in parentheses, to say what they are.
 PART_OF, FAMILY, SERVES = "archsplit-part-of", "archsplit-family", "archsplit-serves"
 _WORD = re.compile(r"[A-Za-z0-9._+~^]{1,100}")
 _MACHINES = {machine.cpu.replace("powerpc", "ppc"): machine for machine in MACHINES.values()}
-_INSTRUCTION_SETS = {"x86_64": "(x86-64)", "aarch64": "(aarch-64)"}
+_INSTRUCTION_SETS = {
+    "x86_64.*": "x86-64",
+    "i.86": "x86-32",
+    "aarch64": "aarch-64",
+    "ppc64.*": "ppc-64",
+    "riscv64": "riscv-64",
+}
 
 
 def header_of(package: Package) -> RpmHeader:
@@ -45,8 +51,9 @@ def machine_of(architecture: str) -> Machine | None:
 
 def instruction_set(header: RpmHeader) -> str:
     """What `%{?_isa}` stands for in its spec."""
-    machine = machine_of(header.string(Tag.ARCH))
-    return _INSTRUCTION_SETS.get(machine.cpu, "") if machine else ""
+    architecture = header.string(Tag.ARCH)
+    known = (name for pattern, name in _INSTRUCTION_SETS.items() if re.fullmatch(pattern, architecture))
+    return "" if architecture == "noarch" else f"({next(known, architecture)})"
 
 
 def labelled(tree: FileTree, header: RpmHeader) -> Package:

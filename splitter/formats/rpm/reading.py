@@ -39,6 +39,8 @@ class RpmFile:
     """A package of which only the two headers have been read."""
 
     def __init__(self, span: Span) -> None:
+        if span.head(len(MAGIC)) != MAGIC:
+            raise span.error("it is not an RPM package", "its download may have failed")
         self._span, first = span, header_at(span, LEAD_SIZE)
         self._main = header_at(span, align_up(first.end - span.offset, 8))
         self._signature, stored = parse_header(first.read(), span.name), self._main.read()

@@ -2,7 +2,7 @@
 
 import stat
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from splitter.formats.rpm.header import RpmHeader, TagValue, ValueType, of_binar
 from splitter.formats.rpm.reading import FILE_TYPES, MAGIC, attributes_of, ghosts_in
 from splitter.formats.rpm.tags import DERIVED_TAGS, SHA256, SignatureTag, Tag
 from splitter.package import Package
+from splitter.store.layout import is_own
 from splitter.tree import Member, MemberType, in_archive_order
 
 _LEAD = struct.Struct(">4sBBHH66sHH16x")
@@ -74,7 +75,7 @@ def _draft(package: Package, session: Session) -> _Draft:
     model = label.header_of(package)
     if package.architecture == label.SOURCE_ARCHITECTURE:
         raise BadInputError(package.origin, "a source package is not rewritten", "give the packages that it builds")
-    algorithm, members = digest_algorithm(model), list(_owned(package))
+    algorithm, members = digest_algorithm(model), _owned(package)
     contents: dict[object, Span] = {member.inode: member.content for member in members if member.content}
     found = session.workers.map(
         "Hashing", lambda file: hex_digest(algorithm, [file]), contents.values(), lambda f: f.size
@@ -94,11 +95,9 @@ def _draft(package: Package, session: Session) -> _Draft:
     return _Draft(header, cpio.archive_of(ordered, contents, is_large), compression)
 
 
-def _owned(package: Package) -> Iterator[Member]:
+def _owned(package: Package) -> list[Member]:
     """A package owns archsplit's directories, so that they go with it, and no others that it did not own before."""
-    own = label.LIB64.own_directories(package.identity.machine if package.identity else None)
-    members = package.tree.members.values()
-    return iter(in_archive_order(m for m in members if not m.is_implied or f"{m.path}/".startswith(own)))
+    return in_archive_order(m for m in package.tree.members.values() if not m.is_implied or is_own(m.path))
 
 
 def _row(member: Member, digests: Mapping[object, str]) -> FileRow:

@@ -138,6 +138,7 @@ def test_join_gives_back_the_package_and_its_files(system, built, split, tmp_pat
     assert_sound(system, after)
     for query in (["--dump"], ["--qf", ATTRIBUTES], ["--provides", *QUERIES], ["--qf", "%{NEVRA} %{SIZE}"]):
         assert system.rpm("-qp", *query, after) == system.rpm("-qp", *query, before)
+    archsplit("verify", after, split)
     after.unlink()
     run("diff", "-r", "--no-dereference", "back", unpacked(system, before, tmp_path / "original"))
     assert not Path("back/usr/bin/guarded").stat().st_mode & 0o6000
@@ -189,6 +190,26 @@ def test_a_build_id_link_does_not_keep_a_code_object(system):
     assert ("gfx900" in left, "/00" in left, "/01/abc" in left) == (False, False, True)
 
 
+def test_a_relocatable_package_stays_so(system):
+    files = {
+        path.replace(LIB64, "opt/rocm/lib"): each
+        for path, each in {LIBRARY: library(), DATA.format("gfx900"): b"9"}.items()
+    }
+    system.rpmbuild(spec(N, "\n/opt/rocm", preamble="Prefix: /opt/rocm"), files, "fat")
+    archsplit("split", "fat", "-o", "out")
+    system.rpm("-i", "--nodeps", rpm_named("out", "libarchsplit1"))
+    system.rpm("-i", "--nodeps", "--prefix", "/opt/else/where", *Path("out").glob(f"{N}-*"))
+    assert (system.root / DATA.format("gfx900").replace(LIB64, "opt/else/where/lib")).read_bytes() == b"9"
+    assert len(system.hip_picks("/opt/else/where/lib/libsample.so.1", "gfx900").picks) == 1
+
+
+def test_each_architecture_requires_its_own_families(system):
+    files = {DATA.format(gpu).replace(LIB64, "usr/lib"): b"." for gpu in ("gfx900", "gfx1030")}
+    system.rpmbuild(spec(N, "\n/usr/lib/rocblas"), files, "fat", options="--target i686")
+    archsplit("split", "fat", "-o", "out")
+    assert f"{N}-gfx9(x86-32) = " in system.rpm("-qp", "--requires", rpm_named("out", f"{N}-all"))
+
+
 def test_a_lost_signature_is_reported_and_the_output_can_be_signed(system, built, tmp_path):
     (file,) = system.inside(rpm_named(built, N))
     sign = "rpmsign --define '_gpg_name signer' --define '__gpg /usr/bin/gpg' --addsign"
@@ -211,6 +232,7 @@ def test_a_repository_stands_for_its_packages(system, built):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
+        (lambda data: b"<html>404", "not an RPM package"),
         (lambda data: data[:50], "truncated"),
         (lambda data: data[:5000], "truncated"),
         (lambda data: data[:-1], "its last 1 bytes are missing"),

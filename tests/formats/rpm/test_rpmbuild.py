@@ -1,5 +1,6 @@
 """The macros, in real runs of rpmbuild."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -63,7 +64,7 @@ def test_each_of_two_subpackages_gets_its_own_families(system):
 
     first = section(N, LIBRARY, "-f %{archsplit_files}")
     text = spec("sample", preamble=f"%archsplit -n {N}", sections=first + section("other", f"{LIB64}/libother.so.2"))
-    assert f"libother.so.2 was split for {N} but is in other" in system.rpmbuild(text, files, "out", status=1).stderr
+    assert f"libother.so.2 was split for {N} but is in other" in system.rpmbuild(text, files, "bad", status=1).stderr
 
     second = section("other", f"{LIB64}/libother.so.2", "-f %{archsplit_files other}")
     macros = f"%archsplit -n {N} -c /work/config\n%archsplit -n other gfx1030"
@@ -82,6 +83,38 @@ def test_each_of_two_subpackages_gets_its_own_families(system):
     assert "archsplit" not in system.rpm("-qp", "--requires", rpm_named("out", "sample"))
     assert N not in system.rpm("-qp", "--requires", rpm_named("out", "other"))
     assert extracted("out") == extracted(library()) + extracted(other)
+
+
+def test_a_glob_does_not_take_the_families_files(system):
+    rpmbuild(system, "%archsplit", listed=f"/{LIB64}/*")
+    assert not re.search(r"\.pack|\.data", system.rpm("-qpl", rpm_named("out", N)))
+    assert extracted("out") == extracted(library())
+
+
+@pytest.mark.parametrize(
+    ("macro", "listed", "message"),
+    [
+        ("", f"%exclude /{DATA.format('gfx900')}", "but is in no package"),
+        ("", f"%config /{DATA.format('gfx900')}", "has a flag or an owner"),
+        ("-v 3:2-1", "", "its macro needs -v 3:1.0-4.fc44"),
+        ("-n libs", "", "builds no package libs"),
+    ],
+)
+def test_a_spec_that_undoes_the_split_fails(system, macro, listed, message):
+    assert message in rpmbuild(system, f"%archsplit {macro}", listed=listed, status=1).stderr
+
+
+def test_the_families_take_a_subpackage_s_own_version(system):
+    section = f"%package -n {N}\nEpoch: 2\nVersion: 5.2\nSummary: It\n%description -n {N}\n"
+    section += f"%files -n {N} -f %{{archsplit_files}}\n/{LIBRARY}\n/opt/rocm\n"
+    section += "%check\ncat %{buildroot}/opt/rocm/rocblas/library/*.dat"
+    files = {LIBRARY: library(), **{DATA.format(g).replace(LIB64, "opt/rocm"): b"." for g in ("gfx900", "gfx1030")}}
+    system.rpmbuild(spec("sample", preamble=f"%archsplit -n {N} -v 2:5.2-4.fc44", sections=section), files, "out")
+    assert system.rpm("-qp", "--qf", "%{EVR}", rpm_named("out", f"{N}-gfx9")) == "2:5.2-4.fc44"
+    archsplit("check", "out", "--gpu", "gfx900")
+    system.shell(
+        "for again in '' --short-circuit; do rpmbuild -bi $again --nodeps -D '_topdir /work' /work/a.spec; done"
+    )
 
 
 def test_a_gpu_that_is_not_covered_fails_the_build(system):
