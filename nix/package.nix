@@ -38,6 +38,7 @@ python3Packages.buildPythonApplication {
     xxhash
     msgpack
     zlib-ng
+    ahocorasick-rs
     zstandard
   ];
 

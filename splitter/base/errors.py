@@ -12,7 +12,7 @@ class ArchsplitError(Exception):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Subclasses take other arguments, and a process pool must still be able to hand the error back.
-        return ArchsplitError, (str(self), self.hint)
+        return type(self).__new__, (type(self), *self.args), vars(self)
 
 
 class BadInputError(ArchsplitError):

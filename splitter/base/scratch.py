@@ -14,6 +14,8 @@ from splitter.base.signals import uninterrupted
 from splitter.base.span import Span
 
 PREFIX = ".archsplit-"
+# A forked process goes on from the same number, so names have the process's too.
+_NUMBERS = itertools.count()
 
 
 class Scratch:
@@ -21,11 +23,10 @@ class Scratch:
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
-        self._numbers = itertools.count()
 
     def new_path(self) -> Path:
         """A path in scratch space at which nothing is yet."""
-        return self.directory / str(next(self._numbers))
+        return self.directory / f"{os.getpid()}-{next(_NUMBERS)}"
 
     def store(self, chunks: Iterable[bytes], name: str = "scratch file") -> Span:
         """Writes the chunks into a new file. `name` is what errors about it will say."""

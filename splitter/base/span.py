@@ -10,13 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from splitter.base.errors import BadInputError, ChangedError, UnreadError
+from splitter.base.search import searcher
 from splitter.base.workers import stop_if_cancelled
 
 # Small enough to stay in the processor's cache between reading, hashing and writing.
 WINDOW = 1 << 19
+# Headers are read field by field, and so many bytes cost no more to read than one.
+_NEARBY = 1 << 12
 
 # Differs once a file has been replaced or written to, even if its time was then set back.
 Stamp = tuple[int, int, int, int, int, int]
+
+
+# The last short read: its file, its position and its bytes.
+_nearby: list[tuple[Stamp | None, int, bytes]] = [(None, 0, b"")]
 
 
 def _stamp_of(status: os.stat_result) -> Stamp:
@@ -28,7 +35,8 @@ def _is_same_file(first: Stamp, now: Stamp) -> bool:
     return first == now or (first[:4] == now[:4] and now[-1] > first[-1])
 
 
-@dataclass(frozen=True, slots=True)
+# Nothing changes one. It is not frozen only because that would make the millions of them three times as slow to make.
+@dataclass(slots=True, unsafe_hash=True)
 class Span:
     """Part of a file, or of a small buffer. It holds no descriptor, so a package may have any number."""
 
@@ -38,6 +46,8 @@ class Span:
     name: str
     # Of an input as it was first seen. Every read is held against it.
     stamp: Stamp | None = field(default=None, compare=False)
+    # What a higher layer has worked out from these bytes, for as long as this very span is in use.
+    known: object = field(default=None, compare=False, init=False, repr=False)
 
     @classmethod
     def of_file(cls, path: Path, name: str | None = None, status: os.stat_result | None = None) -> "Span":
@@ -97,11 +107,27 @@ class Span:
     def _read(self, start: int, size: int) -> bytes:
         if isinstance(self.source, bytes):
             return self.source[self.offset + start : self.offset + start + size]
+        position = self.offset + start
+        if not self.stamp or size > _NEARBY:
+            return self._read_anew(position, size)
+        # Bytes that were read of an input as it was first seen stay good for that stamp.
+        stamp, first, data = _nearby[0]
+        if stamp is not self.stamp or not first <= position <= first + len(data) - size:
+            first, data = position, self._read_anew(position, max(size, min(_NEARBY, self.stamp[2] - position)))
+            _nearby[0] = self.stamp, first, data
+        return data[position - first : position - first + size]
+
+    def _read_anew(self, position: int, size: int) -> bytes:
         descriptor = os.open(self.source, os.O_RDONLY)
         try:
-            return self._read_from(descriptor, self.offset + start, size)
+            return self._read_from(descriptor, position, size)
         finally:
             os.close(descriptor)
+
+    def require_current(self) -> None:
+        """Raises if the file is no longer as it was first seen."""
+        if isinstance(self.source, Path):
+            self._read_anew(self.offset, 0)
 
     def _read_from(self, descriptor: int, position: int, size: int) -> bytes:
         stop_if_cancelled()
@@ -158,16 +184,12 @@ class Span:
         """Every position at which one of the needles starts, in order."""
         needles = tuple(needles)
         overlap = max(map(len, needles)) - 1
-        for start in range(0, self.size, WINDOW):
-            window = self._read(start, min(WINDOW + overlap, self.size - start))
-            found = []
-            for needle in needles:
-                # Backwards, Python searches a third faster.
-                end = WINDOW + len(needle) - 1
-                while (position := window.rfind(needle, 0, end)) >= 0:
-                    found.append(start + position)
-                    end = position + len(needle) - 1
-            yield from sorted(found)
+        # A caller that wants only the first, as after each container, is spared a whole window.
+        search, start, step = searcher(needles), 0, _NEARBY * 4
+        while start < self.size:
+            window = self._read(start, min(step + overlap, self.size - start))
+            yield from (start + position for position in search(window) if position < step)
+            start, step = start + step, min(step * 4, WINDOW)
 
 
 class SpanFile(io.RawIOBase):

@@ -1,4 +1,4 @@
-"""Threads whose tasks all stop promptly when one fails or the user interrupts."""
+"""Threads and processes whose tasks all stop promptly when one fails or the user interrupts."""
 
 import itertools
 import os
@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -21,6 +21,10 @@ _MEMORY_PER_JOB = 512 << 20
 # Below the first, threads cost more than they save. Above the second, no two items may be in memory at once.
 _SMALL_ITEM, _LARGE_ITEM = 4 << 20, 192 << 20
 _RUN = 16 << 20
+# Less work than this is done before processes have started. A small file takes as long as so many bytes of a large one.
+_WORTH_PROCESSES, _COST_OF_ITEM = 64 << 20, 64 << 10
+# Starts the name of a thread that only waits for another program.
+WAITING_THREAD = "waiting"
 
 
 class _Thread(threading.local):
@@ -60,11 +64,18 @@ def runs_of(items: Iterable[Item], size: Callable[[Item], int]) -> list[list[Ite
     return runs
 
 
+def _can_fork() -> bool:
+    """A child has only the thread that made it, so no other may be holding a lock that the work needs."""
+    others = (each for each in threading.enumerate() if each is not threading.main_thread())
+    is_alone = all(each.daemon or each.name.startswith(WAITING_THREAD) for each in others)
+    return is_alone and threading.current_thread() is threading.main_thread()
+
+
 @contextmanager
-def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+def _pool(threads: int, name: str = "") -> Iterator[ThreadPoolExecutor]:
     """No task is still running when the block ends."""
     cancellations = (*_thread.cancellations, threading.Event())
-    pool = ThreadPoolExecutor(threads, initializer=lambda: setattr(_thread, "cancellations", cancellations))
+    pool = ThreadPoolExecutor(threads, name, initializer=lambda: setattr(_thread, "cancellations", cancellations))
     try:
         yield pool
     finally:
@@ -79,6 +90,10 @@ class Workers:
         self.jobs = jobs
         self.progress = progress or (lambda stage, done, total: None)
         self._cores = threading.Semaphore(jobs)
+
+    def __reduce__(self) -> tuple[type["Workers"], tuple[int]]:
+        """A result of `map_apart` may refer to the workers that it was made with."""
+        return Workers, (self.jobs,)
 
     def map(
         self,
@@ -107,6 +122,38 @@ class Workers:
                 done += weights[indexes[future]]
                 self.progress(stage, done, total)
             return [future.result() for future in sorted(indexes, key=indexes.__getitem__)]
+
+    def map_apart(
+        self, stage: str, work: Callable[[Item], Result], items: Iterable[Item], size: Callable[[Item], int]
+    ) -> list[Result]:
+        """Like `map`, for work that is mostly Python's own. It may run in other processes, and may run twice.
+
+        So it has no effect but its result, which can be pickled, and new files in scratch space.
+        """
+        items, results = list(items), dict[int, Result]()
+        weights = [size(item) + _COST_OF_ITEM for item in items]
+        total, done = sum(weights), 0
+
+        def do(run: Iterable[int]) -> dict[int, Result]:
+            return {index: work(items[index]) for index in run}
+
+        def note(found: dict[int, Result]) -> None:
+            nonlocal done
+            results.update(found)
+            done += sum(map(weights.__getitem__, found))
+            self.progress(stage, done, total)
+
+        self.progress(stage, done, total)
+        runs = runs_of(sorted(range(len(items)), key=lambda index: -weights[index]), weights.__getitem__)
+        if self.jobs > 1 and len(runs) > 1 and total > _WORTH_PROCESSES and _can_fork():
+            from splitter.base.processes import in_processes  # It takes 10 ms to import.
+
+            with closing(in_processes(lambda number: do(runs[number]), len(runs), self.jobs)) as answers:
+                for found in answers:
+                    note(found)
+        for index in (index for index in range(len(items)) if index not in results):
+            note(do([index]))
+        return [results[index] for index in range(len(items))]
 
     def map_divisible(
         self,
@@ -154,7 +201,7 @@ class Workers:
     @contextmanager
     def meanwhile(self, work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
         """Starts work that mostly waits for another process. Yields a function that waits for its result."""
-        with _pool(1) as pool:
+        with _pool(1, WAITING_THREAD) as pool:
             future = pool.submit(work)
             if self.jobs == 1:
                 future.exception()

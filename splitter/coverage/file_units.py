@@ -1,9 +1,10 @@
 """Sorting one file's containers into units, each with what the host registers from it."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from splitter.base.choices import Profile
 from splitter.base.scratch import Scratch
 from splitter.containers.model import Format, Kind
 from splitter.coverage.unit import Kernels, Unit
@@ -11,7 +12,9 @@ from splitter.elf.descriptor import FORMATS
 from splitter.elf.host import RELOCATABLE_SECTION, Host
 from splitter.elf.reader import WORD
 from splitter.elf.registrations import read_registrations
+from splitter.gpu.devices import Gpu
 from splitter.gpu.targets import Vendor
+from splitter.gpu.verdicts import loadable
 from splitter.scan.inventory import Inventory
 from splitter.store.library import SplitLibrary
 
@@ -37,6 +40,25 @@ def units_of(inventory: Inventory, split: SplitView | None, scratch: Scratch) ->
         else:
             own = (Unit(next(numbers), [each], scratch, _vendor_of(each.format)) for each in member.containers)
             units += (unit for unit in own if not unit.is_stub)
+    return units
+
+
+def units_with_kernels(inventory: Inventory, gpus: Collection[Gpu], scratch: Scratch) -> list[Unit] | None:
+    """Those of a host file that has its own code, with the kernels read that the GPUs will be judged by.
+
+    Without GPUs, those are all. None for any other file.
+    """
+    if (
+        inventory.descriptor
+        or inventory.kpack
+        or not inventory.all_containers
+        or not (inventory.host or inventory.members)
+    ):
+        return None
+    units = units_of(inventory if inventory.members else inventory.readable(), None, scratch)
+    for unit in (unit for unit in units if unit.expected):
+        picks = (target for gpu in gpus for target in loadable(unit.targets, gpu, Profile.STOCK))
+        unit.kernels_of(target for target in (picks if gpus else unit.targets) if target.is_readable)
     return units
 
 

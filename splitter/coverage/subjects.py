@@ -10,6 +10,7 @@ from functools import cached_property
 from splitter.base.errors import BadInputError
 from splitter.base.findings import Finding, FindingKind, damage_from, noting_damage
 from splitter.base.scratch import Scratch
+from splitter.base.session import Session
 from splitter.base.span import Span
 from splitter.config.data_rules import directory_of_series, series_of
 from splitter.config.settings import Config, Settings
@@ -21,12 +22,12 @@ from splitter.coverage.data_entries import (
     is_judged_as_data,
     without_strangers,
 )
-from splitter.coverage.file_units import SplitView, units_of
+from splitter.coverage.file_units import SplitView, units_of, units_with_kernels
 from splitter.coverage.unit import Unit
-from splitter.gpu.devices import parse_gpus
+from splitter.gpu.devices import Gpu, parse_gpus
 from splitter.gpu.targets import Target, Vendor, target_ids
 from splitter.package import Package
-from splitter.scan.classify import ClassifiedFile, classify, require_readable
+from splitter.scan.classify import ClassifiedFile, classify, read_ahead, require_readable
 from splitter.scan.evidence import KPACK, LOOSE_CODE, DataFile, Ground
 from splitter.scan.inventory import Inventory
 from splitter.scan.kpacks import Kpacks
@@ -98,8 +99,13 @@ class Subject:
         return bool(self.files or self.data)
 
 
-def read_subjects(given: SplitSet, config: Config, scratch: Scratch, findings: list[Finding]) -> list[Subject]:
-    """Damage to split output becomes a finding. Damage to anything else is raised."""
+def read_subjects(
+    given: SplitSet, config: Config, session: Session, findings: list[Finding], gpus: Sequence[Gpu] = ()
+) -> list[Subject]:
+    """Damage to split output becomes a finding. Damage to anything else is raised.
+
+    The kernels for `gpus`, or else for those of the settings, are read beforehand.
+    """
     findings += map(damage_from, given.errors)
     subjects = [Subject(split.name, split.common, config.for_package(split.name), split) for split in given.splits]
     for package in given.others:
@@ -111,8 +117,12 @@ def read_subjects(given: SplitSet, config: Config, scratch: Scratch, findings: l
             subjects.append(Subject(name, package, config.for_package(name)))
     paths = {path for package in given.packages for path in package.tree.members}
     kpacks = Kpacks(given.packages)
+    listed = [gpu for each in subjects if each.settings.gpus for gpu in each.settings.gpus.gpus]
+    wanted, scratch = set(gpus or listed), session.scratch
+    files = (file for package in given.packages for member, file in package.tree.files() if not is_pack(member.path))
+    ready = read_ahead(files, session.workers, lambda inventory: units_with_kernels(inventory, wanted, scratch))
     for subject in subjects:
-        _Reader(subject, given, paths, kpacks, scratch, findings).read()
+        _Reader(subject, given, paths, kpacks, ready, scratch, findings).read()
     for subject in subjects:
         # An archive is judged with its libraries, if any of them is there.
         reached = {id(e) for e in subject.data if e.inventory and kpacks.is_reached(e.inventory.span)}
@@ -166,11 +176,12 @@ class _Reader:
         given: SplitSet,
         all_paths: set[str],
         kpacks: Kpacks,
+        ready: dict[Span, list[Unit]],
         scratch: Scratch,
         findings: list[Finding],
     ) -> None:
         self._subject, self._given, self._all_paths = subject, given, all_paths
-        self._kpacks, self._scratch, self._findings = kpacks, scratch, findings
+        self._kpacks, self._ready, self._scratch, self._findings = kpacks, ready, scratch, findings
 
     def read(self) -> None:
         subject, split = self._subject, self._subject.split
@@ -257,7 +268,8 @@ class _Reader:
             directory = index.pack_directory_of(descriptor, alone)
             library = read_split_library(inventory.span, descriptor, directory, self._findings, look_inside=True)
             view = SplitView(library, f"{subject.name}-" if subject.split else "the family ")
-        code = CodeFile(path, units_of(inventory, view, self._scratch), inventory, library, file.holder)
+        units = self._ready.pop(inventory.span, None) or units_of(inventory, view, self._scratch)
+        code = CodeFile(path, units, inventory, library, file.holder)
         if any(map(_is_intel_s, code.units)):
             subject.for_intel.append(path)
             code.units = [unit for unit in code.units if not _is_intel_s(unit)]

@@ -2,15 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
+from typing import TypeVar
 
 from splitter.base import limits
 from splitter.base.errors import BadInputError, ChangedError, UnreadError
 from splitter.base.scratch import Scratch
 from splitter.base.span import Span
+from splitter.base.workers import Workers
 from splitter.config.data_rules import gpu_in
 from splitter.config.settings import Settings
 from splitter.containers import bundle, find, kpack, loose
@@ -21,6 +24,7 @@ from splitter.scan.evidence import DataFile, Ground, evidence_for, evidence_for_
 from splitter.scan.inventory import Inventory, take_inventory
 from splitter.tree import Member, MemberType, new_file
 
+Result = TypeVar("Result")
 _LIBRARY_NAME = re.compile(r"\.(?:a|so(?:\.[0-9][\w.]*)?)$")
 
 
@@ -237,6 +241,39 @@ def _why_unfollowed(link: Member, outside: Path | None) -> str | None:
 
 def classify_bytes(span: Span) -> Reading:
     """What some content is that has no place in a package, such as a member of an archive."""
+    return span.known if isinstance(span.known, Reading) else _read(span)
+
+
+def read_ahead(
+    files: Iterable[Span], workers: Workers, also: Callable[[Inventory], Result | None] = lambda inventory: None
+) -> dict[Span, Result]:
+    """Reads the files on every core, so that classifying them later costs nothing.
+
+    Returns what `also` has made of each inventory meanwhile. Errors are left for whoever then asks about that file.
+    """
+
+    def read(file: Span) -> tuple[Reading, Result | None] | None:
+        with suppress(ChangedError, OSError):
+            # With a span of its own, so that the file's does not refer to itself.
+            reading = _read(file.named(file.name))
+            with suppress(BadInputError):
+                return reading, also(reading.inventory) if reading.inventory else None
+            return reading, None
+        return None
+
+    unread, results = list({id(file): file for file in files if not file.known}.values()), dict[Span, Result]()
+    for file, found in zip(unread, workers.map_apart("Scanning", read, unread, lambda file: file.size), strict=True):
+        if found:
+            file.known = found[0]
+            results |= {} if found[1] is None else {file: found[1]}
+    return results
+
+
+def contents_of(*packages: Package) -> Iterator[Span]:
+    return (content for package in packages for _, content in package.tree.files())
+
+
+def _read(span: Span) -> Reading:
     if packed.is_packed(span):
         return Reading(FileKind.PACKED)
     try:

@@ -6,7 +6,7 @@ from tests.lifecycle.contract import Driver
 from tests.lifecycle.sample import GPUS, RELEASES, SONAME
 from tests.support.roots import system_with_tools
 from tests.support.rpms import LIB64, RpmSystem, own_packages, rpm_builder, rpm_named, spec
-from tests.support.shell import archsplit
+from tests.support.shell import LIBDIR, archsplit
 
 N = "libsample1"
 VERSIONS = dict(zip(RELEASES, ("1.0-4.fc44", "1.0-4.fc44.1", "1.0-5.fc44", "1.1-1.fc44"), strict=True))
@@ -39,6 +39,8 @@ class Rpm(Driver):
         self.system, self.suite, self.route = RpmSystem(system_with_tools(suite), root), suite, route
         self.shared, self.stale = shared, {"upstream", "split"}
         self.directories = [root / LIB64, root / "usr/share/archsplit"]
+        if suite == "sid":
+            (root / LIBDIR / "libamdhip64.so.5").symlink_to("libamdhip64.so.6")
         own = own_packages(shared, suite)
         tools = [rpm_named(own, name) for name in ("libarchsplit1", "archsplit-select")]
         self.system.provide(*tools, rpm_named(self.fat(RELEASES[0]), N))

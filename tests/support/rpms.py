@@ -83,7 +83,8 @@ class RpmSystem(System):
 
     def provide(self, *packages):
         """Tells rpm that the system has the libraries and programs which those packages require."""
-        needs = set(self.rpm("-qp", "--requires", *packages).split("\n"))
+        # zypper will not run a system without glibc.
+        needs = {"glibc", *self.rpm("-qp", "--requires", *packages).split("\n")}
         lines = (f"Provides: {each}\n" for each in sorted(needs) if re.fullmatch(r"[\w/].*", each))
         own = "".join(line for line in lines if not re.search("rpmlib|archsplit|sample|config[(]", line))
         self.rpmbuild(spec("base", preamble=own), {}, self.root / "base")

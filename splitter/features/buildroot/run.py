@@ -71,7 +71,7 @@ def split_buildroot(build: BuildRoot, session: Session) -> str | None:
     config = load_config(build.config, flags)
     with session.scratch_space(build.root.parent):
         package = _libraries_and_data(whole, config, session)
-        if not (coverage := coverage_of([package], CheckOptions(config), session.scratch)).passed:
+        if not (coverage := coverage_of([package], CheckOptions(config), session)).passed:
             return as_text(check_lines(coverage, False))
         # Whatever else the package holds is for the build tool to say.
         division = replace(divide(package, config.for_package(build.name), session), unrecorded=("",))

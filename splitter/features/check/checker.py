@@ -7,7 +7,7 @@ from pathlib import Path
 
 from splitter.base.choices import Verdict
 from splitter.base.findings import Finding, FindingKind, damage_from
-from splitter.base.scratch import Scratch
+from splitter.base.session import Session
 from splitter.base.text import plural, some
 from splitter.config.settings import Budget, Config
 from splitter.coverage.judge import Judge
@@ -37,10 +37,10 @@ class CheckOptions:
     with_sizes: bool = False
 
 
-def coverage_of(packages: Sequence[Package], options: CheckOptions, scratch: Scratch) -> Coverage:
+def coverage_of(packages: Sequence[Package], options: CheckOptions, session: Session) -> Coverage:
     before = read_baseline(options.baseline) if options.baseline else None
     findings: list[Finding] = []
-    subjects = read_subjects(SplitSet(packages), options.config, scratch, findings)
+    subjects = read_subjects(SplitSet(packages), options.config, session, findings)
     return _Checker(subjects, findings, options, before).check()
 
 

@@ -33,7 +33,7 @@ def check(inputs: Sequence[Path], options: CheckOptions, files: ReportFiles, ses
         # All at once, because what is expected of one input can follow from the targets of the others.
         packages = read_opened(find_readable(inputs), session)
         options = replace(options, make_baseline=bool(files.baseline), with_sizes=bool(files.html))
-        coverage = coverage_of(packages, options, session.scratch)
+        coverage = coverage_of(packages, options, session)
         if files.html:
             # Damage is among the findings, and the page must still show them.
             with suppress(BadInputError):
@@ -57,7 +57,7 @@ def inspect_with_page(
 ) -> Inspection:
     """Inspects the inputs and writes the page of `inspect --html`, which shows the coverage too."""
     packages, inspection = read_opened(find_readable(inputs), session), Inspection()
+    coverage = coverage_of(packages, CheckOptions(config, with_sizes=True), session)
     inspection.add(packages, config, with_kernels, session.scratch)
-    coverage = coverage_of(packages, CheckOptions(config, with_sizes=True), session.scratch)
     write_reports({html: page(inspection.summaries, coverage)}, inputs)
     return inspection

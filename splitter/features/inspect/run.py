@@ -13,7 +13,7 @@ from splitter.features.inspect.summary import FileSummary, PerGpuFile, UnreadFil
 from splitter.formats.image.unpacking import OpenImage
 from splitter.formats.inputs import find_readable, one_at_a_time, read_opened
 from splitter.package import Package
-from splitter.scan.classify import classify, require_readable
+from splitter.scan.classify import classify, contents_of, read_ahead, require_readable
 from splitter.scan.inventory import Inventory
 from splitter.scan.kpacks import Kpacks
 from splitter.store.split_set import SplitSet
@@ -62,6 +62,7 @@ def carrier_batches(
             with ExitStack() as own:
                 own.enter_context(session.scratch_space())
                 packages = read_opened(batch, session, images := list[OpenImage]())
+                read_ahead(contents_of(*packages), session.workers)
                 files = carriers(packages, session.scratch, notes, config)
                 notes.layers += (row for image in images if config for row in layer_summaries(image, files))
                 if any(each.kpack or each.keys for _, _, each in files):

@@ -236,7 +236,7 @@ class InPlace:
             for j in self._journals.values()
         ]
         for old in self._old_contents:
-            old.head(1)  # Every read checks that the file is as it was scanned.
+            old.require_current()
         with uninterrupted():
             self._staging.keep()
             _rename([*journals, *interim])

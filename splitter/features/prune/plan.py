@@ -199,7 +199,7 @@ class Planner:
         return sorted(gone - self._plan.removed, reverse=True)
 
     def _rewrite(self, libraries: Sequence[tuple[ClassifiedFile, Inventory]]) -> None:
-        plan, new = self._plan, dict[str, Span]()
+        plan, chosen, new = self._plan, list[tuple[str, Inventory]](), dict[str, Span]()
         for file, inventory in libraries:
             pruner = self._pruner()
             if self._is_set_apart(file, pruner.others_size(inventory)):
@@ -212,15 +212,31 @@ class Planner:
             if not self._options.drop_unserved and not pruner.serves(inventory):
                 self._leave_unserved(file.path, inventory.code_size, _targets_of(file))
                 continue
-            if (content := pruner.prune(inventory)) != inventory.span:
-                new[file.path], plan.lost[file.path] = content, frozenset(pruner.lost)
-                if self._options.dry_run:
-                    self._session.scratch.discard(content)
+            chosen.append((file.path, inventory))
+        for (path, inventory), (content, pruner) in zip(
+            chosen, self._pruned([each for _, each in chosen]), strict=True
+        ):
+            if content != inventory.span:
+                new[path], plan.lost[path] = content, frozenset(pruner.lost)
             for reason, size in pruner.staying.items():
-                self._leave(file.path, size, reason, **pruner.details.get(reason, {}))
+                self._leave(path, size, reason, **pruner.details.get(reason, {}))
         for path, member in self.subject.package.tree.members.items():
             if member.content and member.inode in new and path not in plan.removed:
                 plan.contents[path], plan.lost[path] = new[member.inode], plan.lost[member.inode]
+
+    def _pruned(self, files: Sequence[Inventory]) -> list[tuple[Span, Pruner]]:
+        """Each one's new bytes, and what its pruner has noted. A compressed bundle takes every core and much memory."""
+
+        def prune(number: int) -> tuple[Span, Pruner]:
+            content = (pruner := self._pruner()).prune(files[number])
+            if self._options.dry_run and content != files[number].span:
+                self._session.scratch.discard(content)
+            return content, pruner
+
+        plain = [n for n, file in enumerate(files) if not any(each.compression for each in file.containers)]
+        done = self._session.workers.map_apart("Pruning", prune, plain, lambda number: files[number].code_size)
+        found = dict(zip(plain, done, strict=True))
+        return [found.get(number) or prune(number) for number in range(len(files))]
 
     def _note_the_rest(self) -> None:
         """The code that is not among the input's own files, and the files that only a name ties to other GPUs."""

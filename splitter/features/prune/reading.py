@@ -38,7 +38,7 @@ class OpenInput:
 def open_package(source: Source, package: Package, options: PruneOptions, session: Session) -> OpenInput:
     """A package or a lone file, which must not be split."""
     require_unsplit(package)
-    (subject,) = read_subjects(SplitSet([package]), options.config, session.scratch, [])
+    (subject,) = read_subjects(SplitSet([package]), options.config, session, [], options.listed.gpus)
     if any(file.split for file in subject.files if not file.holder):
         raise already_split(package.origin)
     excluded = options.exclusions.among(package.tree.members, source.path.parent if package.bare else source.path)
@@ -52,7 +52,7 @@ def open_system(source: Source, package: Package, options: PruneOptions, session
     """The tree of an image or an archive. What is split in it stays as it is."""
     tree, split = package.tree, split_files(package.tree)
     own = replace(package, tree=tree.only(tree.members.keys() - split))
-    (subject,) = read_subjects(SplitSet([own]), options.config, session.scratch, [])
+    (subject,) = read_subjects(SplitSet([own]), options.config, session, [], options.listed.gpus)
     excluded = options.exclusions.among(tree.members, session.scratch.new_path())
     apart = dict.fromkeys(TreeLists(tree, session.scratch).pinned(), Reason.PINNED) | dict.fromkeys(
         excluded, Reason.EXCLUDED
@@ -84,7 +84,7 @@ def open_environment(
     whole = _as_package(environment, source.path)
     set_apart(environment, installed)
     package = _as_package(environment, source.path)
-    (subject,) = read_subjects(SplitSet([package]), options.config, session.scratch, [])
+    (subject,) = read_subjects(SplitSet([package]), options.config, session, [], options.listed.gpus)
     environment.split_packages += (file.path for file in subject.files if file.split)
     apart = dict.fromkeys(environment.pinned, Reason.PINNED) | dict.fromkeys(excluded, Reason.EXCLUDED)
     return OpenInput(source, whole, Planner(subject, apart, options, session), environment, installed)

@@ -24,7 +24,7 @@ from splitter.formats.registry import packaging_of
 from splitter.gpu.families import Family
 from splitter.package import Package
 from splitter.report.reasons import sentence, why
-from splitter.scan.classify import ClassifiedFile, FileKind, classify
+from splitter.scan.classify import ClassifiedFile, FileKind, classify, contents_of, read_ahead
 from splitter.scan.evidence import LOOSE_CODE, DataFile, proven_blobs, reached_through, why_not_data
 from splitter.scan.inventory import Inventory
 from splitter.store.split_set import require_unsplit
@@ -161,6 +161,8 @@ class _Divider:
     def divide(self) -> Division:
         require_unsplit(self._package)
         pinned = self._format.pinned_files(self._package)
+        if self._session:
+            read_ahead(contents_of(self._package), self._session.workers)
         for file in classify(self._package, self._settings, self._session.scratch if self._session else None):
             if file.holder:
                 self._leave_holder(file, file.holder)

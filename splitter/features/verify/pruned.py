@@ -24,7 +24,7 @@ from splitter.formats.inputs import find_inputs, is_package, others_beside, read
 from splitter.formats.registry import format_of
 from splitter.gpu.lists import GpuList
 from splitter.package import Package
-from splitter.scan.classify import classify, classify_bytes
+from splitter.scan.classify import classify, classify_bytes, read_ahead
 from splitter.store import pruning_record
 from splitter.store.split_set import require_unsplit
 from splitter.tree import FileTree, Member, MemberType
@@ -138,7 +138,9 @@ def _missing_findings(before: Package, after: Package, proof: RemovalProof, sess
 def _verify_remaining(before: Package, after: Package, listed: GpuList, session: Session, proved: Verification) -> None:
     old, new, is_installed = before.tree.members, after.tree.members, before.root or before.is_system
     pairs = {path: (a, b) for path in old if path in new and (a := old[path].content) and (b := new[path].content)}
-    verdicts = session.workers.map("Comparing files", lambda pair: same_bytes(*pair), pairs.values())
+    verdicts = session.workers.map_apart(
+        "Comparing files", lambda p: same_bytes(*p), pairs.values(), lambda p: p[1].size
+    )
     changed = {path for path, is_same in zip(pairs, verdicts, strict=True) if not is_same}
     for path in sorted(changed & _pinned_files(before)):
         proved.findings.append(Finding(FindingKind.DAMAGE, path, "it has changed, but its package needs it as it was"))
@@ -152,15 +154,23 @@ def _verify_remaining(before: Package, after: Package, listed: GpuList, session:
     proved.findings += member_findings(kept, [after], set(pairs), session.workers)
     for name in format_of(before).pruning_differences(before, after):
         proved.findings.append(Finding(FindingKind.RELATION, after.origin, f"it differs from the original in {name}"))
-    proved.findings += list_findings(before.tree, after.tree, changed) if is_installed else ()
     pruned = [
         path for path in pairs if path in changed and firsts[path] == path and not (is_installed and is_list(path))
     ]
     linked = [content for _, content in map(pairs.__getitem__, pruned) if content.head(len(MAGIC)) == MAGIC]
-    proof = PrunedProof(listed.gpus, listed.with_ptx, session.scratch, second_views(linked))
-    for path in pruned:
-        with noting_damage(proved.findings):
-            proved.findings += proof.file(classify_bytes(pairs[path][0]).inventory, pairs[path][1])
+    with session.workers.meanwhile(lambda: second_views(linked)) as second_reader:
+        read_ahead((content for path in pruned for content in pairs[path]), session.workers)
+        proved.findings += list_findings(before.tree, after.tree, changed) if is_installed else ()
+        views = second_reader()
+
+    def prove(path: str) -> tuple[list[Finding], int]:
+        proof, findings = PrunedProof(listed.gpus, listed.with_ptx, session.scratch, views), list[Finding]()
+        with noting_damage(findings):
+            findings += proof.file(classify_bytes(pairs[path][0]).inventory, pairs[path][1])
+        return findings, proof.code_objects
+
+    for findings, count in session.workers.map_apart("Proving", prove, pruned, lambda path: pairs[path][0].size):
+        proved.findings += findings
+        proved.code_objects += count
     proved.files += len(list(after.tree.files()))
     proved.split_files += len(pruned)
-    proved.code_objects += proof.code_objects

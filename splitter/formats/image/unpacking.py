@@ -14,7 +14,7 @@ from splitter.formats.layers import LayerStack, TarEntry
 from splitter.formats.registry import DIRECTORY, IMAGE
 from splitter.formats.tree_lists import is_list_file
 from splitter.package import Package
-from splitter.scan.classify import FileKind, classify
+from splitter.scan.classify import FileKind, classify, contents_of, read_ahead
 from splitter.tree import FileTree
 
 
@@ -92,7 +92,9 @@ def files_of(stack: LayerStack, entries: list[TarEntry]) -> Package:
 
 def _concerns_gpus(stack: LayerStack, entries: list[TarEntry], settings: Settings, session: Session) -> bool:
     with session.scratch_space():
-        files = classify(files_of(stack, entries), replace(settings, exclusions=()), session.scratch)
+        package = files_of(stack, entries)
+        read_ahead(contents_of(package), session.workers)
+        files = classify(package, replace(settings, exclusions=()), session.scratch)
         return any(
             file.evidence
             or file.has_code
