@@ -63,6 +63,10 @@ class Span:
     def of_bytes(cls, data: bytes, name: str = "generated data") -> "Span":
         return cls(data, 0, len(data), name)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without `known`, and several times as fast as a dataclass's own."""
+        return Span, (self.source, self.offset, self.size, self.name, self.stamp)
+
     @property
     def end(self) -> int:
         """Within the source, like `offset`."""

@@ -123,6 +123,14 @@ class Workers:
                 self.progress(stage, done, total)
             return [future.result() for future in sorted(indexes, key=indexes.__getitem__)]
 
+    def map_runs(
+        self, stage: str, work: Callable[[Item], Result], items: Iterable[Item], size: Callable[[Item], int]
+    ) -> list[Result]:
+        """Like `map`, for items of which most are too small to be worth a task each."""
+        runs = runs_of(items, size)
+        done = self.map(stage, lambda run: list(map(work, run)), runs, lambda run: sum(map(size, run)))
+        return [result for results in done for result in results]
+
     def map_apart(
         self, stage: str, work: Callable[[Item], Result], items: Iterable[Item], size: Callable[[Item], int]
     ) -> list[Result]:

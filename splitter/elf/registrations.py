@@ -54,6 +54,7 @@ def _by_constructors(space: AddressSpace, containers: Mapping[int, int]) -> Iter
     for constructor in {address for array in arrays for address in space.pointers_in(array).values()}:
         if (
             not space.is_code(constructor)
+            or not tracer.may_load(constructor, _PROLOGUE_SIZE, containers)
             or not tracer.trace(constructor, _PROLOGUE_SIZE).constants & containers.keys()
         ):
             continue

@@ -1,7 +1,7 @@
 """Following constants through one function of amd64 or arm64 code, to learn what it passes to its calls."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -13,14 +13,21 @@ _NUMBER = re.compile(r"#?(-?(?:0x[0-9a-f]+|[0-9]+))")
 _RIP_RELATIVE = re.compile(r"\[rip(?: ([+-]) (\w+))?\]")
 _STACK_SLOT = re.compile(r"\[(?:sp|x29|rsp|rbp)\b[^\]]*\]")
 _WHOLE_REGISTER = re.compile(r"^e(?=[a-z]{2}$)|^w(?=[0-9])|(?<=[0-9])d$")
-# How clang registers a kernel, from one call to the next. A library has ten thousand, too many to decode.
-_CLANG_CALL = re.compile(
-    rb"(?:\x0f\x57\xc0\x0f\x11\x44\x24\x10\x0f\x11\x04\x24|\x48\x83\xc4\x20)"  # Zeros on the stack, or off it.
-    rb"\x48[\x8b\x8d]\x35....\x48\x8d\x0d(....)"  # The kernel's handle into rsi, and its name into rcx.
-    rb"(?:[\x48\x4c]\x89[\xdf\xf7])?\x48\x89\xca"  # The container's handle into rdi, and the name into rdx.
-    rb"\x41\xb8\xff\xff\xff\xff\x45\x31\xc9(?:\x6a\x00){0,4}\xe8....",  # -1, zeros, and the call.
+# On amd64, what stands between one call that registers a kernel and the next, apart from the name's two instructions.
+# Compilers shuffle them. The group is for the -1 in r8d.
+_OTHER_ARGUMENTS = (
+    rb"(?:\x0f\x57\xc0|\x0f\x11\x44\x24\x10|\x0f\x11\x04\x24|\x48\x83\xc4\x20|\x6a\x00|\x45\x31\xc9"  # Zeros.
+    rb"|\x48[\x8b\x8d]\x35....|[\x48\x4c]\x89[\xdf\xe7\xef\xf7\xff]"  # The kernel into rsi, the container into rdi.
+    rb"|(\x41\xb8\xff\xff\xff\xff))*"
+)
+# The name goes into rdx or rcx, and from there into the other. A library has too many such calls to decode them.
+_USUAL_CALL = re.compile(
+    rb"%b\x48\x8d(?:(\x15)|\x0d)(?P<name>....)%b\x48\x89(?(2)\xd1|\xca)%b\xe8....(?(1)|(?(4)|(?(5)|(?!))))"
+    % ((_OTHER_ARGUMENTS,) * 3),
     re.DOTALL,
 )
+# A `lea` of an address that counts from the next instruction.
+_ADDRESS_LOAD = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(....))", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -72,10 +79,17 @@ class Tracer:
 
         self._space, self._convention = space, _CONVENTIONS[space.elf.header.e_machine]
         is_x86 = space.elf.header.e_machine == "EM_X86_64"
-        self._knows_clang = is_x86 and space.elf.is_linked
+        self._is_linked_x86 = is_x86 and space.elf.is_linked
         self._decoder = capstone.Cs(
             *((capstone.CS_ARCH_X86, capstone.CS_MODE_64) if is_x86 else (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM))
         )
+
+    def may_load(self, start: int, most_bytes: int, addresses: Container[int]) -> bool:
+        """False only if the code there certainly loads none of them. It decodes nothing."""
+        if not self._is_linked_x86 or self._space.elf.header.e_type != "ET_DYN":
+            return True
+        code = self._space.at(start).head(most_bytes + _LONGEST_INSTRUCTION)
+        return any(start + _target_of(found, 1) in addresses for found in _ADDRESS_LOAD.finditer(code))
 
     def trace(self, start: int, most_bytes: int | None = None) -> Trace:
         convention, trace = self._convention, Trace()
@@ -106,14 +120,14 @@ class Tracer:
         return trace
 
     def _instructions(self, start: int, end: int, trace: Trace) -> Iterator[tuple[int, int, str, str]]:
-        """Until the end, or until something is no instruction. clang's usual calls go straight into the trace."""
+        """Until the end, or until something is no instruction. The usual calls go straight into the trace."""
         position, base, code = start, start, b""
         while position < end:
             if position - base + _STEP + _LONGEST_INSTRUCTION > len(code):
                 base, code = position, self._space.at(position).head(min(end - position + _LONGEST_INSTRUCTION, WINDOW))
             first = position
-            while self._knows_clang and (found := _CLANG_CALL.match(code, position - base)):
-                name = base + found.end(1) + int.from_bytes(found[1], "little", signed=True)
+            while self._is_linked_x86 and (found := _USUAL_CALL.match(code, position - base)):
+                name = base + _target_of(found, "name")
                 trace.calls.append((None, None, name, name, 0xFFFFFFFF))
                 position = base + found.end()
             window = code[position - base : position - base + _STEP + _LONGEST_INSTRUCTION]
@@ -122,7 +136,7 @@ class Tracer:
                     break
                 position += instruction[1]
                 yield instruction
-                if self._knows_clang and instruction[2] == "call" and _CLANG_CALL.match(code, position - base):
+                if self._is_linked_x86 and instruction[2] == "call" and _USUAL_CALL.match(code, position - base):
                     break
             if position == first:
                 return
@@ -134,6 +148,11 @@ class Tracer:
             if references
             else None
         )
+
+
+def _target_of(found: re.Match[bytes], group: int | str) -> int:
+    """Where the distance leads that ends an instruction."""
+    return found.end(group) + int.from_bytes(found[group], "little", signed=True)
 
 
 @lru_cache(1 << 10)

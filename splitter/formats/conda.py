@@ -20,6 +20,7 @@ def is_extracted_package(directory: str) -> bool:
 class CondaRecord(InstalledList):
     patterns: ClassVar[tuple[str, ...]] = (f"{META_DIRECTORY}/*.json",)
     follows_links = True
+    algorithm = "sha256"
 
     @property
     def package(self) -> str:
@@ -36,7 +37,7 @@ class CondaRecord(InstalledList):
         rows[:] = [row for row in rows if row["_path"] not in gone]
         for row in rows:
             if new := changes.get(row["_path"]):
-                row |= {key: new.digest("sha256").hex() for key in ("sha256", "sha256_in_prefix") if key in row}
+                row |= {key: new.digest(self.algorithm).hex() for key in ("sha256", "sha256_in_prefix") if key in row}
                 row |= {"size_in_bytes": new.size} if "size_in_bytes" in row else {}
         return self.content if record == json.loads(self.content) else json.dumps(record, indent=2).encode()
 

@@ -44,6 +44,8 @@ class InstalledList(ABC):
     installs_links: ClassVar[bool] = False
     # Its files are for the user to change, and for no one else.
     pins: ClassVar[bool] = False
+    # hashlib's name for the digests in it, if it has any.
+    algorithm: ClassVar[str] = ""
 
     path: Path
     base: Path

@@ -33,6 +33,7 @@ from splitter.features.prune.swap import (
     discard,
     require_writable,
     staged_for,
+    sync,
 )
 from splitter.formats.disk import read_file
 from splitter.formats.inputs import is_package, read_input
@@ -180,6 +181,8 @@ class InPlace:
 
     def _put_files(self, opened: OpenInput, root: Path, plan: PruningPlan, home: Path) -> None:
         members, changes = opened.package.tree.members, changes_of(plan, root, self._options.dry_run)
+        if not self._options.dry_run:
+            self._prepare({id(new): new for new in changes.values() if new}.values())
         for path in (*plan.contents, *sorted(plan.removed), *plan.emptied):
             place, member = root / path, members[path]
             require_writable(place)
@@ -193,6 +196,18 @@ class InPlace:
             self._losses[home] += losses_of(
                 plan, opened.package.tree, root, home, self._options.gpu_names, changes, lists
             )
+
+    def _prepare(self, files: Iterable[NewContent]) -> None:
+        """Waits for the disk and takes the digests side by side, which would otherwise be done file by file."""
+        algorithms = {listing.list.algorithm for listing in self._installed} - {""}
+
+        def prepare(new: NewContent) -> None:
+            if file := self._session.scratch.file_of(new.content):
+                sync(file)
+            for algorithm in algorithms:
+                new.digest(algorithm)
+
+        self._session.workers.map("Writing files", prepare, files, lambda new: new.size)
 
     def _put_file(self, place: Path, old: Member, new: NewContent | None) -> None:
         assert old.content and isinstance(old.content.source, Path)

@@ -165,9 +165,12 @@ class Planner:
         if own := [file for file in files.files if not self._is_set_apart(file, _size_of(file))]:
             self._leave_unserved(files.path, sum(map(_size_of, own)), (t for file in own for t in _targets_of(file)))
 
+    def _why_apart(self, file: ClassifiedFile) -> Reason | None:
+        return Reason.EXCLUDED if file.excluded else self._apart.get(file.member.inode)
+
     def _is_set_apart(self, file: ClassifiedFile, others_size: int) -> bool:
         """Notes it if so."""
-        reason = Reason.EXCLUDED if file.excluded else self._apart.get(file.member.inode)
+        reason = self._why_apart(file)
         if reason and others_size:
             self._leave(file.path, others_size, reason)
         return bool(reason)
@@ -202,7 +205,7 @@ class Planner:
         plan, chosen, new = self._plan, list[tuple[str, Inventory]](), dict[str, Span]()
         for file, inventory in libraries:
             pruner = self._pruner()
-            if self._is_set_apart(file, pruner.others_size(inventory)):
+            if self._why_apart(file) and self._is_set_apart(file, pruner.others_size(inventory)):
                 continue
             why = why_not_data(inventory) if inventory.carrier.is_loose_code else None
             if why and (why is Reason.OTHER_DATA or inventory.carrier is not CodeFileKind.CONTAINER):

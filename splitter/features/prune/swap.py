@@ -113,7 +113,7 @@ class Staging:
                 shutil.move(own, staged)
             else:
                 write_file(staged, content.windows())
-            _sync(staged)
+            sync(staged)
             set_metadata(like, staged, str(place))
             if place.is_file() and not place.is_symlink():
                 shutil.copystat(place, staged)
@@ -141,7 +141,7 @@ class Staging:
             raise BadInputError(str(place), f"it cannot be replaced: {error.strerror}") from error
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

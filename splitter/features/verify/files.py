@@ -9,7 +9,7 @@ from splitter.base.errors import BadInputError
 from splitter.base.findings import Finding, FindingKind, damage_from
 from splitter.base.session import Session
 from splitter.base.span import Span, same_bytes
-from splitter.base.workers import Workers, runs_of
+from splitter.base.workers import Workers
 from splitter.elf.debug_file import with_first_segment_size
 from splitter.elf.descriptor import find_descriptor
 from splitter.elf.machines import LOADER_SONAME
@@ -128,9 +128,7 @@ def member_findings(original: Package, parts: Sequence[Package], hollowed: set[s
     def size(member: Member) -> int:
         return member.content.size if member.content and member.inode not in hollowed else 0
 
-    runs = runs_of(original.tree.members.values(), size)
-    found = workers.map("Comparing files", lambda run: list(filter(None, map(compare, run))), runs)
-    return [finding for findings in found for finding in findings]
+    return list(filter(None, workers.map_runs("Comparing files", compare, original.tree.members.values(), size)))
 
 
 def _is_mended(path: str, old: Span, new: Span) -> bool:

@@ -60,11 +60,12 @@ class DpkgChecksums(DpkgFiles):
     """A package's `.md5sums`. Images without dpkg keep theirs in status.d."""
 
     patterns = (f"{_ADMIN}/info/*.md5sums", f"{_ADMIN}/status.d/*.md5sums")
+    algorithm = "md5"
     _name_pattern = re.compile(r"(?m)^(?:[0-9a-f]{32} [ *](?:\./)?(.*))?")
 
     def _line(self, line: bytes, path: str, changes: Changes) -> bytes:
         new = changes.get(path)
-        return new.digest("md5").hex().encode() + line[_MD5_LENGTH:] if new else line
+        return new.digest(self.algorithm).hex().encode() + line[_MD5_LENGTH:] if new else line
 
 
 class DpkgConffiles(DpkgFiles):

@@ -20,6 +20,7 @@ class InstalledRecord(InstalledList):
     # A wheel's `data` is installed outside site-packages.
     bases = (".", "lib*/python*/*-packages")
     follows_links = installs_links = True
+    algorithm = "sha256"
 
     @property
     def package(self) -> str:
@@ -31,7 +32,11 @@ class InstalledRecord(InstalledList):
     def rewritten(self, changes: Changes) -> bytes:
         def fields(path: str) -> tuple[str, object] | None:
             new = changes[path]
-            return (f"sha256={base64.urlsafe_b64encode(new.digest('sha256')).decode()[:-1]}", new.size) if new else None
+            return (
+                (f"sha256={base64.urlsafe_b64encode(new.digest(self.algorithm)).decode()[:-1]}", new.size)
+                if new
+                else None
+            )
 
         return self._with_rows(changes, fields)
 

@@ -1,5 +1,6 @@
 """Unpacking a wheel. As for an installer, the zip file's checksums vouch for its files, and RECORD does not."""
 
+import itertools
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from splitter.base import limits, zips
 from splitter.base.scratch import Scratch
 from splitter.base.session import Session
 from splitter.base.span import Span
+from splitter.base.workers import runs_of
 from splitter.formats.protocol import LabelError
 from splitter.formats.wheel import zip_file
 from splitter.formats.wheel.label import DATA_FIELD, labelled, stem, wheel_fields
@@ -17,6 +19,8 @@ from splitter.tree import FileTree, Member, Packing, new_directory, new_file, sa
 
 # A small wheel of empty tables may well have any ratio, and can do no harm.
 _HARMLESS_SIZE = 64 * limits.MIB
+# Making and removing a file takes longer than unpacking a small one, so this much of those stays in memory.
+_SMALL_FILE, _IN_MEMORY = 16 * limits.KIB, 32 * limits.MIB
 
 
 class WheelFile:
@@ -70,10 +74,12 @@ class WheelFile:
 
         return {original(name): name for name in self.files if name not in metadata}
 
-    def unpack(self, name: str, path: str, scratch: Scratch) -> Member:
+    def unpack(self, name: str, path: str, scratch: Scratch | None) -> Member:
+        """Without scratch space, into memory."""
         entry = self.files[name]
         packed = zips.packed_bytes(self.archive, entry)
-        content = scratch.store(zips.plain_chunks(packed, entry), packed.name)
+        chunks = zips.plain_chunks(packed, entry)
+        content = scratch.store(chunks, packed.name) if scratch else Span.of_bytes(b"".join(chunks), packed.name)
         member = new_file(path, content, zip_file.time_of(entry), zip_file.mode_of(entry))
         return replace(member, packing=Packing(content, packed, entry.compress_type, entry.CRC))
 
@@ -82,10 +88,18 @@ def read_wheel(path: Path, session: Session) -> Package:
     wheel, scratch = WheelFile(path), session.scratch
     present = (name for name in (RECORD, *SIGNATURES) if f"{wheel.dist_info}/{name}" in wheel.files)
     metadata_files = {**wheel.label.metadata_files, **{name: wheel.small_file(name) for name in present}}
+    paths = {name: path for path, name in wheel.contents().items()}
+    sizes = {name: wheel.files[name].file_size for name in paths}
+    by_size = sorted(paths, key=sizes.__getitem__)
+    totals = zip(by_size, itertools.accumulate(map(sizes.__getitem__, by_size)), strict=True)
+    small = {name for name, total in totals if total <= _IN_MEMORY and sizes[name] <= _SMALL_FILE}
+
+    def unpack(run: list[str]) -> list[Member]:
+        return [wheel.unpack(name, paths[name], None if name in small else scratch) for name in run]
+
     # The largest first, so that they are unpacked side by side.
-    by_size = sorted(wheel.contents().items(), key=lambda pair: -wheel.files[pair[1]].file_size)
-    with session.workers.ahead(lambda pair: wheel.unpack(pair[1], pair[0], scratch), by_size) as unpacked:
-        members = sorted(unpacked, key=lambda member: member.path)
+    with session.workers.ahead(unpack, runs_of(reversed(by_size), sizes.__getitem__)) as unpacked:
+        members = sorted((member for run in unpacked for member in run), key=lambda member: member.path)
 
     tree = wheel.label.tree
     for member in members:

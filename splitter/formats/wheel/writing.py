@@ -23,7 +23,9 @@ def write_wheel(package: Package, file: Path, session: Session) -> None:
     level = 0 if package.compression is Compression.NONE else zip_file.USUAL_LEVEL
     members = _in_order(package)
     files = {member.path: member.content for member in members if member.content}
-    digests = session.workers.map("Hashing", lambda file: digest_of(file.windows()), files.values(), lambda f: f.size)
+    digests = session.workers.map_runs(
+        "Hashing", lambda file: digest_of(file.windows()), files.values(), lambda f: f.size
+    )
     with zip_file.writing(file, session.workers) as writer:
         for done, member in enumerate(members):
             session.workers.progress(f"Writing {package.name}", done, len(members))
