@@ -7,6 +7,10 @@
 {
   gpus ? null,
   shards ? 1,
+  # For a package whose GPU sources all go into static archives.
+  skipOthers ? false,
+  # The .ninja_log of an earlier build, or "compile_commands.json".
+  balance ? null,
 }:
 package:
 
@@ -23,8 +27,10 @@ let
         gpu
         "--shard"
         "${toString shard}/${toString shards}"
-        "--"
-      ];
+      ]
+      ++ lib.optionals skipOthers [ "--skip-others" ]
+      ++ lib.optionals (balance != null) [ "--balance" "${balance}" ]
+      ++ [ "--" ];
       # Not in the environment, where CMake's own trials of the compiler would use it too.
       cmakeFlag = variable: "-DCMAKE_${variable}_LAUNCHER=${builtins.concatStringsSep ";" launcher}";
     in
@@ -35,6 +41,7 @@ let
       archsplitLauncher = toString launcher;
       cmakeFlags =
         old.cmakeFlags or [ ]
+        ++ lib.optionals (balance != null) [ "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON" ]
         ++ map cmakeFlag [
           "CUDA_COMPILER"
           "CUDA_LINKER"

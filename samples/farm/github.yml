@@ -4,6 +4,8 @@ name: Build in pieces
 on: [push]
 env:
   GPUS: gfx900;gfx1030
+  # Remove this if a GPU source goes straight into a shared library or a program.
+  SKIP_OTHERS: "1"
   SOURCE: ${{ vars.ARCHSPLIT_SOURCE }}
 jobs:
   build:

@@ -1,6 +1,8 @@
 # .gitlab-ci.yml, with this directory's scripts in farm/. The image needs archsplit and the project's compiler.
 variables:
   GPUS: gfx900;gfx1030
+  # Remove this if a GPU source goes straight into a shared library or a program.
+  SKIP_OTHERS: "1"
   # The same on every runner, since a compiler may write it into its output. Runners must allow custom_build_dir.
   GIT_CLONE_PATH: $CI_BUILDS_DIR/project
 

@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from splitter.base.errors import BadInputError
@@ -12,6 +12,10 @@ from splitter.containers.model import Container, Entry
 
 # As a host's entry, which no runtime or tool takes for code.
 _ID = re.compile(r"host-archsplit1-shard-([0-9]{1,9})-of-([0-9]{1,9})-(.+)")
+# An object file with this section is a stub, and stands for a whole source that another shard compiles.
+STUB_SECTION = ".archsplit.skipped"
+# In a promise: the source has none of the job's targets, so only its host code is to come.
+ANY_TARGET = "any"
 _FATBIN_ENTRY = struct.Struct("<HHIQ48x")
 
 
@@ -23,13 +27,20 @@ class ShardPromise:
     shards: int
     target: str
 
+    def __str__(self) -> str:
+        return f"{self.shard}/{self.shards}" + f" for {self.target}" * (self.target != ANY_TARGET)
+
     @property
     def id(self) -> str:
         return f"host-archsplit1-shard-{self.shard}-of-{self.shards}-{self.target}"
 
 
 def promise_in(entry: Entry) -> ShardPromise | None:
-    found = _ID.fullmatch(entry.id) if entry.is_host else None
+    return _promise_of(entry.id) if entry.is_host else None
+
+
+def _promise_of(text: str) -> ShardPromise | None:
+    found = _ID.fullmatch(text)
     return ShardPromise(int(found[1]), int(found[2]), found[3]) if found else None
 
 
@@ -59,8 +70,21 @@ def require_kept(versions: Iterable[Sequence[Container]], name: str) -> None:
                 "each needs the same sources, macros and number of shards",
             )
         broken |= unkept
+    require_none_broken(broken, name)
+
+
+def as_note(promises: Sequence[ShardPromise]) -> str:
+    """The content of a stub's section."""
+    return " ".join(promise.id for promise in promises)
+
+
+def promises_in_note(note: bytes) -> list[ShardPromise]:
+    return list(filter(None, map(_promise_of, note.rstrip(b"\0").decode(errors="replace").split())))
+
+
+def require_none_broken(broken: Collection[ShardPromise], name: str) -> None:
     if broken:
-        named = ", ".join(f"{each.shard}/{each.shards} for {each.target}" for each in sorted(broken))
+        named = ", ".join(map(str, sorted(broken)))
         raise BadInputError(
             name,
             f"the shard {named} is missing" if len(broken) == 1 else f"the shards {named} are missing",

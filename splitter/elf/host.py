@@ -7,6 +7,7 @@ from splitter.base import limits
 from splitter.base.span import Span
 from splitter.containers import bundle, find, loose
 from splitter.containers.model import Container, Format
+from splitter.containers.placeholder import STUB_SECTION, ShardPromise, promises_in_note
 from splitter.elf.code_objects import with_cubin_suffix
 from splitter.elf.descriptor import Descriptor, find_descriptor
 from splitter.elf.images import ImageTable, find_images, table_at
@@ -20,6 +21,7 @@ RELOCATABLE_SECTION = "__nv_relfatbin"
 GPU_SECTIONS = tuple(WRAPPER_SECTIONS)
 # It is a GPU section too where OpenMP's table leads to all that it holds.
 OFFLOAD_SECTION = ".llvm.offloading"
+_LONGEST_NOTE = 1 << 16
 # Large, and never a home of GPU code.
 _UNSEARCHED = (".debug", ".zdebug", ".gnu.lto_", ".eh_frame", bundle.decode_id(bundle.MAGIC))
 
@@ -48,6 +50,12 @@ class Host:
     descriptor: Descriptor | None
     image_table: ImageTable | None = None
     kpack: KpackReference | None = None
+
+    @property
+    def skipped(self) -> list[ShardPromise]:
+        """Empty unless it is a stub that `compile --skip-others` has left."""
+        section = self.elf.section(STUB_SECTION)
+        return promises_in_note(self.elf.content(section).head(_LONGEST_NOTE)) if section else []
 
     def gpu_section_at(self, address: int) -> str | None:
         """The name of the one that has a container at that address, or had one before a split."""

@@ -21,6 +21,8 @@ def unread_code(host: Host) -> Iterator[str]:
     elf = host.elf
     if host.is_debug_file:
         return
+    for promise in host.skipped[:1]:
+        yield f"it only stands for a source that the shard {promise} compiles, until `archsplit merge` has both"
     if what := _how_packed(elf):
         yield f"it is {what}, which archsplit does not open"
     if not host.gpu_sections and any(_registers_through_lto(elf, section) for section in elf.sections):

@@ -276,5 +276,5 @@ class SealedDatabase(ABC):
     database_paths: tuple[str, ...]
 
     @abstractmethod
-    def stale_warnings(self, database: Span, is_changed: Callable[[str], bool], scratch: Scratch) -> list[str]:
+    def stale_warnings(self, file: Span, is_changed: Callable[[str], bool], scratch: Scratch) -> list[str]:
         """Names the packages of which it is no longer true. `is_changed` takes a path from the root."""

@@ -9,6 +9,7 @@ from splitter.base.errors import UnreadError
 from splitter.base.span import Span
 from splitter.containers import find, kpack
 from splitter.containers.model import Container, Format
+from splitter.containers.placeholder import ShardPromise
 from splitter.elf import code_objects, reader
 from splitter.elf.descriptor import Descriptor
 from splitter.elf.host import Host, read_host
@@ -57,6 +58,8 @@ class Inventory:
     members: list[Span] = field(default_factory=list)
     # A sentence for any GPU code that it has and that could not be read.
     unread: list[str] = field(default_factory=list)
+    # What its stubs, or it as a stub, leave to other shards.
+    skipped: set[ShardPromise] = field(default_factory=set)
     # Of a kpack archive: the key of each of `containers`.
     keys: list[str] = field(default_factory=list)
     # Of a file that kpack has split, once scan/kpacks.py has followed it: `containers` are then the archives' pieces,
@@ -153,6 +156,7 @@ def _scan_host(span: Span) -> Inventory:
         sum(section.unknown_bytes for section in host.gpu_sections),
         host,
         unread=list(unread_code(host)),
+        skipped=set(host.skipped),
     )
 
 
@@ -168,6 +172,7 @@ def _scan_archive(span: Span, depth: int) -> Inventory:
         if member:
             whole.unread += (f"its member {name}: {cause}" for cause in member.unread)
             whole.members += member.members or ([content] if member.all_containers else [])
+            whole.skipped |= member.skipped
             whole.containers += member.containers
             whole.embedded += member.embedded
             whole.gpu_bytes += member.gpu_bytes

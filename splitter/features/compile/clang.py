@@ -23,6 +23,7 @@ _NO_LINK = {
     "--offload-device-only",
 }
 _ONE_SIDE = {"--genco", "--cuda-device-only", "--offload-device-only", "--cuda-host-only", "--offload-host-only"}
+_NO_OBJECT = {"-S", "-E", "-M", "-MM", "-fsyntax-only"}
 _QUIET = "-Wno-unused-command-line-argument"
 _TAKES_A_FILE = {"-o", "-include", "-MF", "-MT", "-MQ", "-Xclang", "-Xlinker"}
 _SOURCE_SUFFIXES = (".hip", ".cu", ".cpp", ".cc", ".cxx")
@@ -57,6 +58,9 @@ def rewrite(arguments: list[str], job: Job, is_hipcc: bool, scratch: Scratch) ->
     unwanted = bool(own and not chosen)
 
     def alone(source: str, options: list[str]) -> Invocation:
+        is_object = "-c" in options and not links and not _ONE_SIDE.union(_NO_OBJECT).intersection(options)
+        if is_object and (stub := job.stub(source, rest, [] if unwanted else names, scratch)):
+            return Invocation([*(f"--target={each}" for each in take(rest, ("--target", "-target"))[0]), *stub])
         given = [a for a in rest if a.startswith("-cuid=")]
         cuid = given[-1] if given else f"-cuid={stable_name(source, rest)}"
         command = [a for a in options if a == source or a not in sources] + targets + ([] if given else [cuid])

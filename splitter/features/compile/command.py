@@ -4,14 +4,17 @@ import hashlib
 import os
 import re
 import shlex
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from splitter.base.errors import ArchsplitError, BadInputError
+from splitter.base.files import write_file
+from splitter.base.scratch import Scratch
 from splitter.base.span import Span
 from splitter.base.text import read_text
-from splitter.containers.placeholder import ShardPromise
+from splitter.containers.placeholder import ANY_TARGET, STUB_SECTION, ShardPromise, as_note
+from splitter.features.compile.balance import owner_of
 from splitter.gpu.devices import Gpu, gpus_named_by
 from splitter.gpu.picks import candidates, fits
 from splitter.gpu.targets import Target
@@ -21,6 +24,12 @@ _DEEPEST_NESTING = 16
 _JOINED_OUTPUT = re.compile(r"-o(?!$|=|(?:bject|bject-file-name|bjtemp|dir|ptix-ir|pt-info|ptf)(?:=|$)|bjcmt-)")
 # In Nix each job has another prefix, which a macro may name.
 _STORE_HASH = re.compile(rb"/[0-9a-z]{32}-")
+# An archive's member that nothing needs is never linked. Linked directly, this stops the linker, which names the cause.
+_STUB = """
+__attribute__((used, section("%s"))) static const char note[] = "%s";
+__attribute__((visibility("hidden"))) void archsplit_skip_others_is_only_for_static_archives(void);
+__attribute__((constructor)) static void refuse(void) { archsplit_skip_others_is_only_for_static_archives(); }
+"""
 _NVCC_FILE_OPTIONS = ("--options-file", "-optf")
 
 
@@ -40,10 +49,29 @@ class Job:
     gpus: Sequence[Gpu]
     shard: int = 1
     shards: int = 1
+    # Another shard's source gets a stub in place of its object file.
+    skips_others: bool = False
+    # The shards of some object files, by path. Those of the others follow from their sources.
+    owners: Mapping[str, int] = field(default_factory=dict)
+
+    def stub(self, source: str, arguments: Sequence[str], targets: Sequence[str], scratch: Scratch) -> list[str] | None:
+        """The arguments with which a compiler makes the stub, if the source is to be skipped."""
+        promises = self.promises(source, arguments, targets or [ANY_TARGET]) if self.skips_others else []
+        if not promises:
+            return None
+        write_file(file := scratch.new_path().with_suffix(".c"), [(_STUB % (STUB_SECTION, as_note(promises))).encode()])
+        output = object_of(source, arguments)
+        # A build tool may insist on the file in which the compiler lists what it has read.
+        for listing in take(arguments, ("-MF", "--dependency-output"))[0][-1:]:
+            target = take(arguments, ("-MT", "--dependency-target-name"))[0] or [str(output)]
+            words = (word.replace(" ", "\\ ") for word in (f"{target[-1]}:", os.path.abspath(source)))
+            Path(listing).write_bytes(os.fsencode(" ".join(words) + "\n"))
+        return ["-c", str(file), "-o", str(output)]
 
     def promises(self, source: str, arguments: Sequence[str], targets: Iterable[str]) -> list[ShardPromise]:
         """What stands for the code that another shard builds. Empty if the source is this shard's."""
-        owner = int(stable_name(source, arguments), 16) % self.shards + 1
+        owner = owner_of(object_of(source, arguments), self.owners)
+        owner = owner or int(stable_name(source, arguments), 16) % self.shards + 1
         return [ShardPromise(owner, self.shards, target) for target in targets if owner != self.shard]
 
 

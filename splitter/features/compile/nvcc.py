@@ -4,6 +4,7 @@ import re
 
 from splitter.base.errors import ArchsplitError
 from splitter.base.resources import shipped
+from splitter.base.scratch import Scratch
 from splitter.containers.placeholder import as_fatbin
 from splitter.features.compile.command import Invocation, Job, chosen_targets, object_of, stable_name, take
 from splitter.gpu.targets import NvidiaTarget, Target, parse_target
@@ -15,7 +16,7 @@ _NO_LINK = re.compile(
 )
 
 
-def rewrite(arguments: list[str], job: Job, usage: str) -> list[Invocation]:
+def rewrite(arguments: list[str], job: Job, usage: str, scratch: Scratch) -> list[Invocation]:
     """The commands that build only the job's device code. `usage` says which options this nvcc has."""
     pairs, rest = _code_pairs(arguments)
     chosen = chosen_targets((code for _, code in pairs), job.gpus)
@@ -42,11 +43,13 @@ def rewrite(arguments: list[str], job: Job, usage: str) -> list[Invocation]:
         added += ["-Xlinker", f"--script={shipped('features/compile/last.ld')}"]
     if not pairs or not compiles or len(sources) != 1:
         return [Invocation(rest + added)]
-    output = object_of(sources[0], rest)
+    output, names = object_of(sources[0], rest), sorted(target.id for target in chosen)
+    if stub := job.stub(sources[0], rest, names, scratch):
+        return [Invocation([*(f"-ccbin={each}" for each in take(rest, ("-ccbin", "--compiler-bindir"))[0]), *stub])]
     # Relocatable code is linked with that of the other sources, so every shard needs it.
     if _RELOCATABLE.intersection(rest) or take(rest, ["-rdc", "--relocatable-device-code"])[0][-1:] == ["true"]:
         return [Invocation(rest + added, None if chosen else output)]
-    promises = job.promises(sources[0], rest, sorted(target.id for target in chosen))
+    promises = job.promises(sources[0], rest, names)
     if chosen and not promises:
         return [Invocation(rest + added)]
     # The device's front end must run, because it writes the host's stubs.

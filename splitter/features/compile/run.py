@@ -6,10 +6,12 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from splitter.base.errors import ArchsplitError
 from splitter.base.files import concatenate
 from splitter.base.scratch import Scratch, scratch_space
 from splitter.base.span import Span, Stamp
 from splitter.features.compile import clang, nvcc
+from splitter.features.compile.balance import read_owners
 from splitter.features.compile.command import Job, expand, parse_shard, with_output_apart
 from splitter.gpu.lists import required_list
 
@@ -18,16 +20,21 @@ _OTHER_LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
 _LONGEST_COMMAND = 1 << 20
 
 
-def run_compiler(command: Sequence[str], gpu_names: Sequence[str], shard: str | None = None) -> int:
+def run_compiler(
+    command: Sequence[str], gpu_names: Sequence[str], shard: str | None, skips_others: bool, balance: Path | None
+) -> int:
     """Runs the compiler for those GPUs and that shard, and returns its exit status."""
-    job = Job(required_list(gpu_names).gpus, *parse_shard("1/1" if shard is None else shard))
+    if shard is None and (skips_others or balance):
+        raise ArchsplitError(f"{'--skip-others' if skips_others else '--balance'} needs --shard")
+    own, shards = parse_shard("1/1" if shard is None else shard)
+    job = Job(required_list(gpu_names).gpus, own, shards, skips_others, read_owners(balance, shards) if balance else {})
     start = next((n for n, word in enumerate(command) if os.path.basename(word) not in _OTHER_LAUNCHERS), 0) + 1
     program, name = list(command[:start]), os.path.basename(command[start - 1])
     arguments = with_output_apart(expand(command[start:]))
     with scratch_space() as scratch:
         if "nvcc" in name:
             usage = subprocess.run([command[start - 1], "--help"], capture_output=True, check=False).stdout
-            invocations = nvcc.rewrite(arguments, job, os.fsdecode(usage))
+            invocations = nvcc.rewrite(arguments, job, os.fsdecode(usage), scratch)
         else:
             invocations = clang.rewrite(arguments, job, "hipcc" in name, scratch)
         for invocation in invocations:

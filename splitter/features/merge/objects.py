@@ -2,8 +2,9 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from splitter.base import archive
 from splitter.base.checksum import checksum_of
@@ -12,12 +13,14 @@ from splitter.base.reasons import UnsplittableError
 from splitter.base.scratch import Scratch
 from splitter.base.session import Session
 from splitter.base.span import Span, same_bytes
+from splitter.containers.placeholder import ANY_TARGET, ShardPromise, require_none_broken
 from splitter.elf.compact import compact_object
 from splitter.elf.host import Host, read_host
 from splitter.features.merge.containers import united_container
 from splitter.report.reasons import why
 from splitter.sameness.hosts import ADVICE
 from splitter.sameness.objects import fingerprint, look_like_one_source, offered_symbols
+from splitter.scan.classify import classify_bytes
 from splitter.scan.objects import identity_of, object_in
 
 
@@ -62,19 +65,24 @@ class _Member:
     identity: str
     # Its symbols, if its archive has an index. Only that knows those of LTO's objects.
     symbols: Sequence[archive.Symbols] | None
+    # If it is a stub, what it leaves to another shard.
+    skipped: Sequence[ShardPromise]
 
 
 # A name, an identity, and how many members with both came before in the archive.
-_Key = tuple[str, str, int]
+_Key = tuple[tuple[str, str], int]
+Key = TypeVar("Key")
+_LARGEST_STUB = 1 << 16
 
 
 def merged_archive(builds: Sequence[Span], session: Session) -> Span:
     """One archive with every member of any build. It does not depend on their order."""
-    tables = sorted((_members_of(build, session) for build in builds), key=_rank)
+    lists = sorted((_members_of(build, session) for build in builds), key=_rank)
+    tables = list(map(_by_key, _without_stubs(lists, builds[0].name)))
     versions: dict[_Key, list[_Member]] = defaultdict(list)
     for table in tables:
         for key, member in table.items():
-            versions[key].append(member)
+            versions[key] += [member] * (member not in versions[key])
     _require_no_rivals(tables)
     scratch = session.scratch
     merged = session.workers.map(
@@ -86,22 +94,56 @@ def merged_archive(builds: Sequence[Span], session: Session) -> Span:
     return whole
 
 
-def _members_of(build: Span, session: Session) -> dict[_Key, _Member]:
+def _members_of(build: Span, session: Session) -> list[_Member]:
     members, listed = list(archive.members(build)), archive.symbols_by_member(build)
-    identities = session.workers.map("Comparing members", lambda member: identity_of(member[1]), members)
-    seen: Counter[tuple[str, str]] = Counter()
-    table = {}
-    for number, ((name, content), identity) in enumerate(zip(members, identities, strict=True)):
-        table[name, identity, seen[name, identity]] = _Member(
-            name, content, identity, listed[number] if listed else None
+
+    def read(number: int) -> _Member:
+        name, content = members[number]
+        host = object_in(content) if content.size <= _LARGEST_STUB else None
+        return _Member(
+            name, content, identity_of(content), listed[number] if listed else None, host.skipped if host else ()
         )
-        seen[name, identity] += 1
-    return table
+
+    return session.workers.map_apart("Comparing members", read, range(len(members)), lambda n: members[n][1].size)
 
 
-def _rank(table: dict[_Key, _Member]) -> tuple[int, str]:
+def _numbered(keys: Iterable[Key]) -> Iterator[tuple[Key, int]]:
+    """Each with how many of its like came before."""
+    seen: Counter[Key] = Counter()
+    for key in keys:
+        yield key, seen[key]
+        seen[key] += 1
+
+
+def _by_key(members: Sequence[_Member]) -> dict[_Key, _Member]:
+    return dict(zip(_numbered((each.name, each.identity) for each in members), members, strict=True))
+
+
+def _without_stubs(builds: Sequence[Sequence[_Member]], name: str) -> list[list[_Member]]:
+    """A member of the job that owns its source takes each stub's place. Raises if that job is missing."""
+    places = [dict(zip(_numbered(each.name for each in members), members, strict=True)) for members in builds]
+    compiled: dict[tuple[str, int], list[_Member]] = defaultdict(list)
+    promised: dict[tuple[str, int], set[ShardPromise]] = defaultdict(set)
+    for place, member in (pair for members in places for pair in members.items()):
+        if member.skipped:
+            promised[place].update(member.skipped)
+        else:
+            compiled[place].append(member)
+    require_none_broken({each for place, own in promised.items() for each in _unkept(own, compiled[place])}, name)
+    return [[compiled[place][0] if each.skipped else each for place, each in members.items()] for members in places]
+
+
+def _unkept(promises: set[ShardPromise], compiled: Sequence[_Member]) -> set[ShardPromise]:
+    """A source without kernels has no container, whatever it was compiled for."""
+    inventories = filter(None, (classify_bytes(member.content).inventory for member in compiled))
+    containers = [container for inventory in inventories for container in inventory.all_containers]
+    present = {ANY_TARGET, *(target.id for container in containers for target in container.targets)}
+    return {each for each in promises if not compiled or (containers and each.target not in present)}
+
+
+def _rank(members: Sequence[_Member]) -> tuple[int, str]:
     """The fullest build sets the order of the members."""
-    return -len(table), checksum_of(chunk for member in table.values() for chunk in member.content.windows())
+    return -len(members), checksum_of(chunk for member in members for chunk in member.content.windows())
 
 
 def _require_no_rivals(tables: Sequence[dict[_Key, _Member]]) -> None:
@@ -111,7 +153,7 @@ def _require_no_rivals(tables: Sequence[dict[_Key, _Member]]) -> None:
         for key, member in table.items():
             by_name[member.name].setdefault(key, member)
     for namesakes in by_name.values():
-        apart = ((a, b) for a in namesakes for b in namesakes if a < b and a[1] != b[1])
+        apart = ((a, b) for a in namesakes for b in namesakes if a < b and a[0] != b[0])
         for a, b in (pair for pair in apart if not any(pair[0] in table and pair[1] in table for table in tables)):
             first, second = object_in(namesakes[a].content), object_in(namesakes[b].content)
             if not first or not second:

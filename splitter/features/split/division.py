@@ -13,7 +13,7 @@ from splitter.base.span import Span
 from splitter.base.text import human_size, plural
 from splitter.config.settings import Settings
 from splitter.containers.model import Container
-from splitter.containers.placeholder import require_kept
+from splitter.containers.placeholder import require_kept, require_none_broken
 from splitter.elf.blobs import Blob
 from splitter.elf.host import Host
 from splitter.features.split.embedded import common_code, largest_saving
@@ -259,6 +259,7 @@ class _Divider:
 
     def _sort_code(self, path: str, inventory: Inventory) -> None:
         host, united = inventory.host, self._united.get(path)
+        require_none_broken(inventory.skipped, inventory.span.name)
         if self._session and not united:
             require_kept(([container] for container in inventory.containers), inventory.span.name)
         if not inventory.has_code and not united:

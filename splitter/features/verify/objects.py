@@ -31,6 +31,8 @@ def _holdings(span: Span) -> Counter[tuple[str, str, str, str]]:
     listed = archive.symbols_by_member(span) if is_archive(span) else []
     for number, (name, content) in enumerate(archive.members(span) if is_archive(span) else [("", span)]):
         identity, host = identity_of(content), object_in(content)
+        if host and host.skipped:
+            continue
         found[name, identity, "the host code", ""] += 1
         if listed:
             names = b"".join(each.names.read() for each in listed[number]).split(b"\0")

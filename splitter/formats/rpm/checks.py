@@ -7,8 +7,9 @@ from splitter.base.findings import Finding, FindingKind
 from splitter.formats.rpm import label
 from splitter.formats.rpm.dependencies import Dependency, DependencyKind, dependencies_of
 from splitter.formats.rpm.header import RpmHeader
+from splitter.formats.rpm.names import FORMAT, metapackage
 from splitter.formats.rpm.reading import ghosts_in
-from splitter.formats.rpm.relations import CHOSEN, KEPT_PREFIX, LOADER_LIBRARY, metapackage
+from splitter.formats.rpm.relations import CHOSEN, KEPT_PREFIX, LOADER_LIBRARY
 from splitter.formats.rpm.tags import DERIVED_TAGS, Tag
 from splitter.package import Package
 from splitter.store.split_set import SplitPackage
@@ -57,7 +58,7 @@ def _relation(package: Package, message: str) -> Finding:
 def metadata_findings(original: Package, split: SplitPackage) -> Iterator[Finding]:
     """A package that was split in its own build has no header to go by, since rpmbuild made that afterwards."""
     kept = split.manifest.metadata_files.get(label.HEADER_FILE)
-    if not kept or original.format != label.FORMAT:
+    if not kept or original.format != FORMAT:
         return
     before = label.header_of(original)
     for name in losses(before, label.header_of(split.common), split.has_other_builds) if split.is_packaged else ():

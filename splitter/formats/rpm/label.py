@@ -6,15 +6,12 @@ from dataclasses import replace
 from splitter.elf.machines import MACHINES, Machine
 from splitter.formats.rpm.dependencies import DependencyKind, dependencies_of
 from splitter.formats.rpm.header import RpmHeader, of_string, parse_header
+from splitter.formats.rpm.names import FORMAT
 from splitter.formats.rpm.tags import Tag
 from splitter.package import Identity, Membership, Package
-from splitter.store.layout import RelocatableLayout
 from splitter.store.manifest import PACKAGE_NAME
 from splitter.tree import FIXED_TIME, FileTree, Member, new_file
 
-FORMAT = "rpm"
-# Fedora, openSUSE and Red Hat's relatives agree on it for every 64-bit machine.
-LIB64 = RelocatableLayout("usr/lib64", "usr/bin", "usr/share")
 HEADER_FILE = "header"
 SOURCE_ARCHITECTURE = "src"
 # What a family's package and the metapackage provide, with a name in parentheses, to say what they are.

@@ -16,8 +16,9 @@ from splitter.formats.rpm import label
 from splitter.formats.rpm.dependencies import Dependencies, Dependency, DependencyKind, adding, exactly
 from splitter.formats.rpm.file_list import FileAttributes
 from splitter.formats.rpm.header import RpmHeader, ValueType, of_numbers, of_string, of_strings
+from splitter.formats.rpm.names import LIB64, LOADER_PACKAGE, metapackage
 from splitter.formats.rpm.reading import SIGNED, attributes_of
-from splitter.formats.rpm.relations import LOADER_LIBRARY, LOADER_PACKAGE, RpmRelations, metapackage
+from splitter.formats.rpm.relations import LOADER_LIBRARY, RpmRelations
 from splitter.formats.rpm.tags import SHA256, FileFlag, Sense, Tag
 from splitter.gpu.families import Family
 from splitter.package import Package
@@ -161,7 +162,7 @@ def loader_package(machine: Machine, loader: bytes) -> Package:
         ],
     }
     tree, licence = FileTree(LOADER_PACKAGE), licence_directory(LOADER_PACKAGE)
-    library = new_file(label.LIB64.loader_path(machine), loader, FIXED_TIME, 0o755)
+    library = new_file(LIB64.loader_path(machine), loader, FIXED_TIME, 0o755)
     tree.add(
         replace(library, attributes=FileAttributes(color=_ELF_64_COLOR, description="ELF 64-bit LSB shared object"))
     )

@@ -16,11 +16,12 @@ from splitter.formats.rpm.dependencies import DependencyKind, dependencies_of
 from splitter.formats.rpm.file_list import FileAttributes, FileRow, digest_algorithm, file_rows
 from splitter.formats.rpm.header import RpmHeader, header_at, parse_header
 from splitter.formats.rpm.label import labelled
+from splitter.formats.rpm.names import MAGIC
 from splitter.formats.rpm.tags import SignatureTag, Tag
 from splitter.package import Package
 from splitter.tree import FileTree, Member, MemberType, Owner, safe_path
 
-MAGIC, LEAD_SIZE = b"\xed\xab\xee\xdb", 96
+_LEAD_SIZE = 96
 # The key in a package's `metadata` that says what was signed: the package, or its files as well.
 SIGNED = "signed"
 FILE_TYPES = {
@@ -41,7 +42,7 @@ class RpmFile:
     def __init__(self, span: Span) -> None:
         if span.head(len(MAGIC)) != MAGIC:
             raise span.error("it is not an RPM package", "its download may have failed")
-        self._span, first = span, header_at(span, LEAD_SIZE)
+        self._span, first = span, header_at(span, _LEAD_SIZE)
         self._main = header_at(span, align_up(first.end - span.offset, 8))
         self._signature, stored = parse_header(first.read(), span.name), self._main.read()
         for tag in (SignatureTag.SHA256, SignatureTag.SHA1):

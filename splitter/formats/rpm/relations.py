@@ -6,20 +6,16 @@ from dataclasses import dataclass
 from splitter.elf.machines import LOADER_SONAME
 from splitter.formats.rpm.dependencies import Dependencies, Dependency, DependencyKind, exactly
 from splitter.formats.rpm.label import FAMILY, PART_OF, SERVES
+from splitter.formats.rpm.names import LOADER_PACKAGE, metapackage
 from splitter.formats.rpm.tags import Sense
 from splitter.gpu.devices import AmdGpu
 from splitter.gpu.families import Family, major_tag
 from splitter.gpu.tags import OPEN_ENDED, skip_choices
 from splitter.loader.build import FIRST_RELEASES
 
-LOADER_PACKAGE = "libarchsplit1"
 LOADER_LIBRARY = f"{LOADER_SONAME}()(64bit)"
 # A selector provides the first, and the second with each tag that it keeps. select-rpm.sh knows both.
 CHOSEN, KEPT_PREFIX = "archsplit-chosen", "archsplit-gpu-"
-
-
-def metapackage(common: str) -> str:
-    return f"{common}-all"
 
 
 def _all_of(terms: Sequence[str], operator: str) -> str:

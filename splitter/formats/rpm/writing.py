@@ -18,7 +18,8 @@ from splitter.formats.rpm import cpio, label
 from splitter.formats.rpm.dependencies import Dependency, DependencyKind, dependencies_of, feature, replacing
 from splitter.formats.rpm.file_list import LARGEST_SHORT, FileRow, digest_algorithm, file_tags, in_header_order
 from splitter.formats.rpm.header import RpmHeader, TagValue, ValueType, of_binary, of_numbers, of_string, of_strings
-from splitter.formats.rpm.reading import FILE_TYPES, MAGIC, attributes_of, ghosts_in
+from splitter.formats.rpm.names import MAGIC
+from splitter.formats.rpm.reading import FILE_TYPES, attributes_of, ghosts_in
 from splitter.formats.rpm.tags import DERIVED_TAGS, SHA256, SignatureTag, Tag
 from splitter.package import Package
 from splitter.store.layout import is_own

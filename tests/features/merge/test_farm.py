@@ -20,10 +20,13 @@ project(sample CXX)
 list(TRANSFORM GPU_TARGETS PREPEND --offload-arch= OUTPUT_VARIABLE targets)
 add_compile_options(-xhip -nogpuinc -nogpulib -fhip-new-launch-api -B/usr/lib/llvm-19/bin ${targets})
 set_source_files_properties(scale.hip offset.hip PROPERTIES LANGUAGE CXX)
-add_library(sample SHARED scale.hip offset.hip)
 add_library(parts STATIC scale.hip offset.hip)
-set_target_properties(sample PROPERTIES SOVERSION 1)
-install(TARGETS sample parts)
+install(TARGETS parts)
+if(NOT "$ENV{SKIP_OTHERS}")
+    add_library(sample SHARED scale.hip offset.hip)
+    set_target_properties(sample PROPERTIES SOVERSION 1)
+    install(TARGETS sample)
+endif()
 """
 
 
@@ -55,19 +58,21 @@ def run_job(commands, variables, **options):
 
 def test_both_run_the_same_jobs():
     def words(variables, jobs, *commands):
-        return variables["GPUS"], [(job["GPU"], str(job["SHARD"])) for job in jobs], commands
+        return variables["GPUS"], variables["SKIP_OTHERS"], [(job["GPU"], str(job["SHARD"])) for job in jobs], commands
 
     assert words(*github()) == words(*gitlab())
 
 
-def test_the_jobs():
+@pytest.mark.parametrize(("changes", "count"), [({}, 2), ({"SKIP_OTHERS": ""}, 4)])
+def test_the_jobs(changes, count):
     variables, jobs, building, merging = gitlab()
+    variables |= changes
     Path("artifacts").mkdir()
     for job in jobs:
         run_job(building, variables | job)
     run_job(merging, variables)
-    # Two sources, in a library and in an archive.
-    assert counts(extracted("checkout/packages")) == {"gfx900": 4, "gfx1030": 4}
+    # Two sources, in an archive and perhaps in a library.
+    assert counts(extracted("checkout/packages")) == {"gfx900": count, "gfx1030": count}
 
     for piece in Path("artifacts").glob("gfx1030-*"):
         piece.unlink()

@@ -11,6 +11,7 @@ rec {
   isDerivation = value: value.type or null == "derivation";
   licenses.mit = "MIT";
   optionalAttrs = condition: set: if condition then set else { };
+  optionals = condition: list: if condition then list else [ ];
   range = first: last: genList (index: first + index) (last - first + 1);
   unique = foldl' (seen: each: if elem each seen then seen else seen ++ [ each ]) [ ];
 }

@@ -176,6 +176,15 @@ def test_pieces_merge_to_the_whole(nix):
     assert not pieces & set().union(*map(nix.closure, merged))
 
 
+def test_pieces_that_skip_the_others_sources(nix):
+    static = """changed { configurePhase = "sed -i s/SHARED/STATIC/ cmake/CMakeLists.txt\\n" + sample.configurePhase;
+        installPhase = "cmake --install build; mkdir $dev"; outputs = [ "out" "dev" ]; }"""
+    pieces = f'pieces {{ shards = 2; skipOthers = true; balance = "compile_commands.json"; }} ({static})'
+    shares = [counts(extracted(Path(piece, "lib/libsample.a"))).total() for piece in nix.run(pieces).stdout.split()]
+    assert shares == [1, 1, 1, 1]
+    assert counts(extracted(nix.build(f"merge ({pieces})"))) == {"gfx900": 2, "gfx1030": 2}
+
+
 def test_the_pieces_of_one_gpu_merge(nix):
     merged = nix.outputs('merge (pieces { gpus = [ "gfx1030" ]; shards = 2; } sample)', "out", "gfx10")
     archsplit(
