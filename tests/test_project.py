@@ -8,8 +8,9 @@ import pytest
 
 from splitter.elf.machines import BY_DEBIAN_NAME
 from splitter.loader.build import ready_loader
-from tests.support import build
+from tests.support import build, images, stored
 from tests.support.loading import bundles, load
+from tests.support.packages import make_deb
 from tests.support.shell import ROOT, run
 from tests.support.wheels import make_wheel
 
@@ -55,6 +56,12 @@ def test_it_runs_when_installed_elsewhere(tmp_path, route):
     assert "gfx1030" in split_without_compiler(
         make_wheel(tmp_path, "fat", {"fat/libsample.so.1": build.two()}), "wheels"
     )
+    assert "libmade1-gfx10" in split_without_compiler(make_deb(stored.package(tmp_path / "tree")), "debs")
+    run("tar", "-xf", ROOT / "tests/released/0.3.0-rpms.tar.xz", "original")
+    assert any(name.startswith("libmade1-gfx10-") for name in split_without_compiler("original", "rpms"))
+    images.make("image", [[(stored.LIBRARY, stored.library())]])
+    split_without_compiler("image", "images")
+    assert "v1-gfx1030" in images.tags("images")
 
 
 @pytest.mark.parametrize("machine", SPLITTABLE, ids=lambda machine: machine.debian_name)
@@ -67,9 +74,18 @@ def test_the_carried_loaders_need_only_an_old_libc(machine):
 @pytest.mark.fast
 def test_links_in_the_docs_lead_somewhere():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http)([^)]+)", page.read_text())]
     assert links
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+    def leads_somewhere(page, link):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        if not anchor or not target.exists():
+            return target.exists()
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+        return anchor in {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+    assert [(page.name, link) for page, link in links if not leads_somewhere(page, link)] == []
 
 
 @pytest.mark.fast

@@ -6,7 +6,7 @@ import typer
 import splitter
 from splitter.base.choices import Profile
 from splitter.cli import console
-from splitter.cli.options import AsJson, ConfigFile, HtmlFile, Paths
+from splitter.cli.options import AsJson, ConfigFile, HtmlFile, Jobs, Paths
 
 
 def check(
@@ -31,6 +31,7 @@ def check(
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write Markdown for a merge request.")] = None,
     html: HtmlFile = None,
+    jobs: Jobs = None,
 ) -> None:
     """Say whether files and packages will run on the expected GPUs."""
     with console.progress_bar() as progress:
@@ -47,6 +48,7 @@ def check(
             junit=junit,
             markdown=markdown,
             html=html,
+            jobs=jobs,
             progress=progress,
         )
     console.warn(result.warnings)

@@ -22,7 +22,7 @@ Jobs = Annotated[
         "-j",
         min=1,
         metavar="N",
-        help="Threads to use. Default: parallel=N in DEB_BUILD_OPTIONS, or all cores up to 10.",
+        help="Cores to use. Default: parallel=N in DEB_BUILD_OPTIONS, or all cores up to 10.",
     ),
 ]
 ConfigFile = Annotated[

@@ -27,4 +27,4 @@ def test_a_new_hard_link_is_no_change():
     assert content.read() == b"text"
     Path("link").write_bytes(b"longer text")
     with pytest.raises(ChangedError):
-        content.read()
+        content.require_current()

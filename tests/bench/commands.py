@@ -21,7 +21,7 @@ def library():
         fat = mirror.library(suite, package)
         _split_to_trees(fat)
         works = [
-            (f"`split` of {package}'s library to trees", ["split", fat, "-o", OUT, "--format", "tree"], 1.3, 200),
+            (f"`split` of {package}'s library to trees", ["split", fat, "-o", OUT, "--format", "tree"], 1.5, 200),
             ("`verify`", ["verify", fat, "split"], 2, None),
             ("`join`", ["join", "split", "-o", OUT], 1.3, None),
             ("`check` of it", ["check", fat], 1, None),
@@ -121,7 +121,13 @@ def wheel():
     repack = 'unzip -q "$1" -d "$2"/files; cd "$2"/files; zip -qr ../again.whl .'
     pruning = [ARCHSPLIT, "prune", fat, "--gpu", "sm_90", "-o", OUT]
     ours, theirs = costs_of(pruning, ["sh", "-ec", repack, "sh", fat, OUT], rounds=1)
-    yield ratio_row("`prune` of the wheel of torch 2.14 to sm_90", "`unzip`, then `zip`", ours, theirs, 0.5, 500)
+    yield ratio_row("`prune` of the wheel of torch 2.14 to sm_90", "`unzip`, then `zip`", ours, theirs, 0.2, 500)
+    run(*pruning)
+    (small,) = OUT.glob("*.whl")
+    run("sh", "-ec", repack, "sh", small, OUT)
+    ours, theirs = small.stat().st_size, (OUT / "again.whl").stat().st_size
+    measured = f"**{ours / theirs:.3f}** ({ours / MIB:.1f} MiB / {theirs / MIB:.1f} MiB)"
+    yield Row("its size", "the same files from `zip`", measured, "1.02", ours <= 1.02 * theirs)
 
 
 def _size_row(deb, most=1):

@@ -1,13 +1,12 @@
 """An image of Debian with PyTorch in a virtual environment."""
 
 import shutil
-import sys
 from pathlib import Path
 
 from tests.bench.measure import ARCHSPLIT, MIB, OUT, Cost, Row, cost_of, ratio_row
+from tests.bench.stacks import install_torch
 from tests.support import images, roots
 from tests.support.shell import run
-from tests.support.wheels import torch_stack
 
 
 def _download(root):
@@ -16,9 +15,7 @@ def _download(root):
 
 def image():
     """Each command runs once, since a round takes minutes."""
-    run(sys.executable, "-m", "venv", "--without-pip", "venv")
-    install = [sys.executable, "-m", "uv", "pip", "install", "--no-cache", "--no-index", "--python", "venv/bin/python"]
-    run(*install, "--find-links", torch_stack(), "torch")
+    install_torch("venv")
     run("umoci", "init", "--layout", "fat")
     run("umoci", "new", "--image", "fat:v1")
     run("umoci", "insert", "--image", "fat:v1", roots.base_system("bookworm", "python3"), "/")

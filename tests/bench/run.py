@@ -12,18 +12,21 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import commands, growth, images, loading
+from tests.bench import commands, growth, images, loading, shards, stacks
 from tests.support.shell import CACHE, ROOT, run
 
 GROUPS = {
     group.__name__: group
     for group in (
+        stacks.torch,
+        stacks.rocm,
         commands.library,
         commands.compressed,
         commands.archives,
         commands.packages,
         commands.middle,
         commands.wheel,
+        shards.shards,
         images.image,
         commands.inspect,
         commands.start,

@@ -12,6 +12,7 @@ from splitter.base.span import Span
 from splitter.config.settings import Grouping
 from splitter.containers.find import read_container
 from splitter.features.split.families import plan_families
+from splitter.features.system.select_program import select_program
 from splitter.formats.deb.relations import code_tags, span_tags
 from splitter.gpu.devices import KNOWN_GPUS
 from splitter.gpu.tags import skip_choices
@@ -96,6 +97,16 @@ def test_removing_a_selector_leaves_every_chosen_gpu_its_code(system):
     assert all(CHOSEN[name] <= families for name, families in installed(system).items())
     system.assert_intact("lib")
     assert system.hip_picks("libamda.so.1", "gfx1030", env={"LD_PRELOAD": "libamdhip64.so.5"}).stderr == ""
+
+
+def test_the_choice_can_be_forgotten(system):
+    select(system, "gfx1030")
+    system.apt("install", *EVERYTHING)
+    (system.root / "select").write_text(select_program())
+    system.shell("sh /select --all --yes")
+    assert installed(system) == EVERYTHING
+    assert system.versions("archsplit-only") == {}
+    assert "-all" not in system.run("apt-mark", "showmanual").stdout
 
 
 def test_a_selector_adds_what_a_hand_made_choice_lacks(system):
