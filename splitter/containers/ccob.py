@@ -2,8 +2,8 @@
 
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from splitter.base import limits
 from splitter.base.span import Span
@@ -40,19 +40,31 @@ def read_compressed_bundle(span: Span) -> Container:
 
 def described_later(entries: Sequence[Entry], span: Span, compression: BundleCompression) -> tuple[Entry, ...]:
     """The same entries, which all learn their kinds and versions in one pass when the first is asked."""
+    inside = _Inside(entries, span, compression)
+    return tuple(
+        replace(entry, look_inside=partial(inside.at, entry.offset)) if entry.size and not entry.is_host else entry
+        for entry in entries
+    )
 
-    @cache
-    def descriptions() -> dict[int, Description]:
-        plain, found = Stream(plain_chunks(span, compression), span.name), {}
-        for entry in sorted((entry for entry in entries if entry.size), key=lambda entry: entry.offset):
+
+@dataclass(frozen=True)
+class _Inside:
+    """A class and no closure, so that another process can hand it over with what it has found."""
+
+    entries: Sequence[Entry]
+    span: Span
+    compression: BundleCompression
+
+    def at(self, offset: int) -> Description:
+        return self._descriptions[offset]
+
+    @cached_property
+    def _descriptions(self) -> dict[int, Description]:
+        plain, found = Stream(plain_chunks(self.span, self.compression), self.span.name), {}
+        for entry in sorted((entry for entry in self.entries if entry.size), key=lambda entry: entry.offset):
             plain.skip_to(entry.offset)
             found[entry.offset] = loose.describe(plain.exactly(min(entry.size, loose.HEAD_SIZE), "a code object"))
         return found
-
-    def later(entry: Entry) -> Entry:
-        return replace(entry, look_inside=lambda: descriptions()[entry.offset])
-
-    return tuple(later(entry) if entry.size and not entry.is_host else entry for entry in entries)
 
 
 def plain_chunks(span: Span, compression: BundleCompression) -> Iterator[bytes]:

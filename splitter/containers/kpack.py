@@ -2,7 +2,8 @@
 
 import struct
 from collections.abc import Iterator, Mapping
-from functools import cache
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 from splitter.base import limits
@@ -80,15 +81,26 @@ class _Reader:
             raise self._span.error(f"damaged kpack archive: it has no code object number {ordinal}")
         limits.DECOMPRESSED_SIZE.check(size, self._span.name)
         stored, is_compressed = places[ordinal], self._is_compressed
-
-        @cache
-        def look_inside() -> Description:
-            chunks = decompress(stored, "zstd") if is_compressed else stored.windows(loose.HEAD_SIZE)
-            return loose.describe(Stream(chunks, stored.name).read(loose.HEAD_SIZE))
-
+        look_inside = _CodeObject(stored, is_compressed).describe
         header = FatbinHeader(0, 0, "zstd", stored.size, size) if is_compressed else None
         offset, original = stored.offset - self._span.offset, row.get("metadata") if isinstance(row, dict) else None
         own_id = str(original.get("target", target)) if isinstance(original, dict) else target
         return Entry(
             own_id, Kind.UNKNOWN, parse_target(target), offset, stored.size, None, header, look_inside=look_inside
         )
+
+
+@dataclass(frozen=True)
+class _CodeObject:
+    """A class and no closure, so that another process can hand it over with what it has found."""
+
+    stored: Span
+    is_compressed: bool
+
+    def describe(self) -> Description:
+        return self._description
+
+    @cached_property
+    def _description(self) -> Description:
+        chunks = decompress(self.stored, "zstd") if self.is_compressed else self.stored.windows(loose.HEAD_SIZE)
+        return loose.describe(Stream(chunks, self.stored.name).read(loose.HEAD_SIZE))

@@ -8,9 +8,10 @@ from dataclasses import replace
 from splitter.base.checksum import md5_of
 from splitter.base.scratch import Scratch
 from splitter.base.span import Span, align_up, total_size, windows_of
+from splitter.base.stream import Stream
 from splitter.containers import bundle, ccob, fatbin, recompress
 from splitter.containers.find import read_container
-from splitter.containers.model import Container, Entry, Format
+from splitter.containers.model import BundleCompression, Container, Entry, Format
 
 SourcedEntry = tuple[Container, Entry]
 _Code = Sequence[tuple[Entry, Span]]
@@ -35,16 +36,34 @@ def container_parts(model: Container, chosen: Sequence[SourcedEntry], scratch: S
         return _fatbin(code) if model.format is Format.FATBIN else list(_bundle(code))
     with ExitStack() as stack:
         sources = {container.span: container.compression for container, _ in chosen}
+        needed = {span: _range_of([entry for own, entry in chosen if own.span == span]) for span in sources}
         plain = {
-            span: stack.enter_context(scratch.holding(ccob.plain_chunks(span, compression), span.name))
+            span: stack.enter_context(scratch.holding(_unpacked(span, compression, needed[span]), span.name))
             for span, compression in sources.items()
             if compression
         }
-        code = [(entry, plain[container.span].part(entry.offset, entry.size)) for container, entry in chosen]
+        code = [
+            (entry, plain[own.span].part(entry.offset - needed[own.span].start if entry.size else 0, entry.size))
+            for own, entry in chosen
+        ]
         whole = stack.enter_context(scratch.holding(windows_of(_bundle(code)), model.span.name))
         digest = bytes.fromhex(md5_of(whole))
         payload = scratch.store(recompress.compressed(whole, model.compression.codec), whole.name)
         return [Span.of_bytes(ccob.header(model.compression, payload, whole.size, digest[:8])), payload]
+
+
+def _range_of(entries: Sequence[Entry]) -> range:
+    places = [place for entry in entries if entry.size for place in (entry.offset, entry.offset + entry.size)]
+    return range(min(places, default=0), max(places, default=0))
+
+
+def _unpacked(span: Span, compression: BundleCompression, wanted: range) -> Iterator[bytes]:
+    """Those plain bytes of a compressed bundle. It is read to its end, so that any damage shows."""
+    stream = Stream(ccob.plain_chunks(span, compression), span.name)
+    stream.skip_to(wanted.start)
+    yield from stream.take(len(wanted), "a code object")
+    stream.skip_to(compression.plain_size)
+    stream.read(1)
 
 
 def _fatbin(code: _Code) -> list[Span]:

@@ -15,9 +15,13 @@ from pathlib import Path
 from typing import Any
 
 from splitter.base.errors import ArchsplitError
+from splitter.base.limits import MIB
 from splitter.base.scratch import scratch_space
 from splitter.base.span import Span
 from splitter.elf.reader import Elf, string_at
+
+# LIEF holds the whole file in memory.
+_LARGEST_FOR_LIEF = 128 * MIB
 
 
 @dataclass(frozen=True)
@@ -34,12 +38,14 @@ class View:
     run_paths: dict[str, str]
 
 
-def reader_name() -> str:
-    if find_spec("lief"):
-        return "LIEF"
-    if shutil.which("readelf"):
-        return "readelf"
-    raise ArchsplitError("verify needs a second ELF reader", "install LIEF with pip, or readelf from binutils")
+def reader_name(size: int = 0) -> str:
+    """Who reads a file of that size."""
+    readers = [
+        name for name, is_there in (("LIEF", find_spec("lief")), ("readelf", shutil.which("readelf"))) if is_there
+    ]
+    if not readers:
+        raise ArchsplitError("verify needs a second ELF reader", "install LIEF with pip, or readelf from binutils")
+    return readers[-1] if size > _LARGEST_FOR_LIEF else readers[0]
 
 
 def second_views(files: Sequence[Span]) -> dict[Span, View | None]:
@@ -48,9 +54,10 @@ def second_views(files: Sequence[Span]) -> dict[Span, View | None]:
         scratch = cache(lambda: stack.enter_context(scratch_space()))
         # The readers take whole files, and one of these may lie within a layer or an archive.
         wholes = (file if _is_whole_file(file) else scratch().concatenate([file], file.name) for file in files)
-        paths = [str(Path(str(file.source)).absolute()) for file in wholes]
-        views = _by_lief(paths) if reader_name() == "LIEF" else map(_by_readelf, paths)
-        return dict(zip(files, views, strict=True))
+        paths = {file: str(Path(str(whole.source)).absolute()) for file, whole in zip(files, wholes, strict=True)}
+        for_lief = {file: path for file, path in paths.items() if reader_name(file.size) == "LIEF"}
+        views = dict(zip(for_lief, _by_lief(list(for_lief.values())), strict=True))
+        return {file: views[file] if file in views else _by_readelf(path) for file, path in paths.items()}
 
 
 def _is_whole_file(file: Span) -> bool:

@@ -1,6 +1,7 @@
 """Work in forked processes gives what one process gives, and leaves none behind."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -9,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import stored
+from splitter.base.span import Span
+from splitter.scan.classify import classify_bytes
+from tests.support import kpack, stored
 from tests.support.packages import snapshot
 from tests.support.shell import archsplit, run
 
@@ -55,6 +58,21 @@ def test_no_child_outlives_its_task(stop):
         # The children share this pipe, so it ends only when they have.
         assert parent.communicate(timeout=30)[0] == b""
     assert str(os.getpid()) not in children
+
+
+@pytest.mark.parametrize(
+    "content", [stored.library(), kpack.archive({("a#0", "gfx900"): b"code"})], ids=["every container", "kpack"]
+)
+def test_what_a_child_has_read_can_be_handed_over(content):
+    """Otherwise the parent reads it again, and nothing shows but the time."""
+    Path("file").write_bytes(content)
+    inventory = classify_bytes(Span.of_file(Path("file"))).inventory.readable()
+    again = pickle.loads(pickle.dumps(inventory))
+    Path("file").unlink()
+    kinds = [
+        [entry.kind for container in each.all_containers for entry in container.code] for each in (inventory, again)
+    ]
+    assert kinds[0] == kinds[1] != []
 
 
 def test_the_output_for_a_stack_does_not_depend_on_the_jobs(tmp_path):

@@ -62,7 +62,7 @@ def carrier_batches(
             with ExitStack() as own:
                 own.enter_context(session.scratch_space())
                 packages = read_opened(batch, session, images := list[OpenImage]())
-                read_ahead(contents_of(*packages), session.workers)
+                read_ahead(contents_of(*packages), session.workers, _look_inside)
                 files = carriers(packages, session.scratch, notes, config)
                 notes.layers += (row for image in images if config for row in layer_summaries(image, files))
                 if any(each.kpack or each.keys for _, _, each in files):
@@ -118,3 +118,8 @@ def _carriers_in(package: Package, scratch: Scratch, notes: Inspection, config: 
             yield package, file.path, inventory
         for cause in [file.unfollowed] if file.unfollowed else file.reading.unread:
             notes.unread.append(UnreadFile(package.label(file.path), package.origin, package.name or None, cause))
+
+
+def _look_inside(inventory: Inventory) -> None:
+    """The kinds of a compressed bundle's entries take a pass through it, which is best made on every core."""
+    inventory.readable()

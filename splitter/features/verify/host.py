@@ -26,7 +26,7 @@ def host_findings(
 ) -> Iterator[Finding]:
     """Where the host code differs, but at the `excepted` addresses, which the caller proves in another way."""
     if not after:
-        raise changed.error(f"{reader_name()} cannot read the file")
+        raise changed.error(f"{reader_name(changed.size)} cannot read the file")
     before, skipped = own_view(original.elf), sorted(excepted, key=lambda each: each.start)
     gpu_sections = {gpu.section.name for gpu in original.gpu_sections}
     in_file = {section.name for section in original.elf.sections if section.in_file}

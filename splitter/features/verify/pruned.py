@@ -11,7 +11,7 @@ from splitter.base.session import Session
 from splitter.base.span import Span, same_bytes
 from splitter.config.settings import Config, Settings
 from splitter.elf.reader import MAGIC
-from splitter.elf.second_opinion import second_views
+from splitter.elf.second_opinion import reader_name, second_views
 from splitter.features.verify.files import member_findings
 from splitter.features.verify.lists import conffiles_in, is_list, list_findings
 from splitter.features.verify.pruned_file import PrunedProof
@@ -158,6 +158,7 @@ def _verify_remaining(before: Package, after: Package, listed: GpuList, session:
         path for path in pairs if path in changed and firsts[path] == path and not (is_installed and is_list(path))
     ]
     linked = [content for _, content in map(pairs.__getitem__, pruned) if content.head(len(MAGIC)) == MAGIC]
+    proved.readers.update(reader_name(file.size) for file in linked)
     with session.workers.meanwhile(lambda: second_views(linked)) as second_reader:
         read_ahead((content for path in pruned for content in pairs[path]), session.workers)
         proved.findings += list_findings(before.tree, after.tree, changed) if is_installed else ()

@@ -36,8 +36,8 @@ _MOST_FINDINGS = 5
 class Verification:
     """What has been proved so far, and what could not be."""
 
-    # The second ELF reader.
-    reader: str = field(default_factory=reader_name)
+    # The second ELF readers that were used.
+    readers: set[str] = field(default_factory=set)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     packages: list[str] = field(default_factory=list)
@@ -47,6 +47,10 @@ class Verification:
     gpus: set[str] = field(default_factory=set)
     # If so, `split_files` counts the files that were pruned.
     is_pruned: bool = False
+
+    @property
+    def reader(self) -> str:
+        return " and ".join(sorted(self.readers)) or reader_name()
 
 
 def verify(original: Path, split: Sequence[Path], session: Session) -> Verification:
@@ -172,6 +176,7 @@ def verify_package(original: Package, split: SplitPackage, session: Session, pro
     }
     own_loader = format_of_split(split).layout.has_own_loaders
     to_view = [] if split.has_other_builds else [after for _, after in libraries.values()]
+    proved.readers.update(reader_name(file.size) for file in to_view)
     with workers.meanwhile(lambda: second_views(to_view)) as views:
         findings += package_findings(original, split, session)
         for path, (before, after) in libraries.items():
