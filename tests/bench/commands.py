@@ -122,7 +122,7 @@ def wheel():
     pruning = [ARCHSPLIT, "prune", fat, "--gpu", "sm_90", "-o", OUT]
     ours, theirs = costs_of(pruning, ["sh", "-ec", repack, "sh", fat, OUT], rounds=1)
     yield ratio_row("`prune` of the wheel of torch 2.14 to sm_90", "`unzip`, then `zip`", ours, theirs, 0.2, 500)
-    run(*pruning)
+    cost_of(pruning)
     (small,) = OUT.glob("*.whl")
     run("sh", "-ec", repack, "sh", small, OUT)
     ours, theirs = small.stat().st_size, (OUT / "again.whl").stat().st_size
