@@ -80,7 +80,7 @@ class Image:
 
 
 @dataclass(frozen=True)
-class Tag:
+class ImageTag:
     """A name in a layout, which may be empty, and what it stands for."""
 
     annotations: Json
@@ -96,7 +96,7 @@ class Tag:
 @dataclass
 class ImageSet:
     origin: str
-    tags: list[Tag] = field(default_factory=list)
+    tags: list[ImageTag] = field(default_factory=list)
     # How many signatures, attestations and other things it has that are no images; and the platforms that it lacks.
     artifacts: int = 0
     absent: list[str] = field(default_factory=list)
@@ -181,13 +181,13 @@ class _Reader:
             for row in _parsed(self._required(DOCKER_INDEX).windows(), self._required(DOCKER_INDEX)):
                 image = self._saved_image(row)
                 names = [{REF_NAME: name.rpartition(":")[2], FULL_NAME: name} for name in row.get("RepoTags") or ()]
-                self.found.tags += (Tag(each, (image,)) for each in names or [{}])
+                self.found.tags += (ImageTag(each, (image,)) for each in names or [{}])
             return
         for descriptor in _parsed(self._required(INDEX).windows(), self._required(INDEX))["manifests"] or ():
             if images := tuple(self._images_of(descriptor, 0)):
                 document = self._document(self._blob(descriptor))
                 index = dict(document.get("annotations") or {}) if "manifests" in document else None
-                self.found.tags.append(Tag(dict(descriptor.get("annotations") or {}), images, index))
+                self.found.tags.append(ImageTag(dict(descriptor.get("annotations") or {}), images, index))
 
     def _required(self, name: str) -> Span:
         if span := self._file(name):

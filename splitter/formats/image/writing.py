@@ -23,8 +23,8 @@ from splitter.formats.image.reading import (
     Image,
     ImageBlob,
     ImageSet,
+    ImageTag,
     Json,
-    Tag,
 )
 from splitter.formats.image.unpacking import OpenImage, plain_layer
 from splitter.formats.layers import LayerEdit, new_tar
@@ -124,7 +124,7 @@ class LayoutWriter:
         }
         return self._store_json(manifest | _annotated(image.annotations), "manifest.v1+json")
 
-    def tag(self, tag: Tag, manifests: Mapping[Image, Json], ending: str = "") -> None:
+    def tag(self, tag: ImageTag, manifests: Mapping[Image, Json], ending: str = "") -> None:
         """Names the new form of a tag's images. `ending` goes after the tag's own name."""
         names = {key: value + ending for key, value in tag.annotations.items() if key in (REF_NAME, FULL_NAME)}
         descriptor = manifests[tag.images[0]]
@@ -164,7 +164,7 @@ def _watched(chunks: Iterable[bytes], state: "hashlib._Hash") -> Iterator[bytes]
         yield chunk
 
 
-def tags_for(images: ImageSet, output: Path | None) -> list[Tag]:
+def tags_for(images: ImageSet, output: Path | None) -> list[ImageTag]:
     """The tags to write. A registry's name has its own, and a layout's image without a name gets `latest`."""
     if output and (name := remote.name_of(output)):
         if len({tag.images for tag in images.tags}) > 1:

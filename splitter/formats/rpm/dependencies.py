@@ -1,4 +1,4 @@
-"""Requires, Provides and their kin, each of which is three tags of a header."""
+"""The kinds of dependency between packages, each of which is three tags of a header."""
 
 from collections.abc import Iterable, Mapping
 from enum import Enum
