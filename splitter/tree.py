@@ -29,6 +29,18 @@ class MemberType(Enum):
     BLOCK_DEVICE = tarfile.BLKTYPE
 
 
+# By the bits of a file's mode that give its type.
+FILE_TYPES = {
+    stat.S_IFREG: MemberType.FILE,
+    stat.S_IFDIR: MemberType.DIRECTORY,
+    stat.S_IFLNK: MemberType.SYMLINK,
+    stat.S_IFIFO: MemberType.FIFO,
+    stat.S_IFCHR: MemberType.CHARACTER_DEVICE,
+    stat.S_IFBLK: MemberType.BLOCK_DEVICE,
+}
+TYPE_BITS = {member_type: bits for bits, member_type in FILE_TYPES.items()}
+
+
 @dataclass(frozen=True)
 class Owner:
     uid: int = 0

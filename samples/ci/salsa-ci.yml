@@ -12,6 +12,7 @@ gpu-coverage:
     - apt-get update
     - apt-get install -y archsplit
   script:
+    # The packages' X-ROCm-GPU-Architecture says which GPUs to expect. Without that field, add --gpu.
     - archsplit check debian/output/*.deb --junit coverage.xml --html coverage.html
   artifacts:
     when: always

@@ -3,6 +3,7 @@
 A child only saves time. Whatever goes wrong in one, its work is done again by the parent, which then meets the error.
 """
 
+import ctypes
 import gc
 import os
 import pickle
@@ -15,6 +16,7 @@ from typing import NoReturn, TypeVar
 from splitter.base.signals import uninterrupted
 
 Result = TypeVar("Result")
+_PR_SET_PDEATHSIG = 1
 
 
 def in_processes(work: Callable[[int], Result], count: int, jobs: int) -> Generator[Result, None, None]:
@@ -59,6 +61,7 @@ def _serve(work: Callable[[int], Result], parent: Connection) -> NoReturn:
     try:
         for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(stop, signal.SIG_IGN)
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         # If the parent is killed, no child may keep its locks, or the pipe whose end tells another child of that.
         os.closerange(3, parent.fileno())
         os.closerange(parent.fileno() + 1, os.sysconf("SC_OPEN_MAX"))

@@ -1,5 +1,7 @@
 """What `compile` leaves in the place of a container whose code this job does not build. See docs/formats.md."""
 
+import hashlib
+import os
 import re
 import struct
 from collections.abc import Collection, Iterable, Sequence
@@ -16,6 +18,8 @@ _ID = re.compile(r"host-archsplit1-shard-([0-9]{1,9})-of-([0-9]{1,9})-(.+)")
 STUB_SECTION = ".archsplit.skipped"
 # In a promise: the source has none of the job's targets, so only its host code is to come.
 ANY_TARGET = "any"
+# It ends in a hash of what `compile` passes as -cuid, and so of the source.
+CUID_SYMBOL = "__hip_cuid_"
 _FATBIN_ENTRY = struct.Struct("<HHIQ48x")
 
 
@@ -73,13 +77,15 @@ def require_kept(versions: Iterable[Sequence[Container]], name: str) -> None:
     require_none_broken(broken, name)
 
 
-def as_note(promises: Sequence[ShardPromise]) -> str:
-    """The content of a stub's section."""
-    return " ".join(promise.id for promise in promises)
+def as_note(promises: Sequence[ShardPromise], cuid: str | None) -> str:
+    """The content of a stub's section. With `cuid`, it has the symbol that clang would have made of that."""
+    digest = hashlib.md5(os.fsencode(cuid), usedforsecurity=False).digest() if cuid else b""
+    symbols = [f"{CUID_SYMBOL}{int.from_bytes(digest[:8], 'little'):x}"] if cuid else []
+    return " ".join([*(promise.id for promise in promises), *symbols])
 
 
-def promises_in_note(note: bytes) -> list[ShardPromise]:
-    return list(filter(None, map(_promise_of, note.rstrip(b"\0").decode(errors="replace").split())))
+def promises_in_note(words: Iterable[str]) -> list[ShardPromise]:
+    return list(filter(None, map(_promise_of, words)))
 
 
 def require_none_broken(broken: Collection[ShardPromise], name: str) -> None:
@@ -88,5 +94,5 @@ def require_none_broken(broken: Collection[ShardPromise], name: str) -> None:
         raise BadInputError(
             name,
             f"the shard {named} is missing" if len(broken) == 1 else f"the shards {named} are missing",
-            "give `archsplit merge` the result of every job",
+            "give `archsplit merge` the result of every job; all jobs need the same sources and the same --balance",
         )

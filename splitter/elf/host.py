@@ -1,5 +1,6 @@
 """Finding the GPU code of a library, a program or an object file."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -52,10 +53,14 @@ class Host:
     kpack: KpackReference | None = None
 
     @property
-    def skipped(self) -> list[ShardPromise]:
-        """Empty unless it is a stub that `compile --skip-others` has left."""
+    def stub_note(self) -> list[str]:
+        """Its words, of which there are none unless it is a stub that `compile --skip-others` has left."""
         section = self.elf.section(STUB_SECTION)
-        return promises_in_note(self.elf.content(section).head(_LONGEST_NOTE)) if section else []
+        return os.fsdecode(self.elf.content(section).head(_LONGEST_NOTE).rstrip(b"\0")).split() if section else []
+
+    @property
+    def skipped(self) -> list[ShardPromise]:
+        return promises_in_note(self.stub_note)
 
     def gpu_section_at(self, address: int) -> str | None:
         """The name of the one that has a container at that address, or had one before a split."""

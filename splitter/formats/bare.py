@@ -5,11 +5,14 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 
+from splitter.base import archive
 from splitter.base.errors import BadInputError
 from splitter.containers.loose import read_loose
+from splitter.elf.machines import Machine
 from splitter.elf.reader import MAGIC, Elf
 from splitter.package import Package
 from splitter.scan.classify import classify
+from splitter.scan.objects import is_archive
 from splitter.store.layout import Layout
 from splitter.tree import FIXED_TIME, FileTree, Member, MemberType, source_date_epoch
 
@@ -43,6 +46,16 @@ def placed(bare: Package, elf: Elf | None, layout: Layout) -> Package:
 def named_after(package: Package) -> tuple[str, Elf | None]:
     """The path of the file that an input is named after, and its headers if it is a library or a program."""
     return _lone_file(package) if package.bare else _main_file(package)
+
+
+def machine_of_objects(package: Package) -> Machine | None:
+    """That of its first object file, which may be a member of a static archive."""
+    for member, content in package.tree.files():
+        with suppress(BadInputError):
+            for _, each in archive.members(content) if is_archive(content) else [(member.path, content)]:
+                if each.head(len(MAGIC)) == MAGIC and (machine := Elf(each).machine):
+                    return machine
+    return None
 
 
 def _main_file(package: Package) -> tuple[str, Elf | None]:

@@ -12,18 +12,19 @@ from splitter.base.errors import BadInputError
 from splitter.base.files import concatenate
 from splitter.base.session import Session
 from splitter.base.span import Span
-from splitter.tree import SET_ID, FileTree, Member, MemberType, Owner, in_archive_order, safe_path
+from splitter.tree import (
+    FILE_TYPES,
+    SET_ID,
+    TYPE_BITS,
+    FileTree,
+    Member,
+    MemberType,
+    Owner,
+    in_archive_order,
+    safe_path,
+)
 
-_TYPES = {
-    stat.S_IFREG: MemberType.FILE,
-    stat.S_IFDIR: MemberType.DIRECTORY,
-    stat.S_IFLNK: MemberType.SYMLINK,
-    stat.S_IFIFO: MemberType.FIFO,
-    stat.S_IFCHR: MemberType.CHARACTER_DEVICE,
-    stat.S_IFBLK: MemberType.BLOCK_DEVICE,
-}
 _CAPABILITIES = "security.capability"
-_FILE_TYPE_BITS = {member_type: bits for bits, member_type in _TYPES.items()}
 
 
 def read_directory(
@@ -56,7 +57,7 @@ def read_file(file: Path) -> Member:
 
 
 def _member(file: Path, path: str, status: os.stat_result, top: os.stat_result) -> Member:
-    member_type = _TYPES.get(stat.S_IFMT(status.st_mode))
+    member_type = FILE_TYPES.get(stat.S_IFMT(status.st_mode))
     if not member_type:
         raise BadInputError(str(file), "a package cannot hold a socket")
     is_file = member_type is MemberType.FILE
@@ -131,7 +132,7 @@ def _create_link_or_node(member: Member, root: Path) -> None:
     elif member.link:
         path.hardlink_to(root / member.link)
     elif member.type not in (MemberType.FILE, MemberType.DIRECTORY):
-        os.mknod(path, _FILE_TYPE_BITS[member.type] | 0o600, os.makedev(*member.device))
+        os.mknod(path, TYPE_BITS[member.type] | 0o600, os.makedev(*member.device))
 
 
 def set_metadata(member: Member, path: Path, origin: str) -> None:

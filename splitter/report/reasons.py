@@ -7,7 +7,7 @@ from splitter.base.reasons import Reason, UnsplittableError
 SENTENCES = {
     Reason.EXCLUDED: "it is excluded",
     Reason.PINNED: "it is a conffile",
-    Reason.NO_EVIDENCE: "only its path{others} suggests a GPU; a [[data]] rule in archsplit.toml would tie it to that",
+    Reason.NO_EVIDENCE: "only its path{others} suggests a GPU; if no other GPU needs it, a [[data]] rule can say so",
     Reason.SHARED: "all GPUs share it, by a rule or because it was given alone",
     Reason.UNKNOWN_TARGET: "its code is for no GPU that archsplit can name",
     Reason.LINKED_FROM_ELSEWHERE: "{link} is a link to it that belongs elsewhere",
@@ -22,7 +22,7 @@ SENTENCES = {
     Reason.PACKED: "its GPU code is inside an archive, which must be unpacked first",
     Reason.KPACK: "it is already split, by ROCm's kpack; `archsplit prune` removes the other GPUs' archives",
     Reason.LINKED_OUTSIDE: "it is a link to GPU code outside the input",
-    Reason.STATIC_ARCHIVE: "it is a static archive",
+    Reason.STATIC_ARCHIVE: "it is a static archive, which is not divided into families",
     Reason.DEBUG_FILE: "it is a debug file, which holds no GPU code",
     Reason.OBJECT_FILE: "it is an object file, and only libraries and programs can load packs",
     Reason.OTHER_MACHINE: "it is built for {machine}, and only amd64 and arm64 files can be split",

@@ -1,6 +1,5 @@
 """Work in forked processes gives what one process gives, and leaves none behind."""
 
-import os
 import pickle
 import signal
 import subprocess
@@ -48,16 +47,15 @@ def test_a_failure_is_raised_once_by_the_parent():
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_no_child_outlives_its_task(stop):
-    step = "open(f'{os.getpid()}.pid', 'w').close(); time.sleep(0.5)"
+def test_no_child_outlives_the_parent(stop):
+    step = "open(f'{os.getpid()}.pid', 'w').close(); time.sleep(100)"
     command = [sys.executable, "-c", PROGRAM.format(step)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parent:
-        while len(children := [path.stem for path in Path().glob("*.pid")]) < 2:
+        while len(list(Path().glob("*.pid"))) < 2:
             time.sleep(0.01)
         parent.send_signal(stop)
         # The children share this pipe, so it ends only when they have.
         assert parent.communicate(timeout=30)[0] == b""
-    assert str(os.getpid()) not in children
 
 
 @pytest.mark.parametrize(

@@ -59,10 +59,11 @@ def rewrite(arguments: list[str], job: Job, is_hipcc: bool, scratch: Scratch) ->
 
     def alone(source: str, options: list[str]) -> Invocation:
         is_object = "-c" in options and not links and not _ONE_SIDE.union(_NO_OBJECT).intersection(options)
-        if is_object and (stub := job.stub(source, rest, [] if unwanted else names, scratch)):
-            return Invocation([*(f"--target={each}" for each in take(rest, ("--target", "-target"))[0]), *stub])
         given = [a for a in rest if a.startswith("-cuid=")]
-        cuid = given[-1] if given else f"-cuid={stable_name(source, rest)}"
+        name = None if given else stable_name(source, rest)
+        if is_object and (stub := job.stub(source, rest, [] if unwanted else names, scratch, name)):
+            return Invocation([*(f"--target={each}" for each in take(rest, ("--target", "-target"))[0]), *stub])
+        cuid = given[-1] if given else f"-cuid={name}"
         command = [a for a in options if a == source or a not in sources] + targets + ([] if given else [cuid])
         promises = job.promises(source, rest, names)
         if "-c" not in options or not (unwanted or promises) or _ONE_SIDE.intersection(options):

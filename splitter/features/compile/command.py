@@ -54,19 +54,23 @@ class Job:
     # The shards of some object files, by path. Those of the others follow from their sources.
     owners: Mapping[str, int] = field(default_factory=dict)
 
-    def stub(self, source: str, arguments: Sequence[str], targets: Sequence[str], scratch: Scratch) -> list[str] | None:
+    def stub(
+        self, source: str, arguments: Sequence[str], targets: Sequence[str], scratch: Scratch, cuid: str | None = None
+    ) -> list[str] | None:
         """The arguments with which a compiler makes the stub, if the source is to be skipped."""
         promises = self.promises(source, arguments, targets or [ANY_TARGET]) if self.skips_others else []
         if not promises:
             return None
-        write_file(file := scratch.new_path().with_suffix(".c"), [(_STUB % (STUB_SECTION, as_note(promises))).encode()])
+        write_file(
+            file := scratch.new_path().with_suffix(".c"), [(_STUB % (STUB_SECTION, as_note(promises, cuid))).encode()]
+        )
         output = object_of(source, arguments)
         # A build tool may insist on the file in which the compiler lists what it has read.
         for listing in take(arguments, ("-MF", "--dependency-output"))[0][-1:]:
             target = take(arguments, ("-MT", "--dependency-target-name"))[0] or [str(output)]
             words = (word.replace(" ", "\\ ") for word in (f"{target[-1]}:", os.path.abspath(source)))
             Path(listing).write_bytes(os.fsencode(" ".join(words) + "\n"))
-        return ["-c", str(file), "-o", str(output)]
+        return ["-x", "c", "-c", str(file), "-o", str(output)]
 
     def promises(self, source: str, arguments: Sequence[str], targets: Iterable[str]) -> list[ShardPromise]:
         """What stands for the code that another shard builds. Empty if the source is this shard's."""

@@ -13,7 +13,7 @@ from splitter.base.reasons import UnsplittableError
 from splitter.base.scratch import Scratch
 from splitter.base.session import Session
 from splitter.base.span import Span, same_bytes
-from splitter.containers.placeholder import ANY_TARGET, ShardPromise, require_none_broken
+from splitter.containers.placeholder import ANY_TARGET, CUID_SYMBOL, ShardPromise, require_none_broken
 from splitter.elf.compact import compact_object
 from splitter.elf.host import Host, read_host
 from splitter.features.merge.containers import united_container
@@ -129,8 +129,24 @@ def _without_stubs(builds: Sequence[Sequence[_Member]], name: str) -> list[list[
             promised[place].update(member.skipped)
         else:
             compiled[place].append(member)
-    require_none_broken({each for place, own in promised.items() for each in _unkept(own, compiled[place])}, name)
+    unkept = {place: _unkept(own, compiled[place]) for place, own in promised.items()}
+    first = next((member for (member, _), broken in unkept.items() if broken), "")
+    require_none_broken(set[ShardPromise]().union(*unkept.values()), f"{name}: {first}")
+    for place, stub in (pair for members in places for pair in members.items() if pair[1].skipped):
+        _require_one_source(stub, compiled[place][0])
     return [[compiled[place][0] if each.skipped else each for place, each in members.items()] for members in places]
+
+
+def _require_one_source(stub: _Member, compiled: _Member) -> None:
+    """Without this, the result of a job that ran on another revision would pass. nvcc leaves nothing to go by."""
+    skipped, real = object_in(stub.content), object_in(compiled.content)
+    expected = {word for word in skipped.stub_note if word.startswith(CUID_SYMBOL)} if skipped else set()
+    found = {name for name, _ in offered_symbols(real) if name.startswith(CUID_SYMBOL)} if real and expected else set()
+    if found and found != expected:
+        raise ArchsplitError(
+            f"{compiled.content.name} was compiled from another source than {stub.content.name} stands for",
+            "build every shard from the same revision, with the same macros and in a directory of the same name",
+        )
 
 
 def _unkept(promises: set[ShardPromise], compiled: Sequence[_Member]) -> set[ShardPromise]:
@@ -152,6 +168,7 @@ def _require_no_rivals(tables: Sequence[dict[_Key, _Member]]) -> None:
     for table in tables:
         for key, member in table.items():
             by_name[member.name].setdefault(key, member)
+    are_alike = len({tuple(member.name for member in table.values()) for table in tables}) == 1
     for namesakes in by_name.values():
         apart = ((a, b) for a in namesakes for b in namesakes if a < b and a[0] != b[0])
         for a, b in (pair for pair in apart if not any(pair[0] in table and pair[1] in table for table in tables)):
@@ -159,7 +176,8 @@ def _require_no_rivals(tables: Sequence[dict[_Key, _Member]]) -> None:
             if not first or not second:
                 names = f"{namesakes[a].content.name} and {namesakes[b].content.name}"
                 raise ArchsplitError(f"the builds conflict: {names} differ, and are not object files that can merge")
-            if look_like_one_source(first, second):
+            # Where all builds list the same members, it is one source even if it now defines other symbols.
+            if are_alike or look_like_one_source(first, second):
                 raise _not_the_same(first, second, fingerprint(first).first_difference(fingerprint(second)))
 
 

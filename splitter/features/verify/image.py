@@ -50,6 +50,7 @@ def verify_image(
                         _verify_split(old, new, found[0], after, session, proved)
     if not proved.packages and not proved.findings:
         proved.findings.append(Finding(FindingKind.MISSING, after.origin, "it has no split image"))
+    if proved.findings and not proved.gpus:
         proved.notes.append("To verify what prune made, give its GPUs with --gpu.")
     return proved
 

@@ -21,10 +21,11 @@ def adopted(package: Package, naming: Naming, templates: Templates, layout: Layo
         package = bare.placed(package, elf, layout)
     file_name = posixpath.basename(path) if elf else ""
     name = naming.name or (_library_name(elf.soname or file_name, package.origin) if elf else _directory_name(package))
+    machine = elf.machine if elf else bare.machine_of_objects(package)
     values = {
         "package": check_name(name, package.origin),
         "version": check_version(naming.version or _version_in(file_name), package.origin),
-        "architecture": elf.machine.debian_name if elf and elf.machine else ANY_ARCHITECTURE,
+        "architecture": machine.debian_name if machine else ANY_ARCHITECTURE,
         "maintainer": naming.maintainer or MAINTAINER,
     }
     fields = check_identity(templates.fields("bare.control", values), templates.origin_of("bare.control"))

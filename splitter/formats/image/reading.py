@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -124,6 +125,10 @@ def is_image(path: Path) -> bool:
     """By its content. A tar is read only as far as it has nothing that an image would not."""
     if remote.name_of(path):
         return True
+    # As skopeo and umoci name an image.
+    if ":" in str(path) and not os.path.lexists(path):
+        hint = "an image is named by its file or directory alone, or as docker://NAME"
+        raise BadInputError(str(path), "No such file or directory", hint)
     if path.is_dir():
         return (path / MARKER).is_file() and (path / INDEX).is_file()
     with suppress(BadInputError):

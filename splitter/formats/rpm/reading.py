@@ -19,19 +19,11 @@ from splitter.formats.rpm.label import labelled
 from splitter.formats.rpm.names import MAGIC
 from splitter.formats.rpm.tags import SignatureTag, Tag
 from splitter.package import Package
-from splitter.tree import FileTree, Member, MemberType, Owner, safe_path
+from splitter.tree import FILE_TYPES, FileTree, Member, MemberType, Owner, safe_path
 
 _LEAD_SIZE = 96
 # The key in a package's `metadata` that says what was signed: the package, or its files as well.
 SIGNED = "signed"
-FILE_TYPES = {
-    stat.S_IFREG: MemberType.FILE,
-    stat.S_IFDIR: MemberType.DIRECTORY,
-    stat.S_IFLNK: MemberType.SYMLINK,
-    stat.S_IFIFO: MemberType.FIFO,
-    stat.S_IFCHR: MemberType.CHARACTER_DEVICE,
-    stat.S_IFBLK: MemberType.BLOCK_DEVICE,
-}
 _SIGNATURES = (SignatureTag.DSA, SignatureTag.RSA, SignatureTag.OPENPGP, SignatureTag.PGP, SignatureTag.GPG)
 _FILE_SIGNATURES = (SignatureTag.FILE_SIGNATURES, SignatureTag.VERITY_SIGNATURES)
 

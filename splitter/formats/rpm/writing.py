@@ -19,14 +19,13 @@ from splitter.formats.rpm.dependencies import Dependency, DependencyKind, depend
 from splitter.formats.rpm.file_list import LARGEST_SHORT, FileRow, digest_algorithm, file_tags, in_header_order
 from splitter.formats.rpm.header import RpmHeader, TagValue, ValueType, of_binary, of_numbers, of_string, of_strings
 from splitter.formats.rpm.names import MAGIC
-from splitter.formats.rpm.reading import FILE_TYPES, attributes_of, ghosts_in
+from splitter.formats.rpm.reading import attributes_of, ghosts_in
 from splitter.formats.rpm.tags import DERIVED_TAGS, SHA256, SignatureTag, Tag
 from splitter.package import Package
 from splitter.store.layout import is_own
-from splitter.tree import Member, MemberType, in_archive_order
+from splitter.tree import TYPE_BITS, Member, MemberType, in_archive_order
 
 _LEAD = struct.Struct(">4sBBHH66sHH16x")
-_TYPE_BITS = {type: bits for bits, type in FILE_TYPES.items()}
 # rpmsign puts a signature there without copying the payload.
 _RESERVED_SIZE = 4128
 # Each with its level, which rpm only records, and what rpm needs in order to read it.
@@ -105,7 +104,7 @@ def _row(member: Member, digests: Mapping[object, str]) -> FileRow:
     link = member.link if member.type is MemberType.SYMLINK else ""
     return FileRow(
         name=f"/{member.path}",
-        mode=_TYPE_BITS[member.type] | member.mode,
+        mode=TYPE_BITS[member.type] | member.mode,
         size=member.content.size if member.content else len(as_bytes(link)),
         mtime=min(member.mtime, LARGEST_SHORT),
         device=member.device[0] << 8 | member.device[1],

@@ -164,6 +164,12 @@ def test_packages_with_different_archives_are_united(tmp_path, kind):
         archsplit("verify", each, tree)
 
 
+def test_a_package_of_archives_has_their_architecture(tmp_path):
+    builds = [make_tree(tmp_path / target, {"usr/lib/libsample.a": hip_archive(target)}, None) for target in TARGETS]
+    archsplit("merge", *builds, "-o", "out", "--name", "libsample-dev")
+    assert os.listdir("out") == ["libsample-dev_0archsplit1_amd64.deb"]
+
+
 def test_a_library_beside_its_archive(tmp_path):
     builds = [
         make_tree(

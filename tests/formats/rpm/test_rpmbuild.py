@@ -9,8 +9,9 @@ from splitter import __version__
 from tests.formats.rpm.test_repacking import DATA, LIBRARY, N, library
 from tests.support import build
 from tests.support.judges import extracted
-from tests.support.rpms import LIB64, own_packages, rpm_builder, rpm_named, spec
-from tests.support.shell import archsplit, run
+from tests.support.roots import system_with_tools
+from tests.support.rpms import LIB64, RpmSystem, own_packages, rpm_builder, rpm_named, spec
+from tests.support.shell import ROOT, archsplit, run
 
 
 @pytest.fixture
@@ -39,7 +40,7 @@ def test_the_families_are_subpackages(system, tmp_path):
     listed = (
         "/usr/include/sample.h\n%package bench\nSummary: A program\n%description bench\n%files bench\n/usr/bin/bench"
     )
-    rpmbuild(system, '%archsplit "gfx900;gfx1030"', files, listed)
+    rpmbuild(system, '%{?archsplit:%archsplit "gfx900;gfx1030"}', files, listed)
     assert names() == {N, *(f"{N}-{suffix}" for suffix in ("all", "gfx9", "gfx10", "bench"))}
     requires = system.rpm("-qp", "--requires", rpm_named("out", N))
     assert f"({N}-gfx10(x86-64) = 3:1.0-4.fc44 if " in requires
@@ -147,3 +148,12 @@ def test_archsplit_s_own_packages(system, shared):
     of_the_system = {"no-signature", "no-packager-tag", "no-group-tag", "missing-hash-section"}
     expected = {*of_the_system, "shared-library-not-executable", "no-binary", "outside-libdir-files", "spelling-error"}
     assert system.rpmlint(*own.glob("*.rpm")) == expected
+
+
+def test_the_manual_s_spec_can_be_read_before_the_macros_are_installed(tmp_path):
+    """Otherwise no builder could learn that it needs them."""
+    shown = (ROOT / "docs/rpm.md").read_text().partition("```spec\n")[2].partition("```")[0]
+    preamble, _, files = shown.partition("%files")
+    system = RpmSystem(system_with_tools("trixie"), tmp_path / "root")
+    (system.root / "a.spec").write_text(spec(N, files, preamble=preamble))
+    assert system.run("rpmspec", "-q", "--buildrequires", "/a.spec").stdout == "archsplit-rpm-macros\n"
