@@ -109,11 +109,11 @@ def test_a_wrong_file_to_balance_by(text, message):
 @pytest.mark.parametrize("shards", [("1/2", "2/2"), ("1/1", "1/1")])
 def test_a_build_of_another_revision_is_refused(shards):
     Path("times").write_text(LOG)
-    for kernel, shard in zip(("old", "new"), shards, strict=True):
+    for kernel, shard in zip(("old", "newer"), shards, strict=True):
         source = write_sources(Path(kernel)) / "kernel1.hip"
         source.write_text(source.read_text().replace("kernel1", kernel))
         launcher = "--gpu", "gfx900", "--shard", shard, "--skip-others", "--balance", "times", "--"
         said = archsplit("compile", *launcher, *HIP, *build.offload("gfx900"), "-c", source.name, cwd=kernel).stderr
         assert "deprecated" not in said
         run("ar", "qcs", "libk.a", "kernel1.o", cwd=kernel)
-    assert "kernel1.o" in archsplit("merge", "old/libk.a", "new/libk.a", "-o", "out", status=2).stderr
+    assert "kernel1.o" in archsplit("merge", "old/libk.a", "newer/libk.a", "-o", "out", status=2).stderr
