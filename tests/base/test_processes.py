@@ -19,8 +19,10 @@ pytestmark = pytest.mark.fast
 
 # In a process of its own, since pytest's threads would rule out forking.
 PROGRAM = """
-import os, time
+import os, signal, time
 from splitter.base.workers import Workers
+# A shell ignores this signal in a job that it runs in the background.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 parent = os.getpid()
 def work(number):
     {}

@@ -5,7 +5,7 @@ RPM_SELECTOR=archsplit-selection
 
 # A Debian system may have rpm too, in order to build packages for others.
 is_rpm_system() {
-    if [ -s "$ROOT/var/lib/dpkg/info/libarchsplit1:$(dpkg --print-architecture 2>/dev/null).list" ]; then return 1; fi
+    if dpkg-query -W -f '${db:Status-Status}\n' libarchsplit1 2>/dev/null | grep -qx installed; then return 1; fi
     for directory in usr/lib/sysimage/rpm usr/share/rpm var/lib/rpm; do
         for database in rpmdb.sqlite Packages.db Packages; do
             if [ -s "$ROOT/$directory/$database" ] && query -a --qf '%{ARCH}\n' | grep -qv none; then return; fi

@@ -63,13 +63,17 @@ def test_shards_merge_to_one_build(jobs, tmp_path):
     archsplit("merge", *(jobs[job] / "libk.so.1" for job in JOBS), "-o", "shared", "--format", "tree", "--no-loader")
     library = install(tmp_path / "shared", tmp_path / "root")
     assert bundles(load(library)) == expected
-    assert (
-        hip_picks("6.4", library, GPUS["gfx900"]).picks
-        == hip_picks("6.4", jobs[None] / "libk.so.1", GPUS["gfx900"]).picks
-    )
     for job in JOBS:
         archsplit("verify", jobs[job] / "libk.a", "static/libk.a")
         archsplit("verify", jobs[job] / "libk.so.1", "shared")
+
+
+@pytest.mark.corpus
+def test_the_real_runtime_picks_the_same_from_merged_shards(jobs, tmp_path):
+    archsplit("merge", *(jobs[job] / "libk.so.1" for job in JOBS), "-o", "shared", "--format", "tree", "--no-loader")
+    libraries = install(tmp_path / "shared", tmp_path / "root"), jobs[None] / "libk.so.1"
+    merged, whole = (hip_picks("6.4", library, GPUS["gfx900"]).picks for library in libraries)
+    assert merged == whole
 
 
 @pytest.mark.parametrize("file", ["libk.a", "libk.so.1"])

@@ -169,7 +169,7 @@ def test_text_before_and_after_embedded_code(layout, parts):
 RUST = """
 static TEXTS: [&str; 4] = ["see http://example.org\\n",
     include_str!("a.ptx"), "{ \\"after\\": 1 }", include_str!("b.ptx")];
-fn main() { for text in std::hint::black_box(TEXTS) { print!("{text}|"); } }
+fn main() { for text in unsafe { std::ptr::read_volatile(&TEXTS) } { print!("{text}|"); } }
 """
 GO = """
 package main

@@ -74,7 +74,7 @@ def test_scratch_space_follows_the_largest_source(tmp_path, monkeypatch, command
 
     def measure(*_):
         # What has a name of its own is output. Scratch files have numbers.
-        files = (path for path in tmp_path.glob(".archsplit-*/**/*") if path.name.isdigit() and path.is_file())
+        files = (path for path in tmp_path.glob(".archsplit-*/**/*") if path.name[0].isdigit() and path.is_file())
         used.append(sum(path.stat().st_size for path in files))
 
     options = {"jobs": 1, "progress": measure}
