@@ -111,6 +111,10 @@ def test_agrees_with_the_hip_runtime(runtime, sample):
     ours = {gpu: row[0]["passed"] for gpu, row in cells(library, "--gpu", ",".join(gpus), "--profile", profile).items()}
     statuses = {gpu: hip_picks(runtime, library, gpu, status=None).returncode for gpu in gpus}
     assert 2 not in statuses.values()
+    if "gfx9-generic" in sample[0]:
+        # This runtime loads it on gfx906, but HIP 7.2 does not, so `check` must not pass it.
+        for gpu in (gpu for gpu in gpus if gpu.startswith("gfx906")):
+            assert (ours.pop(gpu), statuses.pop(gpu)) == (False, 0)
     assert ours == {gpu: status == 0 for gpu, status in statuses.items()}
     assert len(ours) >= 15
 
