@@ -1,9 +1,9 @@
 """Compressed offload bundles: a short header, then one plain bundle in zlib or zstd."""
 
+import itertools
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
 
 from splitter.base import limits
 from splitter.base.span import Span
@@ -39,32 +39,54 @@ def read_compressed_bundle(span: Span) -> Container:
 
 
 def described_later(entries: Sequence[Entry], span: Span, compression: BundleCompression) -> tuple[Entry, ...]:
-    """The same entries, which all learn their kinds and versions in one pass when the first is asked."""
+    """The same entries, which all learn their kinds and versions in the first pass over the bundle."""
     inside = _Inside(entries, span, compression)
     return tuple(
-        replace(entry, look_inside=partial(inside.at, entry.offset)) if entry.size and not entry.is_host else entry
+        replace(entry, look_inside=_Look(inside, entry.offset)) if entry.size and not entry.is_host else entry
         for entry in entries
     )
 
 
+def entry_chunks(plain: Stream, entry: Entry) -> Iterator[bytes]:
+    """Reads an entry from the plain bundle. Its first bytes are noted, so that asking for its kind unpacks nothing."""
+    if not entry.size:
+        return iter(())
+    head = _head(plain, entry)
+    if isinstance(entry.look_inside, _Look):
+        entry.look_inside.inside.descriptions[entry.offset] = loose.describe(head)
+    return itertools.chain([head], plain.take(entry.size - len(head)))
+
+
+def _head(plain: Stream, entry: Entry) -> bytes:
+    plain.skip_to(entry.offset)
+    return plain.exactly(min(entry.size, loose.HEAD_SIZE), "a code object")
+
+
 @dataclass(frozen=True)
 class _Inside:
-    """A class and no closure, so that another process can hand it over with what it has found."""
-
     entries: Sequence[Entry]
     span: Span
     compression: BundleCompression
+    # By the entries' offsets.
+    descriptions: dict[int, Description] = field(default_factory=dict)
 
-    def at(self, offset: int) -> Description:
-        return self._descriptions[offset]
+    def describe_all(self) -> None:
+        plain = Stream(plain_chunks(self.span, self.compression), self.span.name)
+        ordered = sorted((entry for entry in self.entries if entry.size), key=lambda entry: entry.offset)
+        self.descriptions.update({entry.offset: loose.describe(_head(plain, entry)) for entry in ordered})
 
-    @cached_property
-    def _descriptions(self) -> dict[int, Description]:
-        plain, found = Stream(plain_chunks(self.span, self.compression), self.span.name), {}
-        for entry in sorted((entry for entry in self.entries if entry.size), key=lambda entry: entry.offset):
-            plain.skip_to(entry.offset)
-            found[entry.offset] = loose.describe(plain.exactly(min(entry.size, loose.HEAD_SIZE), "a code object"))
-        return found
+
+@dataclass(frozen=True)
+class _Look:
+    """A class and no closure, so that another process can hand it over with what it has found."""
+
+    inside: _Inside
+    offset: int
+
+    def __call__(self) -> Description:
+        if self.offset not in self.inside.descriptions:
+            self.inside.describe_all()
+        return self.inside.descriptions[self.offset]
 
 
 def plain_chunks(span: Span, compression: BundleCompression) -> Iterator[bytes]:

@@ -21,9 +21,7 @@ def stored_entries(container: Container, entries: Iterable[Entry]) -> Iterator[t
         return
     plain = Stream(ccob.plain_chunks(container.span, container.compression), container.span.name)
     for entry in ordered:
-        if entry.size:
-            plain.skip_to(entry.offset)
-        yield entry, plain.take(entry.size)
+        yield entry, ccob.entry_chunks(plain, entry)
     # Damage may show only at the end, where the codec has its checksum.
     plain.skip_to(container.compression.plain_size)
     plain.read(1)

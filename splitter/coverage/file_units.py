@@ -55,10 +55,13 @@ def units_with_kernels(inventory: Inventory, gpus: Collection[Gpu], scratch: Scr
         or not (inventory.host or inventory.members)
     ):
         return None
-    units = units_of(inventory if inventory.members else inventory.readable(), None, scratch)
+    units = units_of(inventory, None, scratch)
     for unit in (unit for unit in units if unit.expected):
         picks = (target for gpu in gpus for target in loadable(unit.targets, gpu, Profile.STOCK))
         unit.kernels_of(target for target in (picks if gpus else unit.targets) if target.is_readable)
+    if not inventory.members:
+        # Last, since it costs nothing for the bundles whose kernels were read.
+        inventory.readable()
     return units
 
 

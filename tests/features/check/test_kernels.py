@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import splitter
+from splitter.containers import ccob
 from tests.support import build, mirror
 from tests.support.checking import cells, verdicts
 from tests.support.loading import hip_picks
@@ -72,6 +73,13 @@ def test_check_passes_exactly_when_the_runtime_loads_every_kernel(runtime, mode,
             ours[state, gpu], theirs[state, gpu] = cell["passed"], loads(runtime, file, flags, kind, gpu)
     assert ours == theirs
     assert [ours[state, "gfx1030"] for state in STATES] == [True, False, False]
+
+
+def test_a_compressed_bundle_is_unpacked_once_besides_its_table(monkeypatch):
+    library, passes, unpack = build.hip_library(BOTH, None, "--offload-compress"), [], ccob.plain_chunks
+    monkeypatch.setattr(ccob, "plain_chunks", lambda span, how: passes.append(span.offset) or unpack(span, how))
+    assert splitter.check(library, jobs=1).passed
+    assert [passes.count(offset) for offset in set(passes)] == [2, 2]
 
 
 @pytest.mark.parametrize(
