@@ -20,7 +20,7 @@ AnyEnum = TypeVar("AnyEnum", bound=StrEnum)
 def as_path(path: PathArgument) -> Path:
     # Path("") is the current directory, which an unset variable in a script must not name.
     if "\0" in os.fspath(path) or not os.fspath(path):
-        raise ArchsplitError(f"{path!r} is not a path")
+        raise ArchsplitError(f"{path!r} is not a path", None if os.fspath(path) else "is a variable unset?")
     return Path(path)
 
 

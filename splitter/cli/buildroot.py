@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from splitter.base.arguments import optional_path
 from splitter.cli import console
 from splitter.cli.options import ConfigFile, Jobs
 
@@ -21,7 +22,7 @@ def buildroot(
     """Split a build's root for a build system's hook, whose version must equal this one's."""
     from splitter.features.buildroot import api
 
-    build = api.BuildRoot(format, root, name, version, architecture, instructions, gpu or (), config)
+    build = api.BuildRoot(format, root, name, version, architecture, instructions, gpu or (), optional_path(config))
     warnings: list[str] = []
     try:
         with console.if_interrupted("the root may be split in part"):

@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -20,16 +19,16 @@ def check(
     profile: Annotated[Profile | None, typer.Option(help="Which HIP runtime to assume. Default: stock.")] = None,
     config: ConfigFile = None,
     baseline: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Fail on what was lost since this baseline.")
+        str | None, typer.Option(metavar="FILE", help="Fail on what was lost since this baseline.")
     ] = None,
     only_regressions: Annotated[
         bool, typer.Option("--only-regressions", help="Excuse the gaps that the baseline records.")
     ] = False,
-    write_baseline: Annotated[Path | None, typer.Option(metavar="FILE", help="Record a baseline.")] = None,
+    write_baseline: Annotated[str | None, typer.Option(metavar="FILE", help="Record a baseline.")] = None,
     list_all: Annotated[bool, typer.Option("--all", help="Do not shorten a long report.")] = False,
     as_json: AsJson = False,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
-    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write Markdown for a merge request.")] = None,
+    junit: Annotated[str | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    markdown: Annotated[str | None, typer.Option(metavar="FILE", help="Write Markdown for a merge request.")] = None,
     html: HtmlFile = None,
     jobs: Jobs = None,
 ) -> None:

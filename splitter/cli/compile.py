@@ -1,8 +1,8 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from splitter.base.arguments import optional_path
 from splitter.cli import console
 from splitter.cli.options import Gpus
 
@@ -19,7 +19,7 @@ def compile_(
         bool, typer.Option("--skip-others", help="Do not compile other shards' sources at all. For static archives.")
     ] = False,
     balance: Annotated[
-        Path | None,
+        str | None,
         typer.Option(metavar="FILE", help="Even out the shards by a .ninja_log or a compile_commands.json."),
     ] = None,
 ) -> None:
@@ -27,4 +27,4 @@ def compile_(
     from splitter.features.compile.run import run_compiler
 
     with console.if_interrupted("the compiler's output may be unfinished"):
-        raise typer.Exit(run_compiler(command, gpu, shard, skip_others, balance))
+        raise typer.Exit(run_compiler(command, gpu, shard, skip_others, optional_path(balance)))

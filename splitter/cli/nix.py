@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from splitter.base.arguments import optional_path
 from splitter.cli import console
 from splitter.cli.options import ConfigFile
 
@@ -17,7 +18,7 @@ def nix(
     """Split outputs for the setup hook in nix/, whose version must equal this one's."""
     from splitter.features.nix import api
 
-    derivation = api.Derivation(name, _by_name(output), _by_name(family or []), build or (), config)
+    derivation = api.Derivation(name, _by_name(output), _by_name(family or []), build or (), optional_path(config))
     with console.if_interrupted("the outputs may be split in part"):
         console.warn(api.split_outputs(derivation))
 

@@ -1,4 +1,7 @@
-"""Arguments and options that several commands share."""
+"""Arguments and options that several commands share.
+
+Paths stay text until `as_path` has seen them, since typer would take an empty one for the current directory.
+"""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,11 +11,11 @@ import typer
 from splitter.base.choices import By, Compression, LayoutName, OutputFormat
 
 Paths = Annotated[
-    list[Path],
+    list[str],
     typer.Argument(metavar="PATH...", help="Files, directories, .deb packages or wheels.", show_default=False),
 ]
 OutputDirectory = Annotated[
-    Path, typer.Option("--output", "-o", metavar="DIR", help="A new or empty directory.", show_default=False)
+    str, typer.Option("--output", "-o", metavar="DIR", help="A new or empty directory.", show_default=False)
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Jobs = Annotated[
@@ -26,13 +29,13 @@ Jobs = Annotated[
     ),
 ]
 ConfigFile = Annotated[
-    Path | None,
+    str | None,
     typer.Option(
         "--config", metavar="FILE", help="Settings. Default: archsplit.toml or debian/archsplit.toml, if present."
     ),
 ]
 HtmlFile = Annotated[
-    Path | None, typer.Option("--html", metavar="FILE", help="Write a self-contained page with sizes and coverage.")
+    str | None, typer.Option("--html", metavar="FILE", help="Write a self-contained page with sizes and coverage.")
 ]
 Root = Annotated[
     Path | None,
@@ -40,7 +43,7 @@ Root = Annotated[
 ]
 GroupBy = Annotated[By | None, typer.Option("--by", help="One package per family (the default) or per AMD processor.")]
 TemplateDirectory = Annotated[
-    Path | None,
+    str | None,
     typer.Option(
         "--templates",
         metavar="DIR",

@@ -1,15 +1,15 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from splitter.base.arguments import as_path, optional_path
 from splitter.base.choices import By, Compression
 from splitter.cli import console, options
 
 
 def repo(
     output: Annotated[
-        Path,
+        str,
         typer.Option("--output", "-o", metavar="DIR", help="The repository to make or update.", show_default=False),
     ],
     names: Annotated[
@@ -44,14 +44,14 @@ def repo(
     with console.if_interrupted(aftermath), console.progress_bar() as progress:
         result = api.repo(
             names or (),
-            output,
+            as_path(output),
             sources=sources or (),
             everything=everything,
             target_release=target_release,
             by=by,
             compression=compression,
             min_saving=min_saving,
-            config=config,
+            config=optional_path(config),
             sign_key=sign_key,
             only_check=check,
             jobs=jobs,

@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from splitter.base.arguments import as_path
 from splitter.cli import console
 from splitter.cli.options import OutputDirectory, Root
 
@@ -20,4 +21,4 @@ def select(
     """
     from splitter.features.system import api
 
-    console.print_text(api.select(names or (), none, root, output))
+    console.print_text(api.select(names or (), none, root, as_path(output)))

@@ -1,6 +1,5 @@
 """`split` and `merge`, which take the same options and write the same packages."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,13 +10,13 @@ from splitter.cli import console, options
 
 def split(
     inputs: Annotated[
-        list[Path],
+        list[str],
         typer.Argument(
             metavar="INPUT...", help="Libraries, directories, wheels, .deb or .changes files.", show_default=False
         ),
     ],
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="DIR", help="A new or empty directory.")
+        str | None, typer.Option("--output", "-o", metavar="DIR", help="A new or empty directory.")
     ] = None,
     output_format: options.FormatName = None,
     layout: options.PackLayout = None,
@@ -70,7 +69,7 @@ def split(
 
 def merge(
     builds: Annotated[
-        list[Path],
+        list[str],
         typer.Argument(
             metavar="BUILD...", help="Builds of one source; or a published split and one new build.", show_default=False
         ),

@@ -1,15 +1,15 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from splitter.base.arguments import as_path, optional_path
 from splitter.cli import console
 from splitter.cli.options import ConfigFile, GroupBy, TemplateDirectory
 
 
 def stanzas(
     paths: Annotated[
-        list[Path] | None, typer.Argument(metavar="[PATH]...", help="Built packages, trees or libraries.")
+        list[str] | None, typer.Argument(metavar="[PATH]...", help="Built packages, trees or libraries.")
     ] = None,
     target: Annotated[
         list[str] | None, typer.Option("--target", "--gpu", metavar="T[,T...]", help="Targets, in place of a build.")
@@ -26,6 +26,12 @@ def stanzas(
 
     with console.progress_bar() as progress:
         text = api.stanzas(
-            paths or (), target or (), name=name, by=by, config=config, templates=templates, progress=progress
+            list(map(as_path, paths or ())),
+            target or (),
+            name=name,
+            by=by,
+            config=optional_path(config),
+            templates=optional_path(templates),
+            progress=progress,
         )
     console.print_lines(text.splitlines())

@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,8 +8,8 @@ from splitter.cli.options import AsJson, ConfigFile, Jobs
 
 
 def verify(
-    original: Annotated[Path, typer.Argument(help="What was given to split or prune.", show_default=False)],
-    split: Annotated[list[Path], typer.Argument(metavar="SPLIT...", help="What was made of it.", show_default=False)],
+    original: Annotated[str, typer.Argument(help="What was given to split or prune.", show_default=False)],
+    split: Annotated[list[str], typer.Argument(metavar="SPLIT...", help="What was made of it.", show_default=False)],
     gpu: Annotated[
         list[str] | None, typer.Option(metavar="G[,G...]", help="For what prune made: the GPUs that it was given.")
     ] = None,

@@ -1,6 +1,7 @@
 """An input is read as one version, an output belongs to one run, and what is said after a signal is true."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -160,3 +161,29 @@ def test_an_empty_text_is_no_list_of_gpus(fat, tmp_path, setting):
 def test_a_compiler_variable_that_is_no_command(fat):
     said = archsplit("split", fat, "-o", "out", env={"CC": 'gcc "'}, status=2).stderr
     assert 'CC is not a command: gcc ": no closing quotation' in said
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "inspect ''",
+        "check '' --gpu gfx900",
+        "check FAT --markdown ''",
+        "check FAT --config ''",
+        "extract FAT -o ''",
+        "split '' -o out",
+        "split FAT -o ''",
+        "merge FAT '' -o out",
+        "join '' -o out",
+        "verify FAT ''",
+        "repo librocrand1 -o ''",
+        "select gfx900 -o ''",
+        "stanzas ''",
+        "compile --gpu gfx900 --shard 1/2 --balance '' -- true",
+    ],
+)
+def test_an_empty_path_is_not_the_current_directory(fat, tmp_path, line):
+    (here := tmp_path / "here").mkdir()
+    words = (fat if word == "FAT" else word for word in shlex.split(line))
+    assert "'' is not a path" in archsplit(*words, cwd=here, status=2).stderr
+    assert not list(here.iterdir())
