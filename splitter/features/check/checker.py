@@ -134,6 +134,7 @@ class _Checker:
             self._findings += unasked_findings(subject, expected.gpus)
         listed, _ = self._matrix.listed(subject) or (None, "")
         self._warnings += remarks.unchecked_members(subject, listed, expected)
+        self._warnings += remarks.unknown_gpus(subject, listed)
         for unmet in unmet_requests(subject, listed) if listed else ():
             if unmet.is_everywhere or subject.settings.exact:
                 self._findings.append(Finding(FindingKind.REQUEST, unmet.path, f"it {unmet.message}"))

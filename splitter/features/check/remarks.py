@@ -8,7 +8,7 @@ from splitter.coverage.known_gaps import stands_for
 from splitter.coverage.subjects import Subject
 from splitter.features.check.coverage import Expectation, Row, gpus_in
 from splitter.gpu import tables
-from splitter.gpu.devices import gpus_named_by, in_order
+from splitter.gpu.devices import KNOWN_GPUS, gpus_named_by, in_order
 from splitter.gpu.lists import GpuList
 
 
@@ -17,6 +17,14 @@ def unchecked_members(subject: Subject, listed: GpuList | None, expected: Expect
     tags = {gpu.tag for gpu in expected.gpus}
     if left := [gpu.name for gpu in in_order(named) if gpu.tag in tables.UNCERTAIN_MEMBERS - tags]:
         yield f"{subject.name} is not checked on {' '.join(left)}, where not every HIP runtime loads generic code"
+
+
+def unknown_gpus(subject: Subject, listed: GpuList | None) -> Iterator[str]:
+    """A GPU that is newer than archsplit is no mistake, if something was built for it."""
+    built = (gpu for file in subject.files for target in file.targets for gpu in gpus_named_by(target))
+    tags = {gpu.tag for gpu in (*KNOWN_GPUS, *built)}
+    if unknown := [gpu.name for gpu in (listed.gpus if listed else ()) if gpu.tag not in tags]:
+        yield f"archsplit knows no GPU called {' or '.join(unknown)}, and {subject.name} names none; check the spelling"
 
 
 def uneven_code_files(subject: Subject, expected: Expectation) -> Iterator[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from splitter.base.choices import Verdict
+from splitter.base.findings import FindingKind
 from splitter.base.text import human_size, plural, some
 from splitter.coverage.cells import Cell, Remedy, Shortfall, reason_text
 from splitter.features.check.coverage import Coverage, Expectation, Row, RowKind
@@ -43,6 +44,9 @@ ACCEPT_MANY = (
     "If these gaps are on purpose, record them with --write-baseline FILE and check with --baseline FILE "
     "--only-regressions. --all prints known gaps for archsplit.toml instead."
 )
+_ACCEPT_LOSS = "If the loss is on purpose, write the baseline again with --write-baseline. No known gap excuses it."
+# A file with room for this many more targets is far from the 2 GiB limit.
+_AMPLE_TARGETS = 20
 _MOST_KERNELS, _MOST_GAPS, _FILES_ACROSS = 3, 3, 4
 # A report that would be longer is shortened, and so is each part of it that would still be long.
 _MOST_LINES, _MOST_FILES, _MOST_NOTES, _MOST_SUGGESTED = 70, 30, 10, 4000
@@ -121,9 +125,12 @@ def check_lines(coverage: Coverage, every_file: bool = False) -> Iterator[str]:
         yield "--all shows each file, and what it lacks."
     notes = [f"{finding.file}: {finding.message}" for finding in coverage.findings]
     notes = notes if every_file else capped(notes, _MOST_NOTES)
+    if any(finding.kind is FindingKind.BASELINE for finding in coverage.findings):
+        notes.append(_ACCEPT_LOSS)
     notes += [
         f"{headroom.path}: {headroom_text(headroom)}"
         for headroom in shown_headroom(coverage, every_file or len(coverage.headroom) <= 5)
+        if every_file or (headroom.spare_targets is not None and headroom.spare_targets < _AMPLE_TARGETS)
     ]
     yield from ["", *notes] if notes else []
     excuses = list(excuse_lines(coverage))

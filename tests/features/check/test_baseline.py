@@ -29,6 +29,8 @@ def test_baseline(tmp_path):
         findings(build.hip_library("gfx900"), "--baseline", "base.json")
         == "base.json: gfx1030 is lost: it was native, and is now not-covered"
     )
+    report = archsplit("check", build.hip_library("gfx900"), "--baseline", "base.json", status=1).stdout
+    assert "write the baseline again" in report
     assert "gfx900 lost 1 kernel: offset" in findings(
         build.link(build.hip_object("scale", "gfx900 gfx1030")), "--baseline", "base.json"
     )

@@ -9,7 +9,7 @@ from tests.support import build, formats, mirror
 from tests.support.checking import cells, findings, verdicts
 from tests.support.loading import hip_picks, install, split_trees
 from tests.support.packages import edit_control, make_tree
-from tests.support.shell import LIBDIR, archsplit, archsplit_json
+from tests.support.shell import LIBDIR, archsplit, archsplit_json, run
 
 LIBRARY, ROCBLAS = f"{LIBDIR}/libsample.so.1", f"{LIBDIR}/rocblas/library"
 
@@ -244,7 +244,21 @@ def test_headroom(tmp_path):
     assert "would fit below 2 GiB" in findings(library)
     (tmp_path / "last.ld").write_text("SECTIONS { .hip_fatbin : { *(.hip_fatbin) } } INSERT AFTER .bss;")
     last = build.link(build.hip_object("scale", "gfx900"), f"-Wl,-T,{tmp_path}/last.ld")
-    assert "linked last" in archsplit("check", last).stdout
+    assert "linked last" in archsplit("check", last, "--all").stdout
+
+
+@pytest.mark.parametrize(("spare_bytes", "is_shown"), [(1 << 30, False), (1 << 16, True)])
+def test_headroom_is_printed_only_when_it_is_small(tmp_path, spare_bytes, is_shown):
+    (tmp_path / "large.c").write_text(f"char large[{2**31 - spare_bytes}];")
+    run("gcc", "-c", "-fPIC", "large.c")
+    library = build.link(build.hip_object("scale", "gfx900"), tmp_path / "large.o")
+    assert ("below the 2 GiB limit" in archsplit("check", library).stdout) == is_shown
+
+
+def test_a_mistyped_gpu_is_pointed_out():
+    library = build.hip_library("gfx900 gfx1030")
+    assert "knows no GPU called gfx1003" in archsplit("check", library, "--gpu", "gfx1003", status=1).stderr
+    assert not archsplit("check", library, "--gpu", "gfx1031", status=1).stderr
 
 
 @pytest.mark.corpus
