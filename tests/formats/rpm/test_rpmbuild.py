@@ -105,6 +105,10 @@ def test_a_spec_that_undoes_the_split_fails(system, macro, listed, message):
     assert message in rpmbuild(system, f"%archsplit {macro}", listed=listed, status=1).stderr
 
 
+def test_the_list_of_files_needs_the_macro(system):
+    assert "needs a line with %archsplit" in rpmbuild(system, "", status=1).stderr
+
+
 def test_the_families_take_a_subpackage_s_own_version(system):
     section = f"%package -n {N}\nEpoch: 2\nVersion: 5.2\nSummary: It\n%description -n {N}\n"
     section += f"%files -n {N} -f %{{archsplit_files}}\n/{LIBRARY}\n/opt/rocm\n"
