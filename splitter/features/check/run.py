@@ -44,8 +44,12 @@ def check(inputs: Sequence[Path], options: CheckOptions, files: ReportFiles, ses
         texts[files.junit] = ci.junit(coverage)
     if files.markdown:
         texts[files.markdown] = ci.markdown(coverage)
-    if files.baseline and coverage.baseline:
+    if files.baseline and coverage.baseline and coverage.baseline.verdicts:
         texts[files.baseline] = coverage.baseline.encode()
+    elif files.baseline:
+        # Every later build would pass against it.
+        warning = f"{files.baseline} is not written, because no GPU was checked"
+        coverage = replace(coverage, warnings=(*coverage.warnings, warning))
     if files.html:
         texts[files.html] = page(inspection.summaries, coverage)
     write_reports(texts, inputs)

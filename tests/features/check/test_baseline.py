@@ -16,6 +16,16 @@ LIBRARY, BOTH = f"{LIBDIR}/libsample.so.1", "gfx900 gfx1030"
 ONLY_REGRESSIONS = ["--baseline", "base.json", "--only-regressions"]
 
 
+@pytest.mark.parametrize("listed", [[], ["--gpu", "gfx900"]])
+def test_a_build_without_gpu_code_does_not_empty_the_baseline(tmp_path, listed):
+    archsplit("check", build.hip_library(BOTH), "--write-baseline", "base.json")
+    before = (tmp_path / "base.json").read_bytes()
+    (tmp_path / "empty").mkdir()
+    result = archsplit("check", "empty", *listed, "--write-baseline", "base.json", status=1)
+    assert "base.json is not written" in result.stderr
+    assert (tmp_path / "base.json").read_bytes() == before
+
+
 def test_baseline(tmp_path):
     before = build.hip_library("gfx900 gfx1030")
     archsplit("check", before, "--write-baseline", "base.json")
