@@ -258,7 +258,7 @@ def test_one_command_with_several_sources_and_a_response_file(tmp_path, compiler
             env={"HIP_PLATFORM": "amd"},
         )
         assert archsplit("inspect", target, "--targets").stdout == f"{target}\n"
-    assert "linked last" in archsplit("check", merged(tmp_path / "out", *GPUS)).stdout
+    assert "linked last" in archsplit("check", merged(tmp_path / "out", *GPUS), "--all").stdout
 
 
 def test_a_cuda_source_without_the_chosen_gpu_gets_an_empty_container(tmp_path):
