@@ -26,11 +26,11 @@ def buildroot(
     warnings: list[str] = []
     try:
         with console.if_interrupted("the root may be split in part"):
-            failure = api.split_buildroot(build, warnings, jobs)
+            outcome = api.split_buildroot(build, warnings, jobs)
     finally:
         console.warn(warnings)
-    if failure:
-        console.print_text(failure)
+    console.print_text(outcome.text)
+    if not outcome.passed:
         raise typer.Exit(1)
 
 

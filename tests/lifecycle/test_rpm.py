@@ -1,9 +1,11 @@
 """The lifecycle with dnf and zypper, and with sid's rpm 6 and dnf5."""
 
+import re
+
 import pytest
 
 from tests.lifecycle.contract import SCENARIOS, Life
-from tests.lifecycle.rpm import Dnf, Zypper
+from tests.lifecycle.rpm import Dnf, N, Zypper
 
 pytestmark = [
     pytest.mark.parametrize("route", ["repack", "rpmbuild"]),
@@ -35,3 +37,21 @@ def test_choosing_does_not_replace_a_library_whose_families_are_gone(life):
     life.driver.refresh()
     assert "could not install" in life.driver.system.run("archsplit-select", "--yes", "gfx900", status=2).stderr
     assert life.driver.system.packages() == before
+
+
+def test_a_demand_for_signatures_is_obeyed_and_can_be_met(life):
+    life.go("split", "install")
+    life.driver.manage("install", "archsplit-select")
+    system = life.driver.system
+    before = system.packages()
+    if isinstance(life.driver, Dnf):
+        (system.root / "etc/dnf/dnf.conf").write_text("[main]\nlocalpkg_gpgcheck=1\n")
+        assert "rpmsign" in system.run("archsplit-select", "--yes", "gfx1030", status=2).stderr
+        assert system.packages() == before
+    said = system.run("archsplit-select", "gfx1030", "--output", "/chosen").stdout
+    system.shell(
+        "gpg --batch --passphrase '' --quick-gen-key signer ed25519 sign; gpg -a --export >/key; rpm --import /key;"
+        "rpmsign --define '_gpg_name signer' --define '__gpg /usr/bin/gpg' --addsign /chosen/*.rpm; gpgconf --kill all"
+    )
+    system.shell("\n".join(re.findall(r"(?m)^  sudo (.*)", said)))
+    assert set(system.packages(N)) == {N, f"{N}-gfx10"}

@@ -2,13 +2,13 @@
 
 from splitter.base.session import open_session
 from splitter.features.buildroot import run
-from splitter.features.buildroot.run import BuildRoot, audit
+from splitter.features.buildroot.run import BuildRoot, Outcome, audit
 
 __all__ = ["BuildRoot", "audit", "split_buildroot"]
 
 
-def split_buildroot(build: BuildRoot, warnings: list[str], jobs: int | None) -> str | None:
-    """Returns the report of `check` if that fails, and then nothing has changed. `warnings` is added to in any case."""
+def split_buildroot(build: BuildRoot, warnings: list[str], jobs: int | None) -> Outcome:
+    """`warnings` is added to even if this raises."""
     with open_session(jobs) as session:
         try:
             return run.split_buildroot(build, session)

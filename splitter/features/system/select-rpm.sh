@@ -163,9 +163,11 @@ select_with_rpm() {
     # If a family is no longer published, dnf would take another version of the library without asking.
     held=$(planned split | sed 's/$/ /; s/-all /,/g; s/[, ]*$//')
     [ "$manager" != zypper ] || held=''
+    # A system that demands signatures of local packages has been set up so on purpose, and is obeyed.
+    unsigned="if the selector must be signed, write it with --output DIR and run rpmsign on it"
     # shellcheck disable=SC2086 # Words.
-    privileged $install ${held:+"--exclude=$held"} "$package" ||
-        fail "$manager could not install the selector" "if a family is no longer published, run '$manager update' first"
+    privileged $install ${held:+"--exclude=$held"} "$package" || fail "$manager could not install the selector" \
+        "if a family is no longer published, run '$manager update' first; $unsigned"
     plan_rpm
     [ ! "$added" ] || fail "$manager did not install $added, so nothing was removed" "run '$manager install $added'"
     # One by one, because another package may need one of them. Metapackages go first, for they need the families.
@@ -179,7 +181,7 @@ forget_with_rpm() {
     query --quiet "$RPM_SELECTOR" || { say "$NO_CHOICE" && return; }
     find_manager
     plan_rpm
-    say "$EVERY_GPU_AGAIN" ${libraries:+"  Install: $libraries"}
+    say "$EVERY_GPU_AGAIN" ${libraries:+"  Install: $libraries, with every family"}
     get_consent
     # shellcheck disable=SC2086 # Lists.
     [ ! "$libraries" ] || privileged $install $libraries || fail "$manager could not install every family"

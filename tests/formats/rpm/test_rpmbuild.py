@@ -40,7 +40,8 @@ def test_the_families_are_subpackages(system, tmp_path):
     listed = (
         "/usr/include/sample.h\n%package bench\nSummary: A program\n%description bench\n%files bench\n/usr/bin/bench"
     )
-    rpmbuild(system, '%{?archsplit:%archsplit "gfx900;gfx1030"}', files, listed)
+    log = rpmbuild(system, '%{?archsplit:%archsplit "gfx900;gfx1030"}', files, listed).stdout
+    assert f"archsplit: {N} is checked, split and verified. Its families: gfx9 gfx10\n" in log
     assert names() == {N, *(f"{N}-{suffix}" for suffix in ("all", "gfx9", "gfx10", "bench"))}
     requires = system.rpm("-qp", "--requires", rpm_named("out", N))
     assert f"({N}-gfx10(x86-64) = 3:1.0-4.fc44 if " in requires
