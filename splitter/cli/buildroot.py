@@ -26,11 +26,11 @@ def buildroot(
     warnings: list[str] = []
     try:
         with console.if_interrupted("the root may be split in part"):
-            outcome = api.split_buildroot(build, warnings, jobs)
+            report = api.split_buildroot(build, warnings, jobs)
     finally:
         console.warn(warnings)
-    console.print_text(outcome.text)
-    if not outcome.passed:
+    console.print_text(report.text)
+    if not report.passed:
         raise typer.Exit(1)
 
 

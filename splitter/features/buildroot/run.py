@@ -47,7 +47,7 @@ class BuildRoot:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class HookReport:
     # For the build's log.
     text: str = ""
     # If `check` has failed, nothing has changed.
@@ -67,20 +67,20 @@ def audit(format: str, built: Sequence[Path], instructions: Path) -> None:
         raise ArchsplitError(f"the packages must not be used: {faults[0]}{more}")
 
 
-def split_buildroot(build: BuildRoot, session: Session) -> Outcome:
+def split_buildroot(build: BuildRoot, session: Session) -> HookReport:
     system = _build_system(build.format)
     whole = system.package_in_build(read_directory(build.root), build.name, build.version, build.architecture)
     machine = whole.identity and whole.identity.machine
     if not machine or not machine.splittable:
         session.warnings.append(f"{build.name} stays whole: archsplit splits nothing for {build.architecture}")
         system.instruct(build.name, [], (), build.instructions)
-        return Outcome()
+        return HookReport()
     flags = Settings(version_suffix="", gpus=required_list(build.gpus) if build.gpus else None)
     config = load_config(build.config, flags)
     with session.scratch_space(build.root.parent):
         package = _libraries_and_data(whole, config, session)
         if not (coverage := coverage_of([package], CheckOptions(config), session)).passed:
-            return Outcome(as_text(check_lines(coverage, False)), passed=False)
+            return HookReport(as_text(check_lines(coverage, False)), passed=False)
         # Whatever else the package holds is for the build tool to say.
         division = replace(divide(package, config.for_package(build.name), session), unrecorded=("",))
         session.warnings += division.warnings_with_leftovers(build.name)
@@ -94,7 +94,7 @@ def split_buildroot(build: BuildRoot, session: Session) -> Outcome:
         _install(filled, changed, build.root, session)
     system.instruct(build.name, filled.outputs, changed, build.instructions)
     families = " ".join(family.name for family in division.families)
-    return Outcome(as_text([f"archsplit: {build.name} is checked, split and verified. Its families: {families}"]))
+    return HookReport(as_text([f"archsplit: {build.name} is checked, split and verified. Its families: {families}"]))
 
 
 def _libraries_and_data(whole: Package, config: Config, session: Session) -> Package:
