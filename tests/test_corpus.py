@@ -1,5 +1,6 @@
 """The large real packages. `make test-corpus` runs these."""
 
+import filecmp
 import re
 import shutil
 from collections import Counter
@@ -53,8 +54,13 @@ def test_agrees_with_roc_obj_ls(name):
 
 @pytest.mark.parametrize("name", CUDA)
 def test_agrees_with_cuobjdump(name):
+    """cuobjdump does not see the containers that cuBLASLt embeds in its data."""
     expected = by_cuobjdump(build.cuda12_tool("cuobjdump"), library_of(name))
-    assert extracted(library_of(name)) == expected
+    (row,) = archsplit_json("inspect", library_of(name))["files"]
+    embedded = {target["id"]: target["objects"] for target in (row.get("embedded") or {"targets": []})["targets"]}
+    ours = extracted(library_of(name))
+    assert expected <= ours
+    assert counts(ours - expected) == embedded
     assert inspected(library_of(name)) == counts(expected)
 
 
@@ -81,7 +87,12 @@ def test_a_family_and_common_hold_every_file_that_its_gpus_open(tmp_path, name):
         gpus = control_of(package)["X-Archsplit-Gpus"].split()
         # Tensile opens the files that are named for the GPU, and those that are named for none.
         opened = {path for path in original if "gfx" not in path or any(re.search(rf"{g}\b", path) for g in gpus)}
-        assert opened == (paths_in(common) | paths_in(package)) & original
+        # The common package has a link in the place of every data file, which dangles without its family.
+        root = tmp_path / family
+        root.mkdir()
+        run("cp", "-al", f"{common}/.", f"{package}/.", root)
+        assert opened == {path for path in original if (root / path).exists()}
+        assert all(filecmp.cmp(root / path, tree_of(name) / path, shallow=False) for path in opened if "gfx" in path)
 
 
 def test_cufft_is_read_but_stays_whole():

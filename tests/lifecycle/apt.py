@@ -21,11 +21,14 @@ def recipe_in_the_manual(heading):
     return text.partition("```sh\n")[2].partition("```")[0].replace("sudo apt ", "apt -y ").replace("sudo ", "")
 
 
+RUNTIMES = "libamdhip64-5 | libamdhip64-6"
+
+
 def upload(distribution, release, version):
     files = release.files(LIBDIR) | {"DEBIAN/triggers": b"activate-noawait ldconfig\n"}
     distribution.upload(PACKAGES["application"], version=version, Depends=N)
     distribution.upload(PACKAGES["relative"], version=version, Depends=f"{N} (= {version})")
-    return distribution.upload(N, files, version, Source="sample", Depends="libamdhip64-5", Multi_Arch="same")
+    return distribution.upload(N, files, version, Source="sample", Depends=RUNTIMES, Multi_Arch="same")
 
 
 class Apt(Driver):
@@ -34,7 +37,10 @@ class Apt(Driver):
     UPGRADE = "upgrade"
 
     def __init__(self, suite, root, shared):
-        self.system, self.shared = System(base_system(suite, "libamdhip64-5"), root), shared
+        runtime = "libamdhip64-6" if suite == "sid" else "libamdhip64-5"
+        self.system, self.shared = System(base_system(suite, runtime), root), shared
+        if suite == "sid":
+            (root / LIBDIR / "libamdhip64.so.5").symlink_to("libamdhip64.so.6")
         self.directories = [root / LIBDIR, root / "usr/share/archsplit", root / "etc/apt/sources.list.d"]
         (root / "etc/apt/sources.list.d").mkdir()
         self.upstream = {
@@ -177,7 +183,7 @@ Rules-Requires-Root: no
 Package: libsample1
 Architecture: any
 Multi-Arch: same
-Depends: libamdhip64-5, ${archsplit:Depends}
+Depends: libamdhip64-5 | libamdhip64-6, ${archsplit:Depends}
 Replaces: ${archsplit:Replaces}
 Description: a sample
  Made by a test.

@@ -167,6 +167,8 @@ class Dnf(Rpm):
         if self.suite == "sid":
             (self.system.root / "usr/bin/dnf").unlink()
             (self.system.root / "usr/bin/dnf").symlink_to("dnf5")
+            # This plugin would go on offering whatever was once installed, also after it is withdrawn.
+            (self.system.root / "etc/dnf/libdnf5-plugins/local.conf").unlink()
 
     def move_to(self, packages):
         self.manage("install", *packages)
@@ -179,6 +181,14 @@ class Dnf(Rpm):
 class Zypper(Rpm):
     REPOSITORIES, REFRESH, REMOVE = "etc/zypp/repos.d", "zypper -n refresh --force", ("remove", "--clean-deps")
     MANAGER = ("zypper", "-n")
+
+    def downgrade(self, release):
+        """As docs/rpm.md says: zypper downgrades only what is named. Another grouping's families have other names."""
+        self.refresh()
+        version = self.version(release, True)
+        families = (f"{name}-{version}" for name in self.system.packages(f"{N}-"))
+        published = [each for each in families if (self.system.root / f"split/{each}.x86_64.rpm").exists()]
+        self.move_to([*self._with_relative(release, True), *published])
 
     def move_to(self, packages):
         self.manage("install", "--oldpackage", *packages)
