@@ -24,11 +24,11 @@ def recipe_in_the_manual(heading):
 RUNTIMES = "libamdhip64-5 | libamdhip64-6"
 
 
-def upload(distribution, release, version):
+def upload(distribution, release, version, **fields):
     files = release.files(LIBDIR) | {"DEBIAN/triggers": b"activate-noawait ldconfig\n"}
     distribution.upload(PACKAGES["application"], version=version, Depends=N)
     distribution.upload(PACKAGES["relative"], version=version, Depends=f"{N} (= {version})")
-    return distribution.upload(N, files, version, Source="sample", Depends=RUNTIMES, Multi_Arch="same")
+    return distribution.upload(N, files, version, Source="sample", Depends=RUNTIMES, Multi_Arch="same", **fields)
 
 
 class Apt(Driver):
@@ -210,6 +210,14 @@ class Debhelper(Apt):
 
     def version(self, release, is_split):
         return VERSIONS[release] + "archsplit1" * is_split
+
+    def fat(self, release):
+        """Its maintainer has stopped splitting, as docs/debian.md says."""
+        version, names = VERSIONS[release], (*GPUS, "gfx8", "gfx9", "gfx10")
+        replaced = ", ".join(f"{N}-{name} (<< {version})" for name in names)
+        return self.shared(
+            f"lifecycle-unsplit-{version}", lambda into: upload(Distribution(into), release, version, Replaces=replaced)
+        )
 
     def split_packages(self, release):
         def make(into):

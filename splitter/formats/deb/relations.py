@@ -131,6 +131,9 @@ class Relations:
         open_ended = bool({family.name, *family.aliases}.intersection(OPEN_ENDED))
         # In a repack this would hold back the distribution's next upload, so it is used only where files clash.
         breaks = self.may_clash(family) or not self.repack
+        # Despite Breaks, apt may unpack an unsplit version before it has removed the family. Conflicts prevents that,
+        # but between split versions it can make dpkg 1.23 abort. So it is only for where an unsplit one is to come.
+        conflicts = self.may_clash(family) and self.repack
         return {
             **self._shared_values(),
             "family": family.name,
@@ -140,8 +143,7 @@ class Relations:
             "code_tags": ", ".join([*code_tags(family), *span_tags(family)]),
             "gpu_packages": ", ".join(f"{self.package}-{name} (= {self.version})" for name in names),
             "newer_common": f"{self.package} (>> {self.version})" if breaks else "",
-            # Despite Breaks, apt may unpack an unsplit version before it has removed the family.
-            "clashing_common": f"{self.package} (>> {self.version})" if self.may_clash(family) else "",
+            "clashing_common": f"{self.package} (>> {self.version})" if conflicts else "",
             "older_families": self._older(other for other in self.families if other is not family),
         }
 
