@@ -182,6 +182,12 @@ class Zypper(Rpm):
     REPOSITORIES, REFRESH, REMOVE = "etc/zypp/repos.d", "zypper -n refresh --force", ("remove", "--clean-deps")
     MANAGER = ("zypper", "-n")
 
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        # Every real system has this file. Without it, zypper guesses which packages nobody has asked for.
+        (state := self.system.root / "var/lib/zypp").mkdir(parents=True, exist_ok=True)
+        (state / "AutoInstalled").touch()
+
     def downgrade(self, release):
         """As docs/rpm.md says: zypper downgrades only what is named. Another grouping's families have other names."""
         self.refresh()
