@@ -24,17 +24,18 @@ def recipe_in_the_manual(heading):
 RUNTIMES = "libamdhip64-5 | libamdhip64-6"
 
 
-def upload(distribution, release, version, **fields):
+def upload(distribution, release, version, multi_arch):
     files = release.files(LIBDIR) | {"DEBIAN/triggers": b"activate-noawait ldconfig\n"}
     distribution.upload(PACKAGES["application"], version=version, Depends=N)
     distribution.upload(PACKAGES["relative"], version=version, Depends=f"{N} (= {version})")
-    return distribution.upload(N, files, version, Source="sample", Depends=RUNTIMES, Multi_Arch="same", **fields)
+    return distribution.upload(N, files, version, Source="sample", Depends=RUNTIMES, Multi_Arch=multi_arch)
 
 
 class Apt(Driver):
     """The upstream has a suite for security updates. The split packages are in a repository beside it."""
 
     UPGRADE = "upgrade"
+    MULTI_ARCH = "same"
 
     def __init__(self, suite, root, shared):
         runtime = "libamdhip64-6" if suite == "sid" else "libamdhip64-5"
@@ -63,9 +64,10 @@ class Apt(Driver):
         return VERSIONS[release] + "archsplit*" * is_split
 
     def fat(self, release):
-        return self.shared(
-            f"lifecycle-fat-{VERSIONS[release]}", lambda into: upload(Distribution(into), release, VERSIONS[release])
-        )
+        def make(into):
+            upload(Distribution(into), release, VERSIONS[release], self.MULTI_ARCH)
+
+        return self.shared(f"lifecycle-fat-{release.number}-{self.MULTI_ARCH}", make)
 
     def tools(self):
         """archsplit's own two packages, which a distribution would have."""
@@ -159,8 +161,9 @@ class Apt(Driver):
 
 
 class Repo(Apt):
-    """The upstream is pinned, as AMD's and NVIDIA's repositories are."""
+    """The upstream is pinned, as AMD's and NVIDIA's repositories are. Like their packages, it has one architecture."""
 
+    MULTI_ARCH = "no"
     cannot: ClassVar = {"downgrade": "like its sources, a repository lists only the newest version of each suite"}
 
     def __init__(self, *arguments):
@@ -182,7 +185,6 @@ Rules-Requires-Root: no
 
 Package: libsample1
 Architecture: any
-Multi-Arch: same
 Depends: libamdhip64-5 | libamdhip64-6, ${archsplit:Depends}
 Replaces: ${archsplit:Replaces}
 Description: a sample
@@ -207,17 +209,11 @@ class Debhelper(Apt):
 
     # When a family's package goes away, or gives its data files back, apt has to remove it.
     UPGRADE = "full-upgrade"
+    # The harder case, in which apt leaves it to dpkg to take a family away for a moment.
+    MULTI_ARCH = "no"
 
     def version(self, release, is_split):
         return VERSIONS[release] + "archsplit1" * is_split
-
-    def fat(self, release):
-        """Its maintainer has stopped splitting, as docs/debian.md says."""
-        version, names = VERSIONS[release], (*GPUS, "gfx8", "gfx9", "gfx10")
-        replaced = ", ".join(f"{N}-{name} (<< {version})" for name in names)
-        return self.shared(
-            f"lifecycle-unsplit-{version}", lambda into: upload(Distribution(into), release, version, Replaces=replaced)
-        )
 
     def split_packages(self, release):
         def make(into):

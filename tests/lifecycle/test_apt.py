@@ -23,6 +23,6 @@ def test_scenario(life, scenario):
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.corpus) for seed in range(1, 6))])
 @pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.parametrize("suite", SUITES[:2])
+@pytest.mark.parametrize("suite", SUITES)
 def test_random_order(life, suite, route, seed):
     life.wander(f"{suite} {route} {seed}", 14)

@@ -74,7 +74,10 @@ class _Split:
         self._session.warnings += division.warnings_with_leftovers(self._name)
         self._session.warnings += self._stanzas.compare(division.families)
         listed = [family for family in division.families if family.name in self._stanzas.listed]
-        relations = Relations(self._name, _VERSION, listed, division.descriptor_version, repack=False)
+        same = self._stanzas.multi_arch_same
+        relations = Relations(
+            self._name, _VERSION, listed, division.descriptor_version, repack=False, multi_arch_same=same
+        )
         variables = self._stanzas.variables(relations)
 
         debug_trees = self._debug_trees()

@@ -54,6 +54,10 @@ class SplitStanzas:
     def architecture(self) -> str:
         return "all" if self._stanzas[self.name].get("Architecture") == "all" else self._build.host_architecture
 
+    @property
+    def multi_arch_same(self) -> bool:
+        return all(self._stanzas[package].get("Multi-Arch") == "same" for package in self.listed.values())
+
     def compare(self, families: Sequence[Family]) -> Iterator[str]:
         """Holds the stanzas against the families that were built. Yields warnings, and raises what is worse."""
         name, own = self.name, self._stanzas[self.name]
@@ -76,12 +80,13 @@ class SplitStanzas:
     def variables(self, relations: Relations) -> Variables:
         """The relations that `split` would write into the control files. Raises if a stanza would not take them."""
         variables = {
-            self.name: self._filled("common.control", relations.common_values()),
-            relations.metapackage: self._filled("all.control", relations.metapackage_values()),
+            self.name: _variables(relations.replaceable(self._filled("common.control", relations.common_values()))),
+            relations.metapackage: _variables(self._filled("all.control", relations.metapackage_values())),
         }
         with_code = {family.name: family for family in relations.families}
         for name, package in self.listed.items():
-            values = self._filled("family.control", relations.family_values(with_code.get(name, Family(name))))
+            family = with_code.get(name, Family(name))
+            values = _variables(self._filled("family.control", relations.family_values(family)))
             # An empty package must not satisfy the library's need for GPU code.
             variables[package] = values if name in with_code else dict.fromkeys(values, "")
         self._require_used(variables)
@@ -92,10 +97,8 @@ class SplitStanzas:
         empty = dict.fromkeys((*RELATION_FIELDS, *_LISTS.values()), "")
         return dict.fromkeys((self.name, *self.companions), empty)
 
-    def _filled(self, template: str, values: dict[str, str]) -> dict[str, str]:
-        fields = self.templates.fields(template, dict.fromkeys(INHERITED_FIELDS.values(), "") | values)
-        lists = {key: fields.get(name, "") for name, key in _LISTS.items()}
-        return {name: fields.get(name, "") for name in RELATION_FIELDS} | lists
+    def _filled(self, template: str, values: dict[str, str]) -> Fields:
+        return self.templates.fields(template, dict.fromkeys(INHERITED_FIELDS.values(), "") | values)
 
     def _require_used(self, variables: Variables) -> None:
         fields = {key: _BINARY + name for name, key in _LISTS.items()}
@@ -105,6 +108,11 @@ class SplitStanzas:
             for key, name in fields.items():
                 if values[key] and f"${{archsplit:{key}}}" not in self._stanzas[package].get(name, ""):
                     raise BadInputError(str(CONTROL), f"the {name} field of {package} lacks ${{archsplit:{key}}}")
+
+
+def _variables(fields: Fields) -> dict[str, str]:
+    lists = {key: fields.get(name, "") for name, key in _LISTS.items()}
+    return {name: fields.get(name, "") for name in RELATION_FIELDS} | lists
 
 
 def packages_to_split(build: Build, templates: Templates) -> Iterator[SplitStanzas]:

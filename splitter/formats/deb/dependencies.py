@@ -55,11 +55,15 @@ class Relation:
 Alternatives = tuple[Relation, ...]
 
 
+def parse_alternatives(item: str) -> Alternatives:
+    """One item of a field."""
+    return tuple(map(_relation, filter(None, map(_RELATION.match, item.split("|")))))
+
+
 def parse_relations(fields: Mapping[str, str], *names: str) -> list[Alternatives]:
     """The items of some fields, together."""
     items = (item for name in names for item in fields.get(name, "").split(","))
-    parsed = (tuple(map(_relation, filter(None, map(_RELATION.match, item.split("|"))))) for item in items)
-    return list(filter(None, parsed))
+    return list(filter(None, map(parse_alternatives, items)))
 
 
 def needs_of(fields: Mapping[str, str]) -> list[Alternatives]:

@@ -30,7 +30,14 @@ def plan_source(source: Sequence[SplitSpec], templates: Templates) -> list[list[
 def plan_addition(published: SplitSpec, new: Sequence[Family], templates: Templates) -> list[PackagePlan]:
     """Families that take the version of the published common package, with no further suffix."""
     common = published.package
-    relations = Relations(common.name, common.version, published.families, published.descriptor_version, repack=True)
+    relations = Relations(
+        common.name,
+        common.version,
+        published.families,
+        published.descriptor_version,
+        repack=True,
+        multi_arch_same=common.metadata.get("Multi-Arch") == "same",
+    )
     return [_companion(common, fields_of(common), relations, family, templates) for family in new]
 
 
@@ -52,9 +59,15 @@ def _plans(spec: SplitSpec, fields: Fields, templates: Templates) -> list[Packag
 
     repack = is_repack(original, spec.settings)
     relations = Relations(
-        original.name, fields["Version"], spec.families, spec.descriptor_version, repack, linked_data=repack
+        original.name,
+        fields["Version"],
+        spec.families,
+        spec.descriptor_version,
+        repack,
+        linked_data=repack,
+        multi_arch_same=fields.get("Multi-Arch") == "same",
     )
-    common = _extended(fields, templates.fields("common.control", relations.common_values()))
+    common = _extended(fields, relations.replaceable(templates.fields("common.control", relations.common_values())))
     if older_selves(fields):
         common = _extended(common, Fields({"Provides": f"{common_tag(original.name)} (= {relations.version})"}))
     return [

@@ -54,7 +54,7 @@ class _RelationJudge:
         common, version = self._split.common, self._version
         needs, everything, some = needs_of(common.metadata), metapackage(self._name), any_family(self._name)
         sources = {everything, some, *self._packages.values()}
-        on_code = [item for item in needs if any(relation.name in sources for relation in item)]
+        on_code = [self._lasting(item) for item in needs if any(relation.name in sources for relation in item)]
         # The metapackage must be enough for a selector that wants no family, and one family for its user.
         if not (
             self._forces(on_code, sources)
@@ -120,6 +120,10 @@ class _RelationJudge:
         against = parse_relations(package.metadata, "Breaks", "Conflicts")
         if any(_satisfies_some(against, name, each) for each in self._provided):
             yield f"it cannot be installed together with {name} {version}"
+
+    def _lasting(self, item: Alternatives) -> Alternatives:
+        """Without those that only another version of the common package meets, as it takes this one's place."""
+        return tuple(each for each in item if each.name != self._name or any(map(each.admits, self._provided)))
 
     def _replacing(self, package: Package, own_family: str | None) -> Iterator[str]:
         """Packs never change their package, but a data file may have been in another family before."""

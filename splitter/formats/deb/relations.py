@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from splitter.formats.deb.dependencies import needs_of, relations_on
+from splitter.formats.deb.control import Fields, relation_items
+from splitter.formats.deb.dependencies import needs_of, parse_alternatives, relations_on
 from splitter.gpu.devices import Gpu, NvidiaGpu
 from splitter.gpu.families import PTX_FAMILY, Family, major_tag
 from splitter.gpu.tags import OPEN_ENDED, has_generic_code, is_amd_major, skip_choices, users_of
@@ -95,6 +96,8 @@ class Relations:
     repack: bool
     # The families' data files lie at paths that no other version has.
     linked_data: bool = False
+    # Whether the families are Multi-Arch: same.
+    multi_arch_same: bool = False
 
     @property
     def metapackage(self) -> str:
@@ -114,6 +117,28 @@ class Relations:
             "older_families": self._older(self.families),
         }
 
+    def replaceable(self, common: Fields) -> Fields:
+        """The common package's relations, with its need for GPU code also met by another version of itself.
+
+        If a family shuts out the version that is coming, apt takes it away for a moment. Unless it is Multi-Arch: same,
+        that is left to dpkg, which does it while it unpacks the common package. dpkg 1.23 aborts if this breaks the
+        Depends of the version being replaced. Two versions are never installed together, so at other times these
+        alternatives meet nothing.
+        """
+        # A repack's families let newer versions in, so apt can order the steps without taking one away.
+        if self.multi_arch_same or self.repack:
+            return common
+        others = f" | {self.package} (<< {self.version}) | {self.package} (>> {self.version})"
+
+        def widened(item: str) -> str:
+            on_code = relations_on(any_family(self.package), [parse_alternatives(item)])
+            return item + others if on_code else item
+
+        fields = Fields(common.items())
+        for field in fields.keys() & {"Pre-Depends", "Depends"}:
+            fields[field] = ", ".join(map(widened, relation_items(fields[field])))
+        return fields
+
     def metapackage_values(self) -> dict[str, str]:
         choices = (
             f"{self.package_of(family)} (= {self.version}) | {' | '.join(SKIP_PREFIX + tag for tag in choice)}"
@@ -131,9 +156,9 @@ class Relations:
         open_ended = bool({family.name, *family.aliases}.intersection(OPEN_ENDED))
         # In a repack this would hold back the distribution's next upload, so it is used only where files clash.
         breaks = self.may_clash(family) or not self.repack
-        # Despite Breaks, apt may unpack an unsplit version before it has removed the family. Conflicts prevents that,
-        # but between split versions it can make dpkg 1.23 abort. So it is only for where an unsplit one is to come.
-        conflicts = self.may_clash(family) and self.repack
+        # Despite Breaks, apt may unpack an unsplit version before it has removed the family. But a repack has its
+        # name in two versions, and dpkg does not take a family away for a package that conflicts with it twice.
+        conflicts = self.may_clash(family) and (self.multi_arch_same or not self.repack)
         return {
             **self._shared_values(),
             "family": family.name,

@@ -79,6 +79,7 @@ LOST_EFFECT = [
     ("common.control", "${loader}, ", "${loader} | other, ", "Depends lacks libarchsplit1"),
     ("common.control", CHOICE, "${package}-all | ${package}-gpu", "this version's GPU code"),
     ("common.control", CHOICE, f"{CHOICE} | libc6", "this version's GPU code"),
+    ("common.control", CHOICE, f"{CHOICE} | ${{package}} (>= ${{version}})", "this version's GPU code"),
     ("common.control", CHOICE, "${package}-all (= ${version})", "content with one family"),
     ("all.control", "Depends:", "Recommends:", "must bring that family"),
     ("family.control", "Recommends:", "Depends:", "makes a cycle"),
