@@ -55,3 +55,20 @@ def test_a_demand_for_signatures_is_obeyed_and_can_be_met(life):
     )
     system.shell("\n".join(re.findall(r"(?m)^  sudo (.*)", said)))
     assert set(system.packages(N)) == {N, f"{N}-gfx10"}
+
+
+def test_forgetting_the_choice_brings_families_that_leave_with_the_library(life):
+    life.go("split", "choose gfx1030", "install")
+    system = life.driver.system
+    system.run("archsplit-select", "--all", "--yes")
+    life.chosen = None
+    life.go("upgrade", "remove")
+
+
+def test_forgetting_the_choice_changes_nothing_if_the_families_are_gone(life):
+    life.go("split", "choose gfx1030", "install")
+    before = life.driver.system.packages()
+    life.driver.withdraw_split()
+    life.driver.refresh()
+    assert "update' first" in life.driver.system.run("archsplit-select", "--all", "--yes", status=2).stderr
+    assert life.driver.system.packages() == before

@@ -54,10 +54,10 @@ add_to_payload() {
     pad "$work/payload" 4
 }
 
-# Sets `package`. A user's machine has no rpmbuild, and the package is small enough to be written by hand.
+# Sets `package` to a selector that provides $1. A user's machine has no rpmbuild, so it is written by hand.
 build_rpm_selector() {
     release=$(($(query --qf '%{RELEASE}' "$RPM_SELECTOR" | grep -Ex '[0-9]+' || echo 0) + 1))
-    tags="archsplit-chosen $(for tag in $kept; do echo "archsplit-gpu-$tag"; done | sort -u | xargs)"
+    tags=$1
     printf '%s\n' "$SELECTION_HEADER" "$labels" >"$work/selection"
     add_to_payload 1 $((0040755)) "./${SELECTION_FILE%/*}" /dev/null
     add_to_payload 2 $((0100644)) "./$SELECTION_FILE" "$work/selection"
@@ -136,7 +136,7 @@ plan_rpm() {
 
 planned() { sed -n "s/^$1 //p" "$work/plan" | xargs; }
 
-# Sets `manager`, and `install` to the command that installs packages, a local and unsigned one among them.
+# Sets `manager`, `install` to the command that installs packages, a local and unsigned one among them, and a hint.
 find_manager() {
     for manager in zypper dnf yum ''; do
         if [ ! "$manager" ] || [ -x "$ROOT/usr/bin/$manager" ]; then break; fi
@@ -146,11 +146,12 @@ find_manager() {
     dnf | yum) install="$manager --assumeyes install" ;;
     *) fail 'neither dnf nor zypper is installed' 'install dnf, since microdnf cannot install a local package' ;;
     esac
+    unpublished="if a family is no longer published, run '$manager update' first"
 }
 
 select_with_rpm() {
     find_manager
-    build_rpm_selector
+    build_rpm_selector "archsplit-chosen $(for tag in $kept; do echo "archsplit-gpu-$tag"; done | sort -u | xargs)"
     plan_rpm
     if [ "$output" ]; then
         hand_over "$package"
@@ -167,7 +168,7 @@ select_with_rpm() {
     unsigned="if the selector must be signed, write it with --output DIR and run rpmsign on it"
     # shellcheck disable=SC2086 # Words.
     privileged $install ${held:+"--exclude=$held"} "$package" || fail "$manager could not install the selector" \
-        "if a family is no longer published, run '$manager update' first; $unsigned"
+        "$unpublished; $unsigned"
     plan_rpm
     [ ! "$added" ] || fail "$manager did not install $added, so nothing was removed" "run '$manager install $added'"
     # One by one, because another package may need one of them. Metapackages go first, for they need the families.
@@ -183,7 +184,20 @@ forget_with_rpm() {
     plan_rpm
     say "$EVERY_GPU_AGAIN" ${libraries:+"  Install: $libraries, with every family"}
     get_consent
-    # shellcheck disable=SC2086 # Lists.
-    [ ! "$libraries" ] || privileged $install $libraries || fail "$manager could not install every family"
+    [ ! "$libraries" ] || install_metapackages || fail "$manager could not install every family" "$unpublished"
     privileged rpm --erase "$RPM_SELECTOR" || fail 'rpm could not remove the selector'
+}
+
+# They must count as dependencies, or they would outlive their libraries.
+# shellcheck disable=SC2086 # Lists.
+install_metapackages() {
+    if [ "$manager" = zypper ]; then
+        # It cannot mark a package, but takes them as dependencies if the selector no longer provides anything.
+        labels='' choice=forgotten
+        build_rpm_selector ''
+        privileged $install "$package"
+    else
+        if "$manager" --version | grep -q dnf5; then mark=dependency; else mark=remove; fi
+        privileged $install $libraries && privileged "$manager" --assumeyes mark "$mark" $libraries
+    fi
 }
