@@ -61,10 +61,12 @@ def _build_system(format: str) -> BuildSystem:
 
 
 def audit(format: str, built: Sequence[Path], instructions: Path) -> None:
-    """Raises unless the finished packages hold what the split has put into each."""
+    """Raises unless the finished packages hold what the split has put into each. Then none is left to be published."""
     if faults := list(dict.fromkeys(_build_system(format).audit(built, instructions))):
         more = f" (and {len(faults) - 1} more)" if faults[1:] else ""
-        raise ArchsplitError(f"the packages must not be used: {faults[0]}{more}")
+        for package in built:
+            package.unlink()
+        raise ArchsplitError(f"the packages were wrong, and have been removed: {faults[0]}{more}")
 
 
 def split_buildroot(build: BuildRoot, session: Session) -> HookReport:
@@ -77,6 +79,8 @@ def split_buildroot(build: BuildRoot, session: Session) -> HookReport:
         return HookReport()
     flags = Settings(version_suffix="", gpus=required_list(build.gpus) if build.gpus else None)
     config = load_config(build.config, flags)
+    if not config.for_package(build.name).gpus:
+        session.warnings.append(f"no GPUs are listed for {build.name}, so a GPU that has no code at all is not noticed")
     with session.scratch_space(build.root.parent):
         package = _libraries_and_data(whole, config, session)
         if not (coverage := coverage_of([package], CheckOptions(config), session)).passed:

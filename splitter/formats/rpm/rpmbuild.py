@@ -1,6 +1,7 @@
 """What rpmbuild is told of a split. The macros in rpm/ read these files."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -22,6 +23,7 @@ from splitter.tree import MemberType
 _DEFAULTS = "%defattr(-,root,root,-)"
 # The ending of the file that says which package, in which version, is to have each path.
 _HOMES = "homes"
+_STANDARD_DIRECTORY = re.compile(r"(?:(?:usr/local|usr|var)/)?[^/]+")
 _GENERATED = (DependencyKind.REQUIRES, DependencyKind.SUGGESTS, DependencyKind.OBSOLETES)
 
 
@@ -97,3 +99,14 @@ def _subpackage(package: Package) -> Iterator[str]:
         yield from (f"{kind.name.title()}: {each}" for each in others)
     yield from (f"%description -n {package.name}", header.string(Tag.DESCRIPTION))
     yield from (f"%files -n {package.name}", _DEFAULTS, *(line for _, line in _own_files(package)))
+    yield from _shared_directories(package)
+
+
+def _shared_directories(package: Package) -> Iterator[str]:
+    """Those of the spec that a family has files in. It is erased after the library, and then has to take them along.
+
+    Only the spec knows their modes and owners, and a ghost's may differ.
+    """
+    for path in package.tree.members:
+        if not is_own(path) and not _STANDARD_DIRECTORY.fullmatch(path):
+            yield f'%ghost %verify(not mode user group) %dir "/{_quoted(path)}"'

@@ -19,11 +19,11 @@ def system(shared, tmp_path):
     return rpm_builder(shared, tmp_path / "system")
 
 
-def rpmbuild(system, macro, files=(), listed="", **options):
+def rpmbuild(system, macro, files=(), listed="", last="", **options):
     files = {LIBRARY: library(), **{DATA.format(gpu): gpu.encode() for gpu in ("gfx900", "gfx1030")}, **dict(files)}
     listed = f"-f %{{archsplit_files}}\n/{LIBRARY}\n/{LIB64}/rocblas/library/*.dat\n{listed}"
     text = spec(N, listed, preamble=f"Epoch: 3\n{macro}", debug=options.pop("debug", False))
-    text = text.replace("%files ", f"chmod +x %{{buildroot}}/{LIBRARY}\n%files ", 1)
+    text = text.replace("%files ", f"chmod +x %{{buildroot}}/{LIBRARY}\n{last}\n%files ", 1)
     return system.rpmbuild(text, files, "out", **options)
 
 
@@ -104,6 +104,37 @@ def test_a_glob_does_not_take_the_families_files(system):
 )
 def test_a_spec_that_undoes_the_split_fails(system, macro, listed, message):
     assert message in rpmbuild(system, f"%archsplit {macro}", listed=listed, status=1).stderr
+    assert names() == set()
+
+
+@pytest.mark.parametrize(
+    ("macro", "last"),
+    [("%global __spec_install_post %{nil}", ""), ("%global __os_install_post %{nil}", ""), ("", "exit 0")],
+)
+def test_a_spec_that_skips_stripping_is_split(system, macro, last):
+    rpmbuild(system, f"%archsplit gfx900\n{macro}", last=last)
+    assert names() == {N, f"{N}-all", f"{N}-gfx9", f"{N}-gfx10"}
+
+
+def test_a_failed_install_is_not_split(system):
+    result = rpmbuild(system, "%archsplit gfx900", last="false", status=1)
+    assert ("Bad exit status" in result.stderr, "is checked" in result.stdout) == (True, False)
+
+
+@pytest.mark.parametrize(("gpus", "warned"), [("%{?undefined}", True), ("gfx900", False)])
+def test_an_empty_list_of_gpus_does_not_pass_in_silence(system, gpus, warned):
+    assert ("no GPUs are listed" in rpmbuild(system, f"%archsplit {gpus}").stderr) == warned
+
+
+def test_removal_leaves_none_of_the_spec_s_directories(system):
+    top = "opt/rocm"
+    files = {DATA.format(gpu).replace(LIB64, top): b"." for gpu in ("gfx900", "gfx1030")}
+    rpmbuild(system, "%archsplit", files, f"%dir %attr(750,root,root) /{top}\n/{top}/*")
+    archsplit("check", "out", "--gpu", "gfx900,gfx1030")
+    system.rpm("-i", "--nodeps", *Path("out").iterdir())
+    assert system.rpm("-V", "--nodeps", *names()) == ""
+    system.rpm("-e", *names())
+    assert not (system.root / top).exists()
 
 
 def test_the_list_of_files_needs_the_macro(system):
