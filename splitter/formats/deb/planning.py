@@ -30,15 +30,21 @@ def plan_source(source: Sequence[SplitSpec], templates: Templates) -> list[list[
 def plan_addition(published: SplitSpec, new: Sequence[Family], templates: Templates) -> list[PackagePlan]:
     """Families that take the version of the published common package, with no further suffix."""
     common = published.package
-    relations = Relations(
-        common.name,
-        common.version,
-        published.families,
-        published.descriptor_version,
-        repack=True,
-        multi_arch_same=common.metadata.get("Multi-Arch") == "same",
-    )
+    relations = _relations(published, fields_of(common), repack=True, linked_data=False)
     return [_companion(common, fields_of(common), relations, family, templates) for family in new]
+
+
+def _relations(spec: SplitSpec, common: Fields, *, repack: bool, linked_data: bool) -> Relations:
+    return Relations(
+        spec.package.name,
+        common["Version"],
+        spec.families,
+        spec.descriptor_version,
+        repack,
+        linked_data,
+        multi_arch_same=common.get("Multi-Arch") == "same",
+        provides_older=bool(older_selves(common)),
+    )
 
 
 def _version_suffix(source: Sequence[SplitSpec]) -> str:
@@ -58,17 +64,9 @@ def _plans(spec: SplitSpec, fields: Fields, templates: Templates) -> list[Packag
         return [PackagePlan(Role.SIBLING, with_fields(successor, check_identity(fields, original.origin)))]
 
     repack = is_repack(original, spec.settings)
-    relations = Relations(
-        original.name,
-        fields["Version"],
-        spec.families,
-        spec.descriptor_version,
-        repack,
-        linked_data=repack,
-        multi_arch_same=fields.get("Multi-Arch") == "same",
-    )
+    relations = _relations(spec, fields, repack=repack, linked_data=repack)
     common = _extended(fields, relations.replaceable(templates.fields("common.control", relations.common_values())))
-    if older_selves(fields):
+    if relations.provides_older:
         common = _extended(common, Fields({"Provides": f"{common_tag(original.name)} (= {relations.version})"}))
     return [
         PackagePlan(Role.COMMON, with_fields(successor, check_identity(common, original.origin))),

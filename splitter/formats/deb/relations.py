@@ -98,6 +98,8 @@ class Relations:
     linked_data: bool = False
     # Whether the families are Multi-Arch: same.
     multi_arch_same: bool = False
+    # Whether the package also provides its name in an older version, as every repack does.
+    provides_older: bool = False
 
     @property
     def metapackage(self) -> str:
@@ -125,8 +127,8 @@ class Relations:
         Depends of the version being replaced. Two versions are never installed together, so at other times these
         alternatives meet nothing.
         """
-        # A repack's families let newer versions in, so apt can order the steps without taking one away.
-        if self.multi_arch_same or self.repack:
+        # A repack would meet them itself. Its families let newer versions in, so apt need not take one away.
+        if self.multi_arch_same or self.provides_older:
             return common
         others = f" | {self.package} (<< {self.version}) | {self.package} (>> {self.version})"
 
@@ -158,7 +160,7 @@ class Relations:
         breaks = self.may_clash(family) or not self.repack
         # Despite Breaks, apt may unpack an unsplit version before it has removed the family. But a repack has its
         # name in two versions, and dpkg does not take a family away for a package that conflicts with it twice.
-        conflicts = self.may_clash(family) and (self.multi_arch_same or not self.repack)
+        conflicts = self.may_clash(family) and (self.multi_arch_same or not self.provides_older)
         return {
             **self._shared_values(),
             "family": family.name,

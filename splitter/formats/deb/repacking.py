@@ -57,8 +57,10 @@ def repacked(package: Package, suffix: str, versions: Mapping[str, set[str]]) ->
     for field in RELATION_FIELDS:
         if field in fields:
             fields[field] = with_versions(fields[field], followed)
-    old = f"{package.name} (= {package.version})"
-    fields["Provides"] = ", ".join([*relation_items(fields.get("Provides", "")), old])
+    # What was no package has no relatives.
+    if not package.adopted:
+        old = f"{package.name} (= {package.version})"
+        fields["Provides"] = ", ".join([*relation_items(fields.get("Provides", "")), old])
     fields.order_after("Source", "Package")
     return fields
 

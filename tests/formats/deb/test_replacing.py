@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.support import stored
-from tests.support.packages import deb_named, make_deb, make_tree
+from tests.support.packages import control_of, deb_named, make_deb, make_tree
 from tests.support.roots import System, base_system
 from tests.support.shell import archsplit
 
@@ -50,6 +50,24 @@ def test_up_down_and_on_to_an_unsplit_version(system, tmp_path, architecture, na
     system.publish(fat(tmp_path, "3", Architecture=architecture))
     system.apt("install", f"{N}=3")
     assert_installed(system, "3", set())
+
+
+def test_up_and_down_from_an_input_that_was_no_package(system, tmp_path):
+    tree = stored.data_package(tmp_path / "tree")
+    shutil.rmtree(tree / "DEBIAN")
+    for version in "121":
+        archsplit("split", tree, "-o", "out", "--name", N, "--package-version", version)
+        archsplit("verify", tree, "out")
+        system.publish(*tmp_path.glob("out/*.deb"))
+        system.apt("install", "--allow-downgrades", *(f"{name}={version}archsplit1" for name in (N, f"{N}-gfx10")))
+        assert_installed(system, f"{version}archsplit1", {"gfx10"})
+        shutil.rmtree("out")
+
+
+def test_a_pruned_package_does_not_meet_its_own_need_for_code(tmp_path):
+    archsplit("prune", fat(tmp_path, "1"), "--gpu", "gfx1030", "-o", "pruned.deb")
+    archsplit("split", "pruned.deb", "-o", "out", "--version-suffix", "")
+    assert control_of(deb_named(tmp_path / "out", N))["Depends"].endswith(f"{N}-gpu (= 1archsplit1)")
 
 
 @pytest.mark.parametrize("multi_arch", ["no", "same"])
