@@ -30,12 +30,13 @@ def test_random_order(life, seed, request):
     life.wander(request.node.name, 14)
 
 
-def test_choosing_does_not_replace_a_library_whose_families_are_gone(life):
+@pytest.mark.parametrize("choice", ["gfx900", "--all"])
+def test_choosing_does_not_replace_a_library_whose_families_are_gone(life, choice):
     life.go("split", "choose gfx1030", "install")
     before = life.driver.system.packages()
     life.driver.withdraw_split()
     life.driver.refresh()
-    assert "could not install" in life.driver.system.run("archsplit-select", "--yes", "gfx900", status=2).stderr
+    assert "update' first" in life.driver.system.run("archsplit-select", "--yes", choice, status=2).stderr
     assert life.driver.system.packages() == before
 
 
@@ -63,12 +64,3 @@ def test_forgetting_the_choice_brings_families_that_leave_with_the_library(life)
     system.run("archsplit-select", "--all", "--yes")
     life.chosen = None
     life.go("upgrade", "remove")
-
-
-def test_forgetting_the_choice_changes_nothing_if_the_families_are_gone(life):
-    life.go("split", "choose gfx1030", "install")
-    before = life.driver.system.packages()
-    life.driver.withdraw_split()
-    life.driver.refresh()
-    assert "update' first" in life.driver.system.run("archsplit-select", "--all", "--yes", status=2).stderr
-    assert life.driver.system.packages() == before
