@@ -1,5 +1,7 @@
 """The tags by which a selector, which knows no library, says whether a family is wanted."""
 
+from collections.abc import Sequence
+
 from splitter.gpu import tables
 from splitter.gpu.devices import AmdGpu, Gpu, in_order
 from splitter.gpu.families import PTX_FAMILY, SPIRV_FAMILY, Family, major_tag
@@ -35,3 +37,11 @@ def skip_choices(family: Family) -> list[tuple[str, ...]]:
     if choices and has_generic_code(family):
         choices.append((family.name, SPIRV_FAMILY))
     return choices or [(family.name,)]
+
+
+def other_names(families: Sequence[Family]) -> list[str]:
+    """Those that the families had if an earlier version was grouped in another way."""
+    gpus = [gpu for family in families for gpu in family.gpus]
+    names = [*(major_tag(gpu) for gpu in gpus if isinstance(gpu, AmdGpu)), *(gpu.tag for gpu in gpus)]
+    own = {family.name for family in families}
+    return [name for name in dict.fromkeys(names) if name not in own]

@@ -24,11 +24,11 @@ def recipe_in_the_manual(heading):
 RUNTIMES = "libamdhip64-5 | libamdhip64-6"
 
 
-def upload(distribution, release, version, multi_arch):
+def upload(distribution, release, version, multi_arch, **fields):
     files = release.files(LIBDIR) | {"DEBIAN/triggers": b"activate-noawait ldconfig\n"}
     distribution.upload(PACKAGES["application"], version=version, Depends=N)
     distribution.upload(PACKAGES["relative"], version=version, Depends=f"{N} (= {version})")
-    return distribution.upload(N, files, version, Source="sample", Depends=RUNTIMES, Multi_Arch=multi_arch)
+    return distribution.upload(N, files, version, Source="sample", Depends=RUNTIMES, Multi_Arch=multi_arch, **fields)
 
 
 class Apt(Driver):
@@ -214,6 +214,16 @@ class Debhelper(Apt):
 
     def version(self, release, is_split):
         return VERSIONS[release] + "archsplit1" * is_split
+
+    def fat(self, release):
+        """Its maintainer has stopped splitting, as docs/debian.md says."""
+
+        def make(into):
+            version, names = VERSIONS[release], (*GPUS, "gfx8", "gfx9", "gfx10")
+            replaced = ", ".join(f"{N}-{name} (<< {version})" for name in names)
+            upload(Distribution(into), release, version, self.MULTI_ARCH, Replaces=replaced)
+
+        return self.shared(f"lifecycle-unsplit-{release.number}", make)
 
     def split_packages(self, release):
         def make(into):

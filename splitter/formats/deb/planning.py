@@ -90,6 +90,8 @@ def _companion(
 
     if family and (older := older_selves(fields)):
         own = _sparing(own, relations, older[0])
+        if relations.cannot_conflict(family):
+            own = _extended(own, Fields({"Breaks": own.pop("Conflicts")}))
 
     package, mtime = with_fields(Package(original.format, FileTree(original.origin)), own), original.tree.newest_time
     overrides = lintian_overrides(package.name, original, family, templates)

@@ -112,7 +112,7 @@ class _RelationJudge:
                 yield f"Provides lacks {name}-{gpu.tag} (= {version}), so it cannot be installed by that GPU's name"
         if not _satisfies_some(parse_relations(package.metadata, "Recommends"), name, version):
             yield f"Recommends lacks {name}, so installing it does not bring the library"
-        if not _covers(package, ("Conflicts",), name, (f"{self._provided[0]}~", "0~")):
+        if not _covers(package, self._against_older(package), name, (f"{self._provided[0]}~", "0~")):
             yield f"Conflicts lacks {name} (<< {self._provided[0]}), so a downgrade could lose files"
         yield from self._replacing(package, family)
         if self._has_data(package) and not _covers(package, ("Breaks", "Conflicts"), name, self._newer):
@@ -120,6 +120,12 @@ class _RelationJudge:
         against = parse_relations(package.metadata, "Breaks", "Conflicts")
         if any(_satisfies_some(against, name, each) for each in self._provided):
             yield f"it cannot be installed together with {name} {version}"
+
+    def _against_older(self, family: Package) -> tuple[str, ...]:
+        """The fields that may shut out older versions. Breaks stands in where dpkg could not honour Conflicts."""
+        added_to_repack = family.name not in self._packages.values() and len(self._provided) > 1
+        cannot_conflict = added_to_repack and family.metadata.get("Multi-Arch") != "same"
+        return ("Conflicts", "Breaks") if cannot_conflict else ("Conflicts",)
 
     def _lasting(self, item: Alternatives) -> Alternatives:
         """Without those that only another version of the common package meets, as it takes this one's place."""

@@ -7,7 +7,7 @@ from splitter.formats.deb.control import Fields, relation_items
 from splitter.formats.deb.dependencies import needs_of, parse_alternatives, relations_on
 from splitter.gpu.devices import Gpu, NvidiaGpu
 from splitter.gpu.families import PTX_FAMILY, Family, major_tag
-from splitter.gpu.tags import OPEN_ENDED, has_generic_code, is_amd_major, skip_choices, users_of
+from splitter.gpu.tags import OPEN_ENDED, has_generic_code, is_amd_major, other_names, skip_choices, users_of
 from splitter.gpu.targets import target_ids
 from splitter.loader.build import FIRST_RELEASES
 
@@ -112,6 +112,10 @@ class Relations:
         """Whether an unsplit version of the package would have some of the family's paths."""
         return bool(family.data_files) and not self.linked_data
 
+    def cannot_conflict(self, family: Family) -> bool:
+        """Whether dpkg would have to take the family away for a repack, which it refuses: that conflicts twice."""
+        return self.may_clash(family) and self.provides_older and not self.multi_arch_same
+
     def common_values(self) -> dict[str, str]:
         return {
             **self._shared_values(),
@@ -158,9 +162,9 @@ class Relations:
         open_ended = bool({family.name, *family.aliases}.intersection(OPEN_ENDED))
         # In a repack this would hold back the distribution's next upload, so it is used only where files clash.
         breaks = self.may_clash(family) or not self.repack
-        # Despite Breaks, apt may unpack an unsplit version before it has removed the family. But a repack has its
-        # name in two versions, and dpkg does not take a family away for a package that conflicts with it twice.
-        conflicts = self.may_clash(family) and (self.multi_arch_same or not self.provides_older)
+        # Despite Breaks, apt may unpack an unsplit version before it has removed the family. Conflicts prevents that,
+        # but takes the family away during every upgrade. So it is only for where an unsplit version is to come.
+        conflicts = self.may_clash(family) and self.repack and not self.cannot_conflict(family)
         return {
             **self._shared_values(),
             "family": family.name,
@@ -178,4 +182,6 @@ class Relations:
         return {"package": self.package, "version": self.version, "families": " ".join(f.name for f in self.families)}
 
     def _older(self, families: Iterable[Family]) -> str:
-        return ", ".join(f"{self.package_of(family)} (<< {self.version})" for family in families)
+        regrouped = other_names(self.families) if any(map(self.may_clash, self.families)) else []
+        names = (*(family.name for family in families), *regrouped)
+        return ", ".join(f"{self.package}-{name} (<< {self.version})" for name in names)

@@ -1,6 +1,6 @@
 """The relations between a common package, its families and a selector. docs/rpm.md explains each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from splitter.elf.machines import LOADER_SONAME
@@ -8,9 +8,8 @@ from splitter.formats.rpm.dependencies import Dependencies, Dependency, Dependen
 from splitter.formats.rpm.label import FAMILY, PART_OF, SERVES
 from splitter.formats.rpm.names import LOADER_PACKAGE, metapackage
 from splitter.formats.rpm.tags import Sense
-from splitter.gpu.devices import AmdGpu
-from splitter.gpu.families import Family, major_tag
-from splitter.gpu.tags import OPEN_ENDED, skip_choices
+from splitter.gpu.families import Family
+from splitter.gpu.tags import OPEN_ENDED, other_names, skip_choices
 from splitter.loader.build import FIRST_RELEASES
 
 LOADER_LIBRARY = f"{LOADER_SONAME}()(64bit)"
@@ -48,19 +47,12 @@ class RpmRelations:
         if descriptor_version:
             loader = Dependency(LOADER_PACKAGE, Sense.GREATER | Sense.EQUAL, FIRST_RELEASES[descriptor_version])
             requires += [Dependency(LOADER_LIBRARY), loader]
-        older = (Dependency(f"{self.package}-{name}", Sense.LESS, self.version) for name in self._other_names())
+        older = (Dependency(f"{self.package}-{name}", Sense.LESS, self.version) for name in other_names(self.families))
         return {
             DependencyKind.REQUIRES: requires,
             DependencyKind.SUGGESTS: [Dependency(metapackage(self.package))],
             DependencyKind.OBSOLETES: list(older),
         }
-
-    def _other_names(self) -> Iterator[str]:
-        """Those that its families had if an earlier version was grouped in another way."""
-        gpus = [gpu for family in self.families for gpu in family.gpus]
-        names = [*(major_tag(gpu) for gpu in gpus if isinstance(gpu, AmdGpu)), *(gpu.tag for gpu in gpus)]
-        own = {family.name for family in self.families}
-        return (name for name in dict.fromkeys(names) if name not in own)
 
     def of_metapackage(self) -> Dependencies:
         return {

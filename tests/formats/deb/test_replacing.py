@@ -47,9 +47,27 @@ def test_up_down_and_on_to_an_unsplit_version(system, tmp_path, architecture, na
     assert_installed(system, "2", families)
     system.apt("install", "--allow-downgrades", *(f"{name}=1" for name in system.versions(N)))
     assert_installed(system, "1", families)
-    system.publish(fat(tmp_path, "3", Architecture=architecture))
+    system.publish(fat(tmp_path, "3", Architecture=architecture, Replaces=f"{N}-gfx9 (<< 3), {N}-gfx10 (<< 3)"))
     system.apt("install", f"{N}=3")
     assert_installed(system, "3", set())
+
+
+def test_from_a_build_s_split_to_a_repack(system, tmp_path):
+    system.publish(*split(tmp_path, "1", "--version-suffix", "", Multi_Arch="same"))
+    system.apt("install", "app", f"{N}-gfx10")
+    system.publish(*split(tmp_path, "2"))
+    system.apt("upgrade")
+    assert_installed(system, "2archsplit1", {"gfx10"})
+
+
+def test_a_data_file_moves_to_a_family_of_another_grouping(system, tmp_path):
+    system.publish(*split(tmp_path, "1", "--version-suffix", ""))
+    system.apt("install", "app", f"{N}-gfx10")
+    system.publish(*split(tmp_path, "2", "--version-suffix", "", "--by", "target"))
+    # An order that apt may choose: the old family is still there.
+    system.shell(f"cd /repository; dpkg --unpack {N}_2_*.deb {N}-gfx1030_2_*.deb")
+    system.shell(f"dpkg --configure {N}-gfx1030; dpkg -r {N}-gfx10; dpkg --configure -a")
+    assert_installed(system, "2", {"gfx1030"})
 
 
 def test_up_and_down_from_an_input_that_was_no_package(system, tmp_path):
@@ -73,16 +91,20 @@ def test_a_pruned_package_does_not_meet_its_own_need_for_code(tmp_path):
 @pytest.mark.parametrize("multi_arch", ["no", "same"])
 @pytest.mark.parametrize("named", [[], [f"{N}-all"]])
 def test_a_family_that_merge_has_added(system, tmp_path, multi_arch, named):
+    families = {"gfx1100", *["gfx9", "gfx10"] * len(named)}
     for version in "12":
         later = fat(tmp_path, version, ["gfx1100"], Multi_Arch=multi_arch)
         system.publish(*split(tmp_path, version, Multi_Arch=multi_arch))
         archsplit("merge", f"split-{version}", later, "-o", f"added-{version}")
+        archsplit("check", f"split-{version}", f"added-{version}", "--gpu", "gfx1100")
         system.publish(*tmp_path.glob(f"added-{version}/*.deb"))
         system.apt("install", "app", f"{N}-gfx1100", *named)
-        assert_installed(system, f"{version}archsplit1", {"gfx1100", *["gfx9", "gfx10"] * len(named)}, "gfx1100")
+        assert_installed(system, f"{version}archsplit1", families, "gfx1100")
+    system.apt("install", "--allow-downgrades", *(f"{name}=1archsplit1" for name in system.versions(N)))
+    assert_installed(system, "1archsplit1", families, "gfx1100")
     system.publish(fat(tmp_path, "3", ["gfx1100"], Multi_Arch=multi_arch))
     system.apt("install", N)
-    system.apt("autoremove", *named)
+    system.apt("remove", f"{N}-all", f"{N}-gfx9", f"{N}-gfx10")
     assert_installed(system, "3", set(), "gfx1100")
 
 
