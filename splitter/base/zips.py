@@ -25,6 +25,8 @@ def entries(archive: Span) -> list[zipfile.ZipInfo]:
             found = opened.infolist()
     except DAMAGE as error:
         raise archive.error(f"truncated or damaged archive: {error}") from error
+    if not all(entry.filename for entry in found):
+        raise archive.error("damaged archive: a member has no name")
     limits.MEMBERS.check(len(found), archive.name)
     limits.PACKAGE_SIZE.check(sum(entry.file_size for entry in found), archive.name)
     return found

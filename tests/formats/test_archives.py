@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -97,6 +98,13 @@ def test_conda_finds_no_altered_file_in_a_pruned_libcurand(tmp_path):
     assert sizes[0] < sizes[1] * 0.7
     said = run(tmp_path / "tools/bin/conda", "doctor", "--prefix", tmp_path / "env").stdout
     assert "no packages with altered files" in said and "no packages with missing files" in said
+
+
+def test_a_zip_member_without_a_name_is_damage():
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        archive.writestr(zipfile.ZipInfo(""), b"text")
+    said = archsplit("prune", "a.zip", "--gpu", "gfx1030", "-o", "b.zip", status=2).stderr
+    assert "a.zip: damaged archive: a member has no name" in said
 
 
 def test_a_zip_keeps_its_names_and_its_comment():

@@ -10,7 +10,7 @@ from tests.support.roots import System, base_system
 from tests.support.shell import archsplit
 
 N = "libdata1"
-SUITES = ["bookworm", "trixie", pytest.param("sid", marks=pytest.mark.corpus)]
+SUITES = ["trixie", *(pytest.param(suite, marks=pytest.mark.corpus) for suite in ("bookworm", "sid"))]
 
 
 @pytest.fixture(params=SUITES)
