@@ -124,7 +124,8 @@ class _RelationJudge:
     def _against_older(self, family: Package) -> tuple[str, ...]:
         """The fields that may shut out older versions. Breaks stands in where dpkg could not honour Conflicts."""
         added_to_repack = family.name not in self._packages.values() and len(self._provided) > 1
-        cannot_conflict = added_to_repack and family.metadata.get("Multi-Arch") != "same"
+        breaks_newer = _covers(family, ("Breaks",), self._name, self._newer)
+        cannot_conflict = added_to_repack and breaks_newer and family.metadata.get("Multi-Arch") != "same"
         return ("Conflicts", "Breaks") if cannot_conflict else ("Conflicts",)
 
     def _lasting(self, item: Alternatives) -> Alternatives:

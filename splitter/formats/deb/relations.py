@@ -112,9 +112,13 @@ class Relations:
         """Whether an unsplit version of the package would have some of the family's paths."""
         return bool(family.data_files) and not self.linked_data
 
+    def will_clash(self, family: Family) -> bool:
+        """Whether such a version is to be expected. That is so only for data files that `merge` adds."""
+        return self.may_clash(family) and self.repack
+
     def cannot_conflict(self, family: Family) -> bool:
         """Whether dpkg would have to take the family away for a repack, which it refuses: that conflicts twice."""
-        return self.may_clash(family) and self.provides_older and not self.multi_arch_same
+        return self.will_clash(family) and self.provides_older and not self.multi_arch_same
 
     def common_values(self) -> dict[str, str]:
         return {
@@ -164,7 +168,7 @@ class Relations:
         breaks = self.may_clash(family) or not self.repack
         # Despite Breaks, apt may unpack an unsplit version before it has removed the family. Conflicts prevents that,
         # but takes the family away during every upgrade. So it is only for where an unsplit version is to come.
-        conflicts = self.may_clash(family) and self.repack and not self.cannot_conflict(family)
+        conflicts = self.will_clash(family) and not self.cannot_conflict(family)
         return {
             **self._shared_values(),
             "family": family.name,

@@ -86,6 +86,7 @@ def test_a_pruned_package_does_not_meet_its_own_need_for_code(tmp_path):
     archsplit("prune", fat(tmp_path, "1"), "--gpu", "gfx1030", "-o", "pruned.deb")
     archsplit("split", "pruned.deb", "-o", "out", "--version-suffix", "")
     assert control_of(deb_named(tmp_path / "out", N))["Depends"].endswith(f"{N}-gpu (= 1archsplit1)")
+    archsplit("verify", "pruned.deb", "out")
 
 
 @pytest.mark.parametrize("multi_arch", ["no", "same"])
