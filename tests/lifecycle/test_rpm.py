@@ -36,7 +36,8 @@ def test_choosing_does_not_replace_a_library_whose_families_are_gone(life, choic
     before = life.driver.system.packages()
     life.driver.withdraw_split()
     life.driver.refresh()
-    assert "update' first" in life.driver.system.run("archsplit-select", "--yes", choice, status=2).stderr
+    said = life.driver.system.run("archsplit-select", "--yes", choice, status=2).stderr
+    assert "could not install" in said and "update' first" in said
     assert life.driver.system.packages() == before
 
 

@@ -61,7 +61,7 @@ def _build_system(format: str) -> BuildSystem:
 
 
 def audit(format: str, built: Sequence[Path], instructions: Path) -> None:
-    """Raises unless the finished packages hold what the split has put into each. Then none is left to be published."""
+    """Removes the finished packages and raises, unless each holds what the split has put into it."""
     if faults := list(dict.fromkeys(_build_system(format).audit(built, instructions))):
         more = f" (and {len(faults) - 1} more)" if faults[1:] else ""
         for package in built:

@@ -14,6 +14,7 @@ from splitter.formats.deb.control import (
     RELATION_FIELDS,
     TARGETS_FIELD,
     Fields,
+    is_multi_arch_same,
 )
 from splitter.formats.deb.relations import INHERITED_FIELDS, Relations, metapackage
 from splitter.formats.deb.templates import Templates
@@ -56,7 +57,7 @@ class SplitStanzas:
 
     @property
     def multi_arch_same(self) -> bool:
-        return all(self._stanzas[package].get("Multi-Arch") == "same" for package in self.listed.values())
+        return all(is_multi_arch_same(self._stanzas[package]) for package in self.listed.values())
 
     def compare(self, families: Sequence[Family]) -> Iterator[str]:
         """Holds the stanzas against the families that were built. Yields warnings, and raises what is worse."""

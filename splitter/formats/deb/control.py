@@ -87,6 +87,10 @@ def source_of(fields: Mapping[str, str]) -> tuple[str, str]:
     return (found and found[1]) or fields["Package"], (found and found[2]) or fields["Version"]
 
 
+def is_multi_arch_same(fields: Mapping[str, str]) -> bool:
+    return fields.get("Multi-Arch") == "same"
+
+
 def relation_items(value: str) -> list[str]:
     """A relation field's items as text, for writing. dependencies.py says what they mean."""
     return [" ".join(item.split()) for item in value.split(",") if item.strip()]

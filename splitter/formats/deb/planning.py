@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from splitter.base.choices import Role
 from splitter.base.errors import BadInputError
-from splitter.formats.deb.control import RELATION_FIELDS, Fields, check_identity, relation_items
+from splitter.formats.deb.control import RELATION_FIELDS, Fields, check_identity, is_multi_arch_same, relation_items
 from splitter.formats.deb.dependencies import Relation, with_versions
 from splitter.formats.deb.documents import add_documents, lintian_overrides, overrides_path
 from splitter.formats.deb.metadata import fields_of, with_fields
@@ -42,7 +42,7 @@ def _relations(spec: SplitSpec, common: Fields, *, repack: bool, linked_data: bo
         spec.descriptor_version,
         repack,
         linked_data,
-        multi_arch_same=common.get("Multi-Arch") == "same",
+        multi_arch_same=is_multi_arch_same(common),
         provides_older=bool(older_selves(common)),
     )
 

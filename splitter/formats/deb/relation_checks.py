@@ -6,6 +6,7 @@ Each check asks what apt could install, so a maintainer's own template passes if
 from collections.abc import Iterator, Mapping
 
 from splitter.base.findings import Finding, FindingKind
+from splitter.formats.deb.control import is_multi_arch_same
 from splitter.formats.deb.dependencies import Alternatives, Relation, needs_of, parse_relations, relations_on
 from splitter.formats.deb.relations import (
     LOADER_PACKAGE,
@@ -125,7 +126,7 @@ class _RelationJudge:
         """The fields that may shut out older versions. Breaks stands in where dpkg could not honour Conflicts."""
         added_to_repack = family.name not in self._packages.values() and len(self._provided) > 1
         breaks_newer = _covers(family, ("Breaks",), self._name, self._newer)
-        cannot_conflict = added_to_repack and breaks_newer and family.metadata.get("Multi-Arch") != "same"
+        cannot_conflict = added_to_repack and breaks_newer and not is_multi_arch_same(family.metadata)
         return ("Conflicts", "Breaks") if cannot_conflict else ("Conflicts",)
 
     def _lasting(self, item: Alternatives) -> Alternatives:
